@@ -1,0 +1,1 @@
+"""Grids, images, transforms and meshes, in LPS millimetres."""

@@ -1,0 +1,85 @@
+"""Where the voxels of an image lie in the patient."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A regular grid, as in ITK.
+
+    `size`, `spacing` and indices are x first; `shape` is array order, z first. The columns of
+    `direction` are the grid's unit axes in LPS, and `origin` is the centre of the first voxel.
+    """
+
+    size: tuple[int, ...]
+    spacing: Array
+    origin: Array
+    direction: Array = field(default_factory=lambda: np.eye(3))
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", tuple(int(n) for n in self.size))
+        for name, shape in (("spacing", (3,)), ("origin", (3,)), ("direction", (3, 3))):
+            object.__setattr__(self, name, np.array(getattr(self, name), float).reshape(shape))
+
+    @classmethod
+    def centred(
+        cls, centre: ArrayLike, size: ArrayLike, spacing: ArrayLike, direction: Array | None = None
+    ) -> Grid:
+        """The grid whose middle is at `centre`."""
+        axes = np.eye(3) if direction is None else direction
+        count, step = np.asarray(size), np.broadcast_to(spacing, 3)
+        return cls(tuple(count), step, np.asarray(centre) - axes @ (step * (count - 1) / 2), axes)
+
+    @classmethod
+    def around(cls, points: Array, spacing: float, margin: float) -> Grid:
+        """The smallest axis-aligned grid that holds `points` with `margin` mm to spare."""
+        low, high = points.min(axis=0).astype(float), points.max(axis=0).astype(float)
+        size = np.ceil((high - low + 2 * margin) / spacing).astype(int) + 1
+        return cls.centred((low + high) / 2, size, spacing)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.size[::-1]
+
+    @property
+    def axes(self) -> Array:
+        """Columns: one voxel's step along each axis, in LPS."""
+        return self.direction * self.spacing
+
+    @property
+    def centre(self) -> Array:
+        return self.to_lps((np.array(self.size) - 1) / 2)
+
+    @property
+    def voxel_ml(self) -> float:
+        return float(self.spacing.prod() / 1000)
+
+    def to_lps(self, indices: ArrayLike) -> Array:
+        return np.asarray(indices) @ self.axes.T + self.origin
+
+    def to_index(self, points: ArrayLike) -> Array:
+        return (np.asarray(points) - self.origin) @ np.linalg.inv(self.axes).T
+
+    def points(self) -> Array:
+        """Every voxel centre, with shape (z, y, x, 3)."""
+        return self.to_lps(np.moveaxis(np.indices(self.shape)[::-1], 0, -1))
+
+    def corners(self) -> Array:
+        """The centres of the eight corner voxels."""
+        return self.to_lps(list(product(*[(0, n - 1) for n in self.size])))
+
+    def slice(self, index: int) -> Grid:
+        return Grid((*self.size[:2], 1), self.spacing, self.to_lps((0, 0, index)), self.direction)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain lists, from which `Grid(**lists)` makes the grid again."""
+        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}

@@ -1,0 +1,75 @@
+"""Voxel values on a grid, at one moment or at many."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from organmotion.geometry.grid import Array, Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """A 3D image; `array` is indexed z, y, x."""
+
+    array: Array
+    grid: Grid
+
+    def sample(self, points: Array) -> Array:
+        """Linear interpolation at LPS points. The edge voxels continue outwards."""
+        indices = np.moveaxis(self.grid.to_index(points), -1, 0)[::-1]
+        return ndimage.map_coordinates(self.array, indices, np.float32, order=1, mode="nearest")
+
+    def resampled(self, grid: Grid) -> Image:
+        """The same as `sample` at every voxel of `grid`."""
+        matrix = (np.linalg.inv(self.grid.axes) @ grid.axes)[::-1, ::-1]
+        offset = self.grid.to_index(grid.origin)[::-1]
+        array = ndimage.affine_transform(
+            self.array, matrix, offset, grid.shape, np.float32, order=1, mode="nearest"
+        )
+        return Image(array, grid)
+
+    def smoothed_for(self, spacing: Array) -> Image:
+        """Blurred just enough to be sampled at a coarser `spacing` without aliasing."""
+        ratio = np.asarray(spacing) / self.grid.spacing
+        sigma = np.where(ratio > 1.3, 0.4 * np.sqrt(np.abs(ratio**2 - 1)), 0)
+        array = ndimage.gaussian_filter(self.array, sigma[::-1], output=np.float32, mode="nearest")
+        return Image(array, self.grid)
+
+    def as_stack(self) -> Image:
+        """The same image with its slices along z, however the file ordered its axes."""
+        size, spacing = np.array(self.grid.size), self.grid.spacing
+        thickness = np.where(size == 1, np.inf, spacing)
+        across = int(np.argmax(thickness))
+        if thickness[across] <= 1.01 * thickness[2]:
+            return self
+        order = [axis for axis in range(3) if axis != across] + [across]
+        direction = self.grid.direction[:, order]
+        grid = Grid(tuple(size[order]), spacing[order], self.grid.origin, direction)
+        return Image(self.array.transpose([2 - axis for axis in order[::-1]]), grid)
+
+    def slice(self, index: int) -> Image:
+        """One z slice, in its place."""
+        return Image(self.array[index : index + 1], self.grid.slice(index))
+
+    def points_where(self, mask: Array) -> Array:
+        """The LPS centres of the voxels in `mask`."""
+        indices = np.unravel_index(np.flatnonzero(mask), mask.shape)
+        return self.grid.to_lps(np.stack(indices[::-1], axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Cine:
+    """Frames on one grid; `array` is indexed t, z, y, x. `times_s` is None if it is not known."""
+
+    array: Array
+    grid: Grid
+    times_s: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def frames(self) -> list[Image]:
+        return [Image(frame, self.grid) for frame in self.array]

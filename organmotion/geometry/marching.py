@@ -1,0 +1,125 @@
+"""Marching tetrahedra for solids: cut a lattice into structures that share their interfaces.
+
+Every vertex has a signed distance to each class, background first, and belongs to the nearest.
+"""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from organmotion.geometry.grid import Array
+from organmotion.geometry.lattice import Lattice
+from organmotion.geometry.mesh import TetMesh, tet_volumes
+
+_EDGES = np.array(list(combinations(range(4), 2)))
+_ON_INTERFACE = -1
+# A cut closer to a vertex than this share of its edge would leave slivers; the vertex moves to it.
+_SNAP = 0.3
+_SHORTEST_CUT = 0.2
+_FLATTEST = 0.2
+
+
+def crossings(distances: Any, classes: Any, edges: Any) -> Any:
+    """How far along each edge its two ends' classes meet. Takes arrays or tensors."""
+    start, end = edges[:, 0], edges[:, 1]
+    lead = distances[start, classes[end]] - distances[start, classes[start]]
+    lag = distances[end, classes[start]] - distances[end, classes[end]]
+    return lead / (lead + lag + 1e-6)
+
+
+def along(values: Any, edges: Any, shares: Any) -> Any:
+    """Vertex values interpolated along edges. Takes arrays or tensors."""
+    return values[edges[:, 0]] + shares[:, None] * (values[edges[:, 1]] - values[edges[:, 0]])
+
+
+def _without_islands(distances: Array, edges: Array) -> Array:
+    """Hand all but each class's largest piece over to the next nearest class."""
+    distances = distances.copy()
+    for _ in range(distances.shape[1]):
+        classes = distances.argmin(axis=1)
+        start, end = edges[classes[edges[:, 0]] == classes[edges[:, 1]]].T
+        graph = coo_array((np.ones(len(start), bool), (start, end)), shape=(len(classes),) * 2)
+        piece = connected_components(graph, directed=False)[1]
+        main = [np.bincount(piece[classes == c]).argmax() for c in np.unique(classes)]
+        stray = np.flatnonzero(~np.isin(piece, main))
+        if not len(stray):
+            break
+        distances[stray, classes[stray]] = distances[stray].max(axis=1) + 1
+    return distances
+
+
+def _snap(lattice: Lattice, values: Array, edges: Array, shares: Array) -> tuple[Array, Array]:
+    """Move vertices onto nearby cuts, unless that flattens a tetrahedron.
+
+    `values` holds positions and then distances. Returns them after the move, and who moved.
+    """
+    edges, shares = np.concatenate([edges, edges[:, ::-1]]), np.concatenate([shares, 1 - shares])
+    order = np.argsort(shares)
+    nearest = order[np.unique(edges[order, 0], return_index=True)[1]]
+    nearest = nearest[shares[nearest] < _SNAP]
+    target = values.copy()
+    target[edges[nearest, 0]] = along(values, edges[nearest], shares[nearest])
+    moved = np.zeros(len(values), bool)
+    moved[edges[nearest, 0]] = True
+
+    tets = lattice.tets[moved[lattice.tets].any(axis=1)]
+    least = _FLATTEST * tet_volumes(values[:, :3], tets)
+    while True:
+        result = np.where(moved[:, None], target, values)
+        flat = tets[tet_volumes(result[:, :3], tets) < least]
+        if not len(flat):
+            return result, moved
+        moved[flat[np.arange(len(flat)), moved[flat].argmax(axis=1)]] = False
+
+
+def _split(tets: Array, edges: Array, classes: Array) -> Array:
+    """Halve the tetrahedra at each of `edges`, whose new vertices are last in `classes`.
+
+    Every tetrahedron takes its edges in the same order, so neighbours cut their shared face alike.
+    """
+    first_new, size = len(classes) - len(edges), np.int64(len(classes))
+    keys = edges[:, 0] * size + edges[:, 1]
+    finished = []
+    while len(tets):
+        own = classes[tets]
+        mixed = ((own != own.max(axis=1, keepdims=True)) & (own != _ON_INTERFACE)).any(axis=1)
+        finished.append(tets[~mixed])
+        tets, own = tets[mixed], own[mixed][:, _EDGES]
+        ends = tets[:, _EDGES]
+        cut = (own[..., 0] != own[..., 1]) & (own.min(axis=2) != _ON_INTERFACE)
+        key = np.where(cut, ends.min(axis=2) * size + ends.max(axis=2), size**2)
+        middle = first_new + np.searchsorted(keys, key.min(axis=1))
+        halves = np.stack([tets, tets])
+        for half, corner in zip(halves, _EDGES[key.argmin(axis=1)].T, strict=True):
+            half[np.arange(len(tets)), corner] = middle
+        tets = halves.reshape(-1, 4)
+    return np.concatenate(finished)
+
+
+def march(lattice: Lattice, distances: Array) -> TetMesh:
+    """Tetrahedra that fill each class but the first, and end at its surface."""
+    edges = lattice.edges()
+    distances = _without_islands(distances, edges)
+    classes = distances.argmin(axis=1)
+    edges = edges[classes[edges[:, 0]] != classes[edges[:, 1]]]
+    edges = edges[np.lexsort(edges.T[::-1])]
+    shares = crossings(distances, classes, edges)
+
+    values, moved = _snap(lattice, np.hstack([lattice.points, distances]), edges, shares)
+    uncut = moved[edges].any(axis=1)
+    edges, shares = edges[~uncut], np.clip(shares[~uncut], _SHORTEST_CUT, 1 - _SHORTEST_CUT)
+    values = np.concatenate([values, along(values, edges, shares)])
+    classes = np.append(np.where(moved, _ON_INTERFACE, classes), [_ON_INTERFACE] * len(edges))
+    classes = classes.astype(np.int16)
+
+    tets = _split(lattice.tets, edges, classes)
+    labels = classes[tets].max(axis=1)
+    open_ = labels == _ON_INTERFACE
+    labels[open_] = values[tets[open_], 3:].mean(axis=1).argmin(axis=1)
+    tets, labels = tets[labels > 0], labels[labels > 0]
+    used = np.bincount(tets.ravel(), minlength=len(values)) > 0
+    renumbered = (np.cumsum(used) - 1).astype(np.int32)
+    return TetMesh(values[used, :3], renumbered[tets], labels.astype(np.uint8))

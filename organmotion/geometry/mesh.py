@@ -1,0 +1,71 @@
+"""Labelled tetrahedral meshes and their surfaces."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from organmotion.geometry.grid import Array
+
+# The faces of a positively oriented tetrahedron, each wound so that its normal points out.
+_FACES = np.array([[1, 2, 3], [0, 3, 2], [0, 1, 3], [0, 2, 1]])
+
+
+def tet_volumes(points: Array, tets: Array) -> Array:
+    """Signed volumes in mm³; an inverted tetrahedron's is negative."""
+    first = points.take(tets[:, 0], axis=0)
+    a, b, c = (points.take(tets[:, corner], axis=0) - first for corner in (1, 2, 3))
+    return np.einsum("ij,ij->i", np.cross(a, b), c) / 6
+
+
+def sample_triangles(
+    points: Array, triangles: Array, count: int, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """Points spread at random by area, with their unit normals and their triangles' numbers."""
+    corners = points[triangles].astype(float)
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    areas = np.linalg.norm(normals, axis=1)
+    chosen = rng.choice(len(areas), count, p=areas / areas.sum())
+    samples = np.einsum("ij,ijk->ik", rng.dirichlet(np.ones(3), count), corners[chosen])
+    return samples, normals[chosen] / areas[chosen, None], chosen
+
+
+@dataclass(frozen=True, eq=False)
+class Surfaces:
+    """The closed surface of every structure. A wall between two structures is listed for each."""
+
+    triangles: Array
+    inside: Array
+    outside: Array
+
+    def of(self, label: int) -> Array:
+        return self.triangles[self.inside == label]
+
+    def volume_ml(self, points: Array, label: int) -> float:
+        a, b, c = (points - points[0]).astype(float)[self.of(label).T]
+        return float(np.einsum("ij,ij->", np.cross(a, b), c) / 6000)
+
+
+@dataclass(frozen=True, eq=False)
+class TetMesh:
+    """Points in mm, four point numbers a tetrahedron, and a label above 0 for each tetrahedron."""
+
+    points: Array
+    tets: Array
+    labels: Array
+
+    def moved_to(self, points: Array) -> TetMesh:
+        return TetMesh(points, self.tets, self.labels)
+
+    def surfaces(self) -> Surfaces:
+        faces = self.tets[:, _FACES].reshape(-1, 3)
+        inside = np.repeat(self.labels, 4)
+        keys = np.ravel_multi_index(tuple(np.sort(faces, axis=1).T), (len(self.points),) * 3)
+        order = np.argsort(keys)
+        twins = np.flatnonzero(np.diff(keys[order]) == 0)
+        outside = np.zeros_like(inside)
+        outside[order[twins]] = inside[order[twins + 1]]
+        outside[order[twins + 1]] = inside[order[twins]]
+        boundary = inside != outside
+        return Surfaces(faces[boundary], inside[boundary], outside[boundary])

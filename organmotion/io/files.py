@@ -1,0 +1,30 @@
+"""What every reader needs before it opens a file."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from organmotion.errors import InputError
+
+
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path}: {'is a folder' if path.is_dir() else 'no such file'}.")
+    if path.stat().st_size == 0:
+        raise InputError(f"{path}: the file is empty.")
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Hide what ITK, HDF5 and VTK print; the caller reports a failure in plain words."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
