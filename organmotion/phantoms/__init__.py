@@ -1,0 +1,1 @@
+"""Generated scans with known truth."""

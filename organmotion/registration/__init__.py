@@ -1,0 +1,1 @@
+"""Deformable registration by splatting point clouds."""

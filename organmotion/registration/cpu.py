@@ -1,0 +1,216 @@
+"""The splat and its companions as threaded numba kernels.
+
+Positions are voxel indices, x first; volumes are indexed z, y, x and then component. Threads
+write to slabs of their own, so results do not depend on how many there are.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numba import config, njit
+
+from organmotion.geometry.grid import Array
+
+_kernel = njit(cache=True, fastmath=True, nogil=True)
+_inline = njit(cache=True, fastmath=True, inline="always")
+_HALF, _ONE = np.float32(0.5), np.float32(1)
+_THREADS = min(config.NUMBA_NUM_THREADS, 8)  # type: ignore[attr-defined]
+_POINTS_PER_THREAD = 5000
+_pool = ThreadPoolExecutor(_THREADS)
+
+
+def _share_out(kernel: Callable[..., None], count: int, points: Array, *rest: object) -> None:
+    """Run `kernel(low, high, points, *rest)` on adjoining parts of `range(count)`."""
+    parts = min(_THREADS, len(points) // _POINTS_PER_THREAD + 1)
+    ends = [count * part // parts for part in range(parts + 1)]
+    others = [_pool.submit(kernel, *ends[n : n + 2], points, *rest) for n in range(1, parts)]
+    kernel(*ends[:2], points, *rest)
+    for other in others:
+        other.result()
+
+
+def put(values: Array) -> Array:
+    return np.ascontiguousarray(values, np.float32)
+
+
+def get(values: Array) -> Array:
+    return values
+
+
+@_inline
+def _spline(position: float) -> tuple[int, tuple[float, ...], tuple[float, ...]]:
+    """The first of a quadratic B-spline's three voxels, their weights, and the weights' slopes."""
+    nearest = np.floor(position + _HALF)
+    before, after = _HALF - (position - nearest), _HALF + (position - nearest)
+    first, last = _HALF * before * before, _HALF * after * after
+    return int(nearest) - 1, (first, _ONE - first - last, last), (-before, before - after, after)
+
+
+@_inline
+def _fits(volume: Array, z: int, y: int, x: int) -> bool:
+    depth, height, width = volume.shape
+    return bool(0 <= z < depth - 2 and 0 <= y < height - 2 and 0 <= x < width - 2)
+
+
+@_kernel
+def _splat(low: int, high: int, points: Array, weights: Array, base: Array, volume: Array) -> None:
+    source, target = base[low:high].ravel(), volume[low:high].ravel()
+    for n in range(len(source)):
+        target[n] = source[n]
+    for n in range(len(points)):
+        if not low - 2 < points[n, 2] < high + 1:
+            continue
+        z, wz, _ = _spline(points[n, 2])
+        y, wy, _ = _spline(points[n, 1])
+        x, wx, _ = _spline(points[n, 0])
+        if _fits(base, z, y, x):
+            for k in range(3):
+                if low <= z + k < high:
+                    for j in range(3):
+                        weight = weights[n] * wz[k] * wy[j]
+                        for i in range(3):
+                            at = np.uint64(z + k), np.uint64(y + j), np.uint64(x + i)
+                            volume[at] += weight * wx[i]
+
+
+def splat(points: Array, weights: Array, base: Array) -> Array:
+    """`base` plus the points' density. A point whose footprint leaves the raster is left out."""
+    volume = np.empty_like(base)
+    _share_out(_splat, len(base), points, weights, base, volume)
+    return volume
+
+
+@_kernel
+def _pull(
+    low: int, high: int, points: Array, weights: Array, residual: Array, scale: float, out: Array
+) -> None:
+    for n in range(low, high):
+        z, wz, dz = _spline(points[n, 2])
+        y, wy, dy = _spline(points[n, 1])
+        x, wx, dx = _spline(points[n, 0])
+        gx = gy = gz = np.float32(0)
+        if _fits(residual, z, y, x):
+            for k in range(3):
+                for j in range(3):
+                    row = slope = np.float32(0)
+                    for i in range(3):
+                        at = np.uint64(z + k), np.uint64(y + j), np.uint64(x + i)
+                        sign = min(max(residual[at] * scale, -_ONE), _ONE)
+                        row += sign * wx[i]
+                        slope += sign * dx[i]
+                    gx += slope * wy[j] * wz[k]
+                    gy += row * dy[j] * wz[k]
+                    gz += row * wy[j] * dz[k]
+        out[n, 0], out[n, 1], out[n, 2] = gx * weights[n], gy * weights[n], gz * weights[n]
+
+
+def pull(points: Array, weights: Array, residual: Array, knee: float) -> Array:
+    """The gradient, by point, of the smooth L1 norm of a splatted `residual`."""
+    gradient = np.empty_like(points)
+    _share_out(_pull, len(points), points, weights, residual, np.float32(1 / knee), gradient)
+    return gradient
+
+
+@_inline
+def _linear(position: float, size: int) -> tuple[int, tuple[float, float]]:
+    held = min(max(position, np.float32(0)), np.float32(size - 1))
+    first = min(int(held), size - 2)
+    share = held - np.float32(first)
+    return first, (_ONE - share, share)
+
+
+@_kernel
+def _sample(low: int, high: int, points: Array, field: Array, values: Array) -> None:
+    for n in range(low, high):
+        z, wz = _linear(points[n, 2], field.shape[0])
+        y, wy = _linear(points[n, 1], field.shape[1])
+        x, wx = _linear(points[n, 0], field.shape[2])
+        a = b = c = np.float32(0)
+        for k in range(2):
+            for j in range(2):
+                for i in range(2):
+                    weight = wz[k] * wy[j] * wx[i]
+                    w, v, u = np.uint64(z + k), np.uint64(y + j), np.uint64(x + i)
+                    a += weight * field[w, v, u, 0]
+                    b += weight * field[w, v, u, 1]
+                    c += weight * field[w, v, u, 2]
+        values[n, 0], values[n, 1], values[n, 2] = a, b, c
+
+
+def sample(field: Array, points: Array) -> Array:
+    """A vector field, interpolated linearly. Its edge continues outwards."""
+    values = np.empty_like(points)
+    _share_out(_sample, len(points), points, field, values)
+    return values
+
+
+@_kernel
+def _spread(low: int, high: int, points: Array, values: Array, field: Array) -> None:
+    for n in range(len(points)):
+        z, wz = _linear(points[n, 2], field.shape[0])
+        if not low - 1 <= z < high:
+            continue
+        y, wy = _linear(points[n, 1], field.shape[1])
+        x, wx = _linear(points[n, 0], field.shape[2])
+        a, b, c = values[n, 0], values[n, 1], values[n, 2]
+        for k in range(2):
+            if low <= z + k < high:
+                for j in range(2):
+                    for i in range(2):
+                        weight = wz[k] * wy[j] * wx[i]
+                        w, v, u = np.uint64(z + k), np.uint64(y + j), np.uint64(x + i)
+                        field[w, v, u, 0] += weight * a
+                        field[w, v, u, 1] += weight * b
+                        field[w, v, u, 2] += weight * c
+
+
+def spread(values: Array, points: Array, like: Array) -> Array:
+    """The adjoint of `sample`."""
+    field = np.zeros_like(like)
+    _share_out(_spread, len(field), points, values, field)
+    return field
+
+
+@_kernel
+def _fold_terms(field: Array, spacing: float, floor: float, least: Array, gradient: Array) -> None:
+    scale = np.float32(1 / spacing)
+    for z in range(least.shape[0]):
+        for y in range(least.shape[1]):
+            for x in range(least.shape[2]):
+                for corner in range(8):
+                    w, v, u = z + corner // 4, y + corner // 2 % 2, x + corner % 2
+                    a = (field[w, v, x + 1, 0] - field[w, v, x, 0]) * scale + _ONE
+                    b = (field[w, v, x + 1, 1] - field[w, v, x, 1]) * scale
+                    c = (field[w, v, x + 1, 2] - field[w, v, x, 2]) * scale
+                    d = (field[w, y + 1, u, 0] - field[w, y, u, 0]) * scale
+                    e = (field[w, y + 1, u, 1] - field[w, y, u, 1]) * scale + _ONE
+                    f = (field[w, y + 1, u, 2] - field[w, y, u, 2]) * scale
+                    g = (field[z + 1, v, u, 0] - field[z, v, u, 0]) * scale
+                    h = (field[z + 1, v, u, 1] - field[z, v, u, 1]) * scale
+                    i = (field[z + 1, v, u, 2] - field[z, v, u, 2]) * scale + _ONE
+                    across = (e * i - f * h, f * g - d * i, d * h - e * g)
+                    jacobian = a * across[0] + b * across[1] + c * across[2]
+                    least[z, y, x] = min(least[z, y, x], jacobian)
+                    if jacobian < floor:
+                        down = (h * c - i * b, i * a - g * c, g * b - h * a)
+                        deep = (b * f - c * e, c * d - a * f, a * e - b * d)
+                        force = (jacobian - floor) * scale
+                        for axis in range(3):
+                            gradient[w, v, x + 1, axis] += force * across[axis]
+                            gradient[w, v, x, axis] -= force * across[axis]
+                            gradient[w, y + 1, u, axis] += force * down[axis]
+                            gradient[w, y, u, axis] -= force * down[axis]
+                            gradient[z + 1, v, u, axis] += force * deep[axis]
+                            gradient[z, v, u, axis] -= force * deep[axis]
+
+
+def fold_terms(field: Array, spacing: float, floor: float) -> tuple[Array, Array]:
+    """Each cell's least Jacobian determinant, over its corners, and the gradient of a barrier.
+
+    The barrier is half the sum, over all corners, of the squared shortfall below `floor`.
+    """
+    least = np.full([n - 1 for n in field.shape[:3]], 1e30, np.float32)
+    gradient = np.zeros_like(field)
+    _fold_terms(field, float(spacing), float(floor), least, gradient)
+    return least, gradient

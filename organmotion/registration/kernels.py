@@ -1,0 +1,27 @@
+"""The one interface behind which the CPU and CUDA kernels stand. `cpu` documents each function."""
+
+from typing import Any, Protocol
+
+from organmotion.geometry.grid import Array
+from organmotion.registration import cpu
+
+# A float32 numpy array or torch tensor, as the kernels' `put` makes it.
+Values = Any
+
+
+class Kernels(Protocol):
+    def put(self, values: Array) -> Values: ...
+    def get(self, values: Values) -> Array: ...
+    def splat(self, points: Values, weights: Values, base: Values) -> Values: ...
+    def pull(self, points: Values, weights: Values, residual: Values, knee: float) -> Values: ...
+    def sample(self, field: Values, points: Values) -> Values: ...
+    def spread(self, values: Values, points: Values, like: Values) -> Values: ...
+    def fold_terms(self, field: Values, spacing: float, floor: float) -> tuple[Values, Values]: ...
+
+
+def kernels_for(device: str) -> Kernels:
+    if device == "cpu":
+        return cpu
+    from organmotion.registration.gpu import TorchKernels
+
+    return TorchKernels(device)

@@ -1,0 +1,36 @@
+"""How good a transform is."""
+
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from organmotion.geometry.grid import Array
+from organmotion.geometry.transform import Transform
+from organmotion.registration.clouds import Cloud
+
+
+def landmark_errors(transform: Transform, fixed: Array, moving: Array) -> Array:
+    return np.linalg.norm(transform(fixed) - moving, axis=1)
+
+
+def summary(errors: Array) -> dict[str, float]:
+    statistics = {"mean": np.mean, "median": np.median, "sd": np.std, "max": np.max}
+    return {name: float(statistic(errors)) for name, statistic in statistics.items()}  # type: ignore[operator]
+
+
+def folding(transform: Transform, structures: Cloud, samples: int = 30_000) -> float:
+    """The share of the structures' convex hull where the Jacobian determinant is 0 or less."""
+    rng = np.random.default_rng(0)
+    # Each point stands for a small body, which also keeps the hull of a flat cloud solid.
+    points = structures.pooled(4).points
+    corners = points + rng.uniform(-2, 2, (4, *points.shape))
+    hull = ConvexHull(corners.reshape(-1, 3))
+    tets = np.insert(hull.points[hull.simplices], 0, hull.points.mean(axis=0), axis=1)
+    volumes = np.abs(np.linalg.det(tets[:, 1:] - tets[:, :1]))
+    chosen = tets[rng.choice(len(tets), samples, p=volumes / volumes.sum())]
+    inside = np.einsum("ij,ijk->ik", rng.dirichlet(np.ones(4), samples), chosen)
+    return float(np.mean(np.linalg.det(transform.jacobians(inside)) <= 0))
+
+
+def dice(first: Array, second: Array) -> float:
+    both = np.count_nonzero(first & second)
+    return 2 * both / max(np.count_nonzero(first) + np.count_nonzero(second), 1)
