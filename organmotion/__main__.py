@@ -1,0 +1,3 @@
+from organmotion.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `organmotion` command. Each command imports the engine only when it runs."""

@@ -1,0 +1,46 @@
+"""The commands, gathered; and the one place where an error becomes a message and exit status 2."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from organmotion import __version__
+from organmotion.cli import demo, evaluate, heart, register, train, warp
+from organmotion.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(demo.demo)
+app.command()(register.register)
+app.command()(warp.warp)
+app.add_typer(heart.app, name="heart")
+app.add_typer(train.app, name="train")
+app.add_typer(evaluate.app, name="evaluate")
+
+
+@app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Moving heart meshes and organ registration. Research software, not a medical device."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        app(prog_name="organmotion")
+    except InputError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    except MemoryError:
+        message = "not enough memory for these inputs."
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,19 @@
+"""`organmotion demo`."""
+
+from pathlib import Path
+
+from organmotion.cli.shared import Device, DeviceOption, Models, Out, networks, shown_progress
+
+
+def demo(
+    out: Out = Path("organmotion-demo"), device: DeviceOption = Device.auto, models: Models = None
+) -> None:
+    """Run both jobs on generated phantoms, and score them against the truth."""
+    with shown_progress() as progress:
+        from organmotion.demo import run_demo
+
+        report = run_demo(out, networks(device, models), progress)
+    heart, lungs = report["heart"], report["lungs"]
+    print(f"Heart: EF {heart['lv_ef_percent']:.1f}%, truth {heart['true_lv_ef_percent']:.1f}%.")
+    print(f"Lungs: landmark error {lungs['tre_mm']:.2f} mm, from {lungs['tre_before_mm']:.1f} mm.")
+    print(f"Open {out / 'report.html'}")

@@ -1,0 +1,64 @@
+"""Options and the progress display that all commands share."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from organmotion.devices import resolve_device
+from organmotion.progress import LINES_VARIABLE, Progress
+
+if TYPE_CHECKING:
+    from organmotion.heart.networks import Networks
+
+
+class Device(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+class Space(StrEnum):
+    lps = "lps"
+    ras = "ras"
+
+
+Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder for the results.")]
+DeviceOption = Annotated[Device, typer.Option("--device", help="Where to compute.")]
+Models = Annotated[
+    list[Path] | None,
+    typer.Option("--model", metavar="DIR", help="A model folder to use in place of a bundled one."),
+]
+LandmarkSpace = Annotated[
+    Space | None, typer.Option(case_sensitive=False, help="For landmark files that do not say.")
+]
+
+
+def networks(device: Device, models: list[Path] | None) -> "Networks":
+    from organmotion.heart.networks import Networks
+
+    return Networks(resolve_device(device), models or ())
+
+
+@contextmanager
+def shown_progress() -> Iterator[Progress]:
+    """A bar on a terminal, JSON lines for a parent process that asks for them, or nothing."""
+    if os.environ.get(LINES_VARIABLE):
+        yield Progress(lambda *event: print(json.dumps(event), flush=True))
+    elif sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress as Bar
+
+        with Bar(console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task("start", total=1)
+            yield Progress(
+                lambda stage, share: bar.update(task, description=stage, completed=share)
+            )
+    else:
+        yield Progress()

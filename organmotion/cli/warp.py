@@ -1,0 +1,40 @@
+"""`organmotion warp`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from organmotion.cli.shared import Device, DeviceOption, LandmarkSpace, shown_progress
+from organmotion.devices import resolve_device
+
+
+class Interpolation(StrEnum):
+    auto = "auto"
+    linear = "linear"
+    nearest = "nearest"
+
+
+def warp(
+    image: Annotated[
+        Path, Argument(help="An image, label map, mesh or landmarks of the moving scan.")
+    ],
+    transform: Annotated[Path, Argument(help="An ITK transform, such as transform.h5.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The file to write.")],
+    reference: Annotated[Path | None, Option(help="The fixed scan; needed for images.")] = None,
+    interpolation: Annotated[
+        Interpolation, Option(help="auto: nearest for label maps.")
+    ] = Interpolation.auto,
+    landmark_space: LandmarkSpace = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE if it exists.")] = False,
+    device: DeviceOption = Device.auto,
+) -> None:
+    """Bring IMAGE from the moving scan into the fixed scan's space."""
+    if device == Device.cuda:
+        resolve_device(device)
+    with shown_progress() as progress, progress.stage("warp"):
+        from organmotion.registration.warp import run_warp
+
+        run_warp(image, transform, out, reference, interpolation, landmark_space, overwrite)
+    print(f"Wrote {out}")

@@ -1,0 +1,1 @@
+"""Building a tetrahedral heart and moving it."""

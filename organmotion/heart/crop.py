@@ -1,0 +1,66 @@
+"""The heart's own frame: a crop of the acquired slices, turned the same way for every patient."""
+
+import numpy as np
+
+from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.heart_labels import MYOCARDIUM, RV
+from organmotion.geometry.image import Image
+
+CROP_PIXEL_MM = 1.5
+CROP_PIXELS = (128, 112)
+OVERVIEW_PIXEL_MM = 4.0
+THINNEST_SLICE_MM = 4.5
+REACH_MM = 90.0
+
+
+def slice_step(grid: Grid) -> float:
+    """The acquired slice spacing, or the first multiple of it that the networks know."""
+    return float(grid.spacing[2] * np.ceil(THINNEST_SLICE_MM / grid.spacing[2]))
+
+
+def overview_grid(stack: Grid) -> Grid:
+    """The whole field of view in coarse pixels."""
+    spacing = np.array([OVERVIEW_PIXEL_MM, OVERVIEW_PIXEL_MM, slice_step(stack)])
+    size = np.ceil(np.array(stack.size) * stack.spacing / spacing - 1e-6)
+    size[:2] = np.ceil(size[:2] / 8) * 8
+    return Grid.centred(stack.centre, size.astype(int), spacing, stack.direction)
+
+
+def crop_grid(labels: Image, stack: Grid) -> Grid:
+    """A crop on the planes of `stack`: x runs from RV to LV, and z from base to apex."""
+    heart = labels.points_where(labels.array > 0)
+    normal = stack.direction[:, 2]
+    left = labels.points_where(labels.array >= MYOCARDIUM).mean(axis=0)
+    x_axis = left - labels.points_where(labels.array == RV).mean(axis=0)
+
+    # The heart tapers towards its apex, and the LV reaches further that way than the RV.
+    height = (heart - heart.mean(axis=0)) @ normal
+    skew = np.mean(height**3) / max(height.std() ** 3, 1e-6)
+    z_axis = normal if skew + x_axis @ normal / 80 > 0 else -normal
+    x_axis -= normal * (x_axis @ normal)
+    x_axis /= np.linalg.norm(x_axis)
+    direction = np.stack([x_axis, np.cross(z_axis, x_axis), z_axis], axis=1)
+
+    local = heart @ direction
+    centre = (local.min(axis=0) + local.max(axis=0)) / 2
+    step = slice_step(stack)
+    ends = stack.corners() @ z_axis
+    planes = np.arange(ends.min(), ends.max() + 0.01 * step, step)
+    planes = planes[np.abs(planes - centre[2]) <= REACH_MM]
+    centre[2] = planes.mean()
+    spacing = (CROP_PIXEL_MM, CROP_PIXEL_MM, step)
+    return Grid.centred(direction @ centre, (*CROP_PIXELS, len(planes)), spacing, direction)
+
+
+def cropped(stack: Image, grid: Grid) -> Array:
+    """The pixels of `stack` on a grid that is parallel to its slices."""
+    return stack.smoothed_for(grid.spacing).resampled(grid).array
+
+
+def to_heart_frame(points_lps: Array, crop: Grid) -> Array:
+    """Millimetres from the crop's centre, along its axes."""
+    return (points_lps - crop.centre) @ crop.direction
+
+
+def from_heart_frame(points: Array, crop: Grid) -> Array:
+    return points @ crop.direction.T + crop.centre

@@ -1,0 +1,116 @@
+"""MedTet's motion model: a pseudo-3D encoder, and a graph-GRU that moves the grid step by step."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from organmotion.heart.graph import GraphConvolution
+from organmotion.heart.planes import LOOKUP_CHANNELS, Planes
+from organmotion.heart.rig import Rig
+
+_ANATOMY_CHANNELS = 11
+_PROBE_CHANNELS = 16
+
+
+@dataclass(frozen=True)
+class MotionSettings:
+    encoder_channels: int = 24
+    hidden_channels: int = 48
+    iterations: int = 4
+
+
+class _VolumeEncoder(nn.Module):
+    """A 3D U-Net that spreads evidence from the observed slices through the zeros between them."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        wide = 2 * channels
+        self.down = nn.ModuleList(
+            [nn.Conv3d(channels, wide, 3, 2, 1), nn.Conv3d(wide, wide, 3, 2, 1)]
+        )
+        self.bottom = nn.Conv3d(wide, wide, 3, padding=1)
+        self.up = nn.Conv3d(wide, channels, 3, padding=1)
+        self.out = nn.Conv3d(channels, channels, 3, padding=1)
+
+    def forward(self, volume: Tensor) -> Tensor:
+        half = self.down[0](volume).relu()
+        quarter = self.down[1](half).relu()
+        quarter = quarter + self.bottom(quarter).relu()
+        half = self.up(half + functional.interpolate(quarter, half.shape[2:])).relu()
+        return self.out(volume + functional.interpolate(half, volume.shape[2:])).relu()
+
+
+class MotionNetwork(nn.Module):
+    """Displaces a rig's nodes to match the outlines that the shape U-Net read from the slices."""
+
+    def __init__(self, settings: MotionSettings) -> None:
+        super().__init__()
+        self.iterations = settings.iterations
+        channels, hidden = settings.encoder_channels, settings.hidden_channels
+        evidence = _PROBE_CHANNELS + 3 * LOOKUP_CHANNELS
+        self.probe = nn.Sequential(
+            nn.Linear(LOOKUP_CHANNELS + 10, 32), nn.ReLU(), nn.Linear(32, _PROBE_CHANNELS)
+        )
+        self.summary = nn.Sequential(
+            nn.Linear(3 * _PROBE_CHANNELS, hidden), nn.ReLU(), nn.Linear(hidden, channels)
+        )
+        self.embed = nn.Linear(evidence + _ANATOMY_CHANNELS, channels)
+        self.encoder = _VolumeEncoder(channels)
+        self.context = nn.Linear(2 * channels + _ANATOMY_CHANNELS, 2 * hidden)
+        self.update = nn.Linear(evidence + channels + 6, hidden)
+        self.graph = nn.ModuleList(GraphConvolution(hidden) for _ in range(2))
+        self.gru = nn.GRUCell(hidden, hidden)
+        self.head = nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, 3))
+
+    def _evidence(self, rig: Rig, planes: Planes, displacement: Tensor) -> tuple[Tensor, Tensor]:
+        """What the slices say around each node, and of the heart as a whole, at this pose."""
+        ties = rig.probe_ties
+        seen = planes.look_up(rig.probes + ties.interpolate(displacement), rig.outline)
+        push = seen[:, 2:3] * rig.normals
+        cap = seen[:, 3:4] * rig.normals[:, 2:]
+        inputs = [seen, rig.normals, push, cap, functional.one_hot(rig.outline, 3)]
+        observed = seen[:, :1]
+        probes = self.probe(torch.cat(inputs, dim=1)) * observed
+
+        spread = ties.weights[:, :, None] * torch.cat([probes, observed], dim=1)[:, None]
+        sums = spread.new_zeros(len(rig.nodes), _PROBE_CHANNELS + 1)
+        sums = sums.index_add(0, ties.nodes.flatten(), spread.flatten(0, 1))
+        outlines = torch.arange(3, device=rig.device).repeat(len(rig.nodes))
+        at_nodes = planes.look_up((rig.nodes + displacement).repeat_interleave(3, dim=0), outlines)
+        local = [sums[:, :-1] / (sums[:, -1:] + 0.3), at_nodes.view(len(rig.nodes), -1)]
+
+        means = probes.view(3, -1, _PROBE_CHANNELS).sum(1) / (observed.view(3, -1, 1).sum(1) + 10)
+        return torch.cat(local, dim=1), self.summary(means.flatten())
+
+    def _encode(self, rig: Rig, features: Tensor) -> Tensor:
+        """Lay node features into a volume of zeros, encode it, and read the nodes back."""
+        shape = rig.grid.shape
+        volume = features.new_zeros(shape[0] * shape[1] * shape[2], features.shape[1])
+        volume = volume.index_copy(0, rig.slots, features).view(1, *shape, -1)
+        encoded = self.encoder(volume.movedim(-1, 1)).movedim(1, -1)
+        return encoded.flatten(0, 3).index_select(0, rig.slots)
+
+    def forward(self, rig: Rig, planes: Planes) -> list[Tensor]:
+        """The nodes' displacements in mm after each iteration."""
+        displacement = torch.zeros_like(rig.nodes)
+        local, whole = self._evidence(rig, planes, displacement)
+        embedded = (self.embed(torch.cat([local, rig.anatomy], dim=1)) + whole).relu()
+        inputs = [embedded, self._encode(rig, embedded), rig.anatomy]
+        context, hidden = self.context(torch.cat(inputs, dim=1)).chunk(2, dim=1)
+        hidden = hidden.tanh()
+
+        displacements = []
+        for iteration in range(self.iterations):
+            if iteration:
+                local, whole = self._evidence(rig, planes, displacement)
+            around = functional.embedding_bag(rig.neighbours, displacement, mode="mean")
+            inputs = [local, whole.expand(len(local), -1), displacement / 8, around - displacement]
+            features = context + self.update(torch.cat(inputs, dim=1))
+            for layer in self.graph:
+                features = layer(features, rig.neighbours)
+            hidden = self.gru(features, hidden)
+            displacements.append(displacement + 4 * self.head(hidden))
+            displacement = displacements[-1].detach()
+        return displacements

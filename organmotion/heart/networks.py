@@ -1,0 +1,36 @@
+"""The trained networks that a heart job uses."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from organmotion.heart.motion_network import MotionNetwork, MotionSettings
+from organmotion.heart.shape_network import ShapeNetwork, ShapeSettings
+from organmotion.models.folder import Model
+
+
+class Networks:
+    """The bundled models, or the user's own in their place. Each loads when first needed."""
+
+    def __init__(self, device: str = "cpu", folders: Sequence[Path] = ()) -> None:
+        self.device, self._folders = device, folders
+        self.hashes: dict[str, str] = {}
+
+    def _model(self, kind: str) -> Model:
+        model = Model.of_kind(kind, self._folders)
+        self.hashes[kind] = model.sha256
+        return model
+
+    @cached_property
+    def shape(self) -> ShapeNetwork:
+        model = self._model("shape")
+        network = ShapeNetwork(ShapeSettings(**model.settings))
+        model.load_into(network, self.device)
+        return network
+
+    @cached_property
+    def motion(self) -> MotionNetwork:
+        model = self._model("motion")
+        network = MotionNetwork(MotionSettings(**model.settings))
+        model.load_into(network, self.device)
+        return network

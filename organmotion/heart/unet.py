@@ -1,0 +1,98 @@
+"""The U-Net that reads slices: a whole stack, a few slices, or one."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from organmotion.geometry.grid import Array
+from organmotion.geometry.heart_labels import CLASSES
+
+
+def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+class _AcrossSlices(nn.Module):
+    """The through-plane part of a 3D convolution, in which an unobserved slice counts as zero."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.mix = nn.Conv2d(2 * channels, channels, 1)
+
+    def forward(self, features: Tensor, linked: Tensor) -> Tensor:
+        gate = linked.to(features.dtype)[:, None, None, None]
+        before = (features * gate).roll(1, 0)
+        after = features.roll(-1, 0) * gate
+        return features + self.mix(torch.cat([before, after], dim=1))
+
+
+class _Level(nn.Module):
+    """One resolution below the input's: its way down and its way back up."""
+
+    def __init__(self, above: int, channels: int, depth: int) -> None:
+        super().__init__()
+        self.down = _convolution(above, channels, stride=2)
+        self.across = _AcrossSlices(channels) if depth > 0 else None
+        self.encode = _convolution(channels, channels)
+        self.narrow = nn.Conv2d(channels, above, 1, bias=False)
+        self.decode = nn.Sequential(
+            *[_convolution(above, above) for _ in range(2 if depth > 0 else 1)]
+        )
+
+
+class SliceUNet(nn.Module):
+    """A pseudo-3D U-Net: it sees a volume that is zero wherever no slice was observed.
+
+    Only the observed slices are computed, so one slice costs a tenth of ten.
+    """
+
+    def __init__(self, channels: Sequence[int]) -> None:
+        super().__init__()
+        self.stem = _convolution(1, channels[0])
+        self.levels = nn.ModuleList(
+            _Level(above, below, depth) for depth, (above, below) in enumerate(pairwise(channels))
+        )
+        self.head = nn.Conv2d(channels[0], CLASSES, 1)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, slices: Tensor, linked: Tensor) -> tuple[Tensor, Tensor]:
+        """Class scores and features for (n, y, x) slices in any intensity units.
+
+        `linked[i]` says that slice i + 1 is the next in slice i's stack; the last is False.
+        """
+        spread, mean = torch.std_mean(slices, dim=(1, 2), keepdim=True)
+        standard = ((slices - mean) / spread.clamp_min(1e-12)).clamp(-5, 5)
+        features = self.stem(standard[:, None]).contiguous(memory_format=torch.channels_last)
+        levels = [level for level in self.levels if isinstance(level, _Level)]
+        skips = []
+        for level in levels:
+            skips.append(features)
+            features = level.down(features)
+            if level.across is not None:
+                features = level.across(features, linked)
+            features = features + level.encode(features)
+        for level in reversed(levels):
+            coarse = functional.interpolate(level.narrow(features), scale_factor=2.0)
+            features = level.decode(skips.pop() + coarse)
+        return self.head(features).float(), features
+
+    @torch.no_grad()
+    def read(self, slices: Array, linked: Array | None = None) -> tuple[Array, Tensor]:
+        """Class shares and features, averaged with the mirror image's. By default, of one stack."""
+        device = self.head.weight.device
+        pixels = torch.as_tensor(slices, dtype=torch.float32, device=device)
+        if linked is None:
+            linked = np.arange(len(slices)) < len(slices) - 1
+        links = torch.as_tensor(linked, device=device)
+        scores, features = self(pixels, links)
+        mirrored_scores, mirrored_features = self(pixels.flip(1), links)
+        shares = (scores + mirrored_scores.flip(2)).div(2).contiguous().softmax(dim=1)
+        return shares.cpu().numpy(), (features + mirrored_features.flip(2)) / 2

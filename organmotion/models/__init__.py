@@ -1,0 +1,1 @@
+"""Model folders: the bundled ones, and the format that the trainer writes."""

@@ -1,0 +1,64 @@
+"""A model folder: `model.json`, `weights.safetensors` and a card. Loading one runs no code."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import nn
+
+from organmotion.errors import InputError
+from organmotion.io.records import read_versioned, write_json
+
+FORMAT_VERSION = 1
+BUNDLED = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    kind: str
+    settings: dict[str, Any]
+    weights: bytes
+
+    @classmethod
+    def read(cls, folder: Path) -> Model:
+        record = read_versioned(folder / "model.json", "model folder", FORMAT_VERSION)
+        weights = folder / "weights.safetensors"
+        if not weights.is_file() or not {"kind", "settings"} <= record.keys():
+            raise InputError(f"{folder}: this model folder is incomplete.")
+        return cls(folder, record["kind"], record["settings"], weights.read_bytes())
+
+    @classmethod
+    def of_kind(cls, kind: str, chosen: Sequence[Path] = ()) -> Model:
+        """The user's model of this kind, if one is among `chosen`, or else the bundled one."""
+        own = [model for model in map(cls.read, chosen) if model.kind == kind]
+        if len(own) > 1:
+            raise InputError(f"{own[1].folder}: is a second {kind} model; give only one.")
+        return own[0] if own else cls.read(BUNDLED / kind)
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.weights).hexdigest()
+
+    def load_into(self, network: nn.Module, device: str) -> None:
+        try:
+            network.load_state_dict(load(self.weights))
+        except (SafetensorError, RuntimeError):
+            raise InputError(f"{self.folder}: the weights are damaged or do not fit.") from None
+        network.to(device).eval()
+
+
+def write_model(folder: Path, record: dict[str, Any], network: nn.Module) -> None:
+    """`record` holds at least `kind` and `settings`. Weights are stored in half precision."""
+    weights = {
+        name: (value.half() if value.ndim > 1 else value).cpu().contiguous()
+        for name, value in network.state_dict().items()
+    }
+    (folder / "weights.safetensors").write_bytes(save(weights))
+    write_json(folder / "model.json", {"format_version": FORMAT_VERSION, **record})

@@ -1,0 +1,98 @@
+"""Batches of labelled slices, and the segmentation loss, for the locator and the U-Net."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from organmotion.geometry.grid import Grid
+from organmotion.geometry.heart_labels import CLASSES
+from organmotion.geometry.image import Image
+from organmotion.heart.crop import CROP_PIXEL_MM, OVERVIEW_PIXEL_MM, crop_grid
+from organmotion.training.acdc import Patient
+from organmotion.training.augment import heartless, other_scanner, smooth_noise
+
+
+class SliceBatches:
+    """Runs of neighbouring slices from random scans, cut and distorted at random.
+
+    With `overview`, the cuts are coarse, wide and turned any way, and some hold no heart.
+    Without, they are close to the heart's own frame.
+    """
+
+    def __init__(self, patients: list[Patient], overview: bool) -> None:
+        self.overview = overview
+        self.pixel_mm = OVERVIEW_PIXEL_MM if overview else CROP_PIXEL_MM
+        self.size = 24 if overview else 16
+        self.scans: list[tuple[Image, Image, Grid]] = []
+        for patient in patients:
+            for image, labels in zip(patient.images, patient.labels, strict=True):
+                smooth = image.smoothed_for(np.array([self.pixel_mm, self.pixel_mm, 0]))
+                self.scans.append((smooth, labels, crop_grid(patient.labels[0], image.grid)))
+
+    def _positions(
+        self, stack: Grid, crop: Grid, shape: tuple[int, int], rng: np.random.Generator
+    ) -> Tensor:
+        """Where each pixel of a random cut lies in `stack`, as indices (y, x, 2)."""
+        angle = rng.uniform(-np.pi, np.pi) if self.overview else rng.normal(0, 0.25)
+        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        scale = np.exp(rng.normal(0, 0.11) + rng.normal(0, 0.05, 2)) * (1, rng.choice([-1, 1]))
+        shift = rng.normal(0, 45 if self.overview else 6, 2)
+        axes = [(torch.arange(n) - (n - 1) / 2) * self.pixel_mm for n in shape[::-1]]
+        local = torch.stack(torch.meshgrid(*axes, indexing="xy"), dim=-1)
+        local = local + rng.uniform(0, 3) * smooth_noise(2, 6, shape).permute(1, 2, 0)
+        to_index = (np.linalg.inv(stack.axes) @ crop.direction)[:2, :2]
+        centre = stack.to_index(crop.centre)[:2] + to_index @ shift
+        return (
+            local.double() @ torch.tensor(to_index @ turn * scale).T + torch.tensor(centre)
+        ).float()
+
+    def _run(self, shape: tuple[int, int], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        image, labels, crop = self.scans[rng.integers(len(self.scans))]
+        order = np.arange(image.grid.size[2])
+        if image.grid.direction[:, 2] @ crop.direction[:, 2] < 0:
+            order = order[::-1]
+        if rng.random() < (0.5 if image.grid.spacing[2] < 7 else 0.08):
+            order = order[rng.integers(2) :: 2]
+        length = rng.choice([1, 2, 3, 4, 6, 10], p=[0.2, 0.05, 0.15, 0.15, 0.2, 0.25])
+        # Runs may overhang the stack, so that base and apex are seen as often as the middle.
+        start = np.clip(rng.integers(1 - length, len(order)), 0, max(len(order) - length, 0))
+        order = order[start : start + length]
+        if self.overview and rng.random() < 0.5:
+            order = order[::-1]
+
+        positions = self._positions(image.grid, crop, shape, rng)
+        positions = positions + 0.5 * torch.randn(len(order), 1, 1, 2)
+        where = 2 * positions / (torch.tensor(image.grid.size[:2]) - 1) - 1
+        classes = labels.array[order][:, None] == np.arange(1, CLASSES)[:, None, None]
+        layers = np.concatenate([image.array[order][:, None], classes], axis=1)
+        cut = functional.grid_sample(
+            torch.from_numpy(layers), where, padding_mode="border", align_corners=True
+        )
+        pixels, truth = cut[:, 0], cut[:, 1:]
+        if self.overview and rng.random() < 0.08:
+            pixels, truth = heartless(tuple(pixels.shape), rng), torch.zeros_like(truth)
+        background = 1 - truth.sum(dim=1, keepdim=True)
+        return other_scanner(pixels, rng), torch.cat([background, truth], dim=1)
+
+    def draw(self, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
+        """Slices, their links (see `SliceUNet`), and each pixel's share of each class."""
+        side = int(rng.choice([48, 64, 80]))
+        shape = (side, side) if self.overview else (96, 112)
+        runs: list[tuple[Tensor, Tensor]] = []
+        linked: list[bool] = []
+        while len(linked) < self.size:
+            runs.append(self._run(shape, rng))
+            linked += [True] * (len(runs[-1][0]) - 1) + [False]
+        slices, truth = (torch.cat(parts)[: self.size] for parts in zip(*runs, strict=True))
+        return slices, torch.tensor([*linked[: self.size - 1], False]), truth
+
+
+def segmentation_loss(scores: Tensor, truth: Tensor) -> Tensor:
+    """Cross-entropy plus soft Dice over the batch."""
+    log_shares = scores.contiguous().log_softmax(dim=1)
+    shares = log_shares.exp()
+    overlap = (shares * truth).sum(dim=(0, 2, 3))
+    total = (shares.square() + truth.square()).sum(dim=(0, 2, 3))
+    dice = ((2 * overlap + 1) / (total + 1))[1:].mean()
+    return 1 - dice - 2 * (log_shares * truth).sum(dim=1).mean()
