@@ -3,24 +3,23 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from markupsafe import Markup
 
-from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV, NAMES, STRUCTURES
-from organmotion.geometry.image import Image
 from organmotion.heart.jobs import analyse_cine
 from organmotion.heart.networks import Networks
 from organmotion.heart.page import heart_section
-from organmotion.io.html import picture, section, write_page
+from organmotion.io.html import section, write_page
+from organmotion.io.landmarks import Landmarks
 from organmotion.io.outputs import result_folder
 from organmotion.io.records import write_report
-from organmotion.io.transforms import warp_image
 from organmotion.phantoms.heart import HeartPhantom
 from organmotion.phantoms.lungs import lung_phantom
 from organmotion.progress import Progress
 from organmotion.registration import metrics
-from organmotion.registration.register import prepare, register
+from organmotion.registration.page import registration_section
+from organmotion.registration.register import Settings, register
+from organmotion.registration.scan import Source, prepare_pair
 
 _SEED, _FRAMES = 1, 20
 
@@ -40,33 +39,20 @@ def _heart(networks: Networks, progress: Progress) -> tuple[dict[str, float], Ma
     return scores, heart_section(motion, cine)
 
 
-def _overlay(fixed: Image, moving: Image) -> str:
-    def slab(image: Image) -> Array:
-        middle = image.grid.size[1] // 2
-        brightest = image.array[::-1, middle - 8 : middle + 8].max(axis=1)
-        return np.kron(np.clip((brightest + 820) / 750, 0, 1), np.ones((3, 3)))[..., None]
-
-    return picture(slab(fixed) * (255, 140, 0) + slab(moving) * (0, 115, 255))
-
-
 def _lungs(device: str, progress: Progress) -> tuple[dict[str, float], Markup]:
     with progress.stage("phantoms"):
         phantom = lung_phantom(_SEED)
     with progress.stage("clouds"):
-        fixed, moving = prepare(phantom.fixed), prepare(phantom.moving)
-    result = register(fixed, moving, device, progress)
-    start, end = phantom.fixed_landmarks, phantom.moving_landmarks
-    scores = {
-        "tre_before_mm": float(np.linalg.norm(start - end, axis=1).mean()),
-        "tre_mm": float(metrics.landmark_errors(result.transform, start, end).mean()),
-        "folding": metrics.folding(result.transform, result.structures),
-    }
-    warped = warp_image(phantom.moving, result.transform, fixed.grid, nearest=False)
-    views = {
-        "Before": _overlay(phantom.fixed, phantom.moving),
-        "After": _overlay(phantom.fixed, warped),
-    }
-    return scores, section("lungs.html", pictures=views)
+        fixed, moving = prepare_pair(Source(phantom.fixed), Source(phantom.moving))
+    result = register(fixed, moving, Settings(device=device), progress)
+    names = [str(number + 1) for number in range(len(phantom.fixed_landmarks))]
+    landmarks = (
+        Landmarks(names, phantom.fixed_landmarks),
+        Landmarks(names, phantom.moving_landmarks),
+    )
+    report = result.report | metrics.landmark_scores(result.transform, landmarks)
+    scores = {key: report[key]["mean"] for key in ("tre_before_mm", "tre_mm")}
+    return scores | {"folding": report["folding"]}, registration_section(result, report, landmarks)
 
 
 def run_demo(out: Path, networks: Networks, progress: Progress) -> dict[str, Any]:

@@ -1,17 +1,20 @@
 """Choosing where to compute."""
 
 import shutil
+from importlib import import_module
+from importlib.util import find_spec
 
 from organmotion.errors import InputError
 
 
 def resolve_device(name: str) -> str:
     """`cpu` or `cuda`. Without an NVIDIA driver, `auto` spares the seconds of importing torch."""
+    if name not in ("auto", "cpu", "cuda"):
+        raise InputError(f"There is no device {name!r}. Choose from auto, cpu, cuda.")
     if name == "cpu" or (name == "auto" and shutil.which("nvidia-smi") is None):
         return "cpu"
-    import torch
-
-    if torch.cuda.is_available():
+    # Slicer installs torch only for the jobs that need it.
+    if find_spec("torch") is not None and import_module("torch").cuda.is_available():
         return "cuda"
     if name == "cuda":
         raise InputError("--device cuda: torch finds no CUDA GPU here. Use --device cpu.")

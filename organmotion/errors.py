@@ -1,11 +1,23 @@
-"""The one exception that users are meant to see."""
+"""The failures that users are meant to see."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+
+# The exit status of a registration that ran, and wrote its results, but cannot be trusted.
+ALIGNMENT_FAILED = 3
 
 
 class InputError(Exception):
     """Something the user gave cannot be used. The message says what and why, in plain words."""
+
+
+class AlignmentFailedError(Exception):
+    """A registration ran, but cannot be trusted. `alignment` is the result, for a closer look."""
+
+    def __init__(self, reasons: str, alignment: Any = None) -> None:
+        super().__init__(reasons)
+        self.alignment = alignment
 
 
 @contextmanager

@@ -6,7 +6,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from organmotion.cli.shared import Device, DeviceOption, Models, Out, networks, shown_progress
+from organmotion.cli.shared import (
+    Device,
+    DeviceOption,
+    Method,
+    Models,
+    Out,
+    networks,
+    shown_progress,
+)
 from organmotion.devices import resolve_device
 
 app = Typer(no_args_is_help=True, help="Measure accuracy on labelled data.")
@@ -44,33 +52,38 @@ def heart(
     _show(report, out)
 
 
+def _registrations(
+    kind: str, paths: list[Path], out: Path, method: Method, device: Device, models: Models
+) -> None:
+    with shown_progress() as progress:
+        from organmotion.registration.register import Settings
+        from organmotion.training.evaluate import landmark_rows, organ_rows, run_evaluate
+
+        settings = Settings(method, device=resolve_device(device), models=models or ())
+        rows = (organ_rows if kind == "organs" else landmark_rows)(paths, settings, progress)
+        report = run_evaluate(rows, out, {"method": method}, settings.device, progress)
+    _show(report, out)
+
+
 @app.command()
 def registration(
-    pairs: Annotated[
-        list[Path], Argument(help="Folders with fixed and moving images and landmarks.")
-    ],
+    pairs: Annotated[list[Path], Argument(help="Folders with two images and their landmarks.")],
     out: Out,
+    method: Method = Method.optimise,
     device: DeviceOption = Device.auto,
+    models: Models = None,
 ) -> None:
-    """Landmark error and folding."""
-    with shown_progress() as progress:
-        from organmotion.training.evaluate import landmark_rows, run_evaluate
-
-        where = resolve_device(device)
-        report = run_evaluate(landmark_rows(pairs, where, progress), out, {}, where, progress)
-    _show(report, out)
+    """Landmark error, folding and the verdict."""
+    _registrations("landmarks", pairs, out, method, device, models)
 
 
 @app.command()
 def organs(
     maps: Annotated[list[Path], Argument(help="Label maps; every ordered pair is registered.")],
     out: Out,
+    method: Method = Method.optimise,
     device: DeviceOption = Device.auto,
+    models: Models = None,
 ) -> None:
-    """Dice and folding between patients."""
-    with shown_progress() as progress:
-        from organmotion.training.evaluate import organ_rows, run_evaluate
-
-        where = resolve_device(device)
-        report = run_evaluate(organ_rows(maps, where, progress), out, {}, where, progress)
-    _show(report, out)
+    """Dice between patients, folding and the verdict."""
+    _registrations("organs", maps, out, method, device, models)

@@ -1,40 +1,91 @@
 """`organmotion register`."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from organmotion.cli.shared import Device, DeviceOption, LandmarkSpace, Out, shown_progress
+from organmotion.cli.shared import (
+    Device,
+    DeviceOption,
+    LandmarkSpace,
+    Method,
+    Models,
+    Out,
+    shown_progress,
+)
+from organmotion.devices import resolve_device
+from organmotion.errors import ALIGNMENT_FAILED
 
 
-class Method(StrEnum):
-    optimise = "optimise"
+class CloudKind(StrEnum):
+    auto = "auto"
+    vessels = "vessels"
+    edges = "edges"
+    solids = "solids"
+    surfaces = "surfaces"
 
 
-Mask = Annotated[Path | None, Option(help="Use only what lies inside; for a CT, its lungs.")]
-Points = Annotated[
-    Path | None, Option(help="Landmarks. They score the result, and never steer it.")
-]
+Mask = Annotated[Path | None, Option(help="Use only what lies inside.")]
+Points = Annotated[Path | None, Option(help="They score the result, and never steer it.")]
+
+
+def _show(report: dict[str, Any], out: Path) -> None:
+    if "tre_mm" in report:
+        after, before = report["tre_mm"]["mean"], report["tre_before_mm"]["mean"]
+        print(f"TRE {after:.2f} mm, from {before:.2f} mm.")
+    if report["left_out"]:
+        print(f"Left out, since only one scan has them: labels {report['left_out']}.")
+    if report["verdict"] == "failed":
+        print(f"The alignment FAILED: {'; '.join(report['reasons'])}.", file=sys.stderr)
+        print(f"Do not use {out / 'transform.h5'}", file=sys.stderr)
+        raise Exit(ALIGNMENT_FAILED)
+    print("Passed: overlap {overlap:.0%}, folding {folding:.0%}.".format(**report))
+    print(f"Wrote {out / 'transform.h5'}")
 
 
 def register(
-    fixed: Annotated[Path, Argument(help="A mask, label map or lung CT.")],
-    moving: Annotated[Path, Argument(help="Another image of the same kind.")],
+    fixed: Annotated[Path, Argument(help="An image, mask, label map or point cloud.")],
+    moving: Annotated[Path, Argument(help="Another of the same kind.")],
     out: Out,
-    method: Method = Method.optimise,
+    method: Annotated[
+        Method, Option(help="All but optimise use trained networks.")
+    ] = Method.optimise,
+    cloud: Annotated[
+        CloudKind, Option(help="What to align; auto follows the input.")
+    ] = CloudKind.auto,
     fixed_mask: Mask = None,
     moving_mask: Mask = None,
     fixed_landmarks: Points = None,
     moving_landmarks: Points = None,
     landmark_space: LandmarkSpace = None,
-    warped: Annotated[bool, Option("--warped", help="Also write the aligned image.")] = False,
+    initial_transform: Annotated[
+        Path | None, Option(help="An ITK transform to start from.")
+    ] = None,
+    intensities: Annotated[
+        bool, Option(help="End with a stage on the images' intensities.")
+    ] = True,
+    inverse: Annotated[bool, Option("--inverse", help="Also write inverse.h5.")] = False,
+    warped: Annotated[bool, Option("--warped", help="Also write warped.nii.gz.")] = False,
+    field: Annotated[bool, Option("--field", help="Also write field.nrrd.")] = False,
+    jacobian: Annotated[bool, Option("--jacobian", help="Also write jacobian.nrrd.")] = False,
+    report: Annotated[bool, Option("--report", help="Also write report.html.")] = False,
     device: DeviceOption = Device.auto,
+    models: Models = None,
 ) -> None:
-    """Align MOVING to FIXED, and write the transform."""
+    """Align MOVING to FIXED, and write the transform. A failed alignment exits with status 3."""
+    asked = {
+        "inverse": inverse,
+        "warped": warped,
+        "field": field,
+        "jacobian": jacobian,
+        "report": report,
+    }
     with shown_progress() as progress:
         from organmotion.registration.job import Inputs, run_register
+        from organmotion.registration.register import Settings
 
         inputs = Inputs(
             fixed,
@@ -44,12 +95,10 @@ def register(
             fixed_landmarks,
             moving_landmarks,
             landmark_space,
+            initial_transform,
+            cloud,
         )
-        report = run_register(inputs, out, warped, device, progress)
-    if "tre_mm" in report:
-        print(
-            f"TRE {report['tre_mm']['mean']:.2f} mm, from {report['tre_before_mm']['mean']:.2f} mm."
-        )
-    if report["left_out"]:
-        print(f"Left out, since only one scan has them: labels {report['left_out']}.")
-    print(f"Folding {report['folding']:.2%}. Wrote {out / 'transform.h5'}")
+        settings = Settings(method, None, intensities, resolve_device(device), models or ())
+        extras = [name for name, wanted in asked.items() if wanted]
+        result = run_register(inputs, out, settings, extras, progress)
+    _show(result, out)

@@ -24,9 +24,17 @@ class Device(StrEnum):
     cuda = "cuda"
 
 
+class Method(StrEnum):
+    optimise = "optimise"
+    multistep = "multistep"
+    two_step = "two-step"
+    adapt = "adapt"
+
+
 class Space(StrEnum):
     lps = "lps"
     ras = "ras"
+    dirlab = "dirlab"
 
 
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder for the results.")]
@@ -36,7 +44,11 @@ Models = Annotated[
     typer.Option("--model", metavar="DIR", help="A model folder to use in place of a bundled one."),
 ]
 LandmarkSpace = Annotated[
-    Space | None, typer.Option(case_sensitive=False, help="For landmark files that do not say.")
+    Space | None,
+    typer.Option(
+        case_sensitive=False,
+        help="For point files that do not say; dirlab is voxel indices from 1.",
+    ),
 ]
 
 

@@ -67,7 +67,10 @@ class Grid:
         return np.asarray(indices) @ self.axes.T + self.origin
 
     def to_index(self, points: ArrayLike) -> Array:
-        return (np.asarray(points) - self.origin) @ np.linalg.inv(self.axes).T
+        inverse = np.linalg.inv(self.axes)
+        indices = np.asarray(points) @ inverse.T
+        indices -= inverse @ self.origin
+        return indices
 
     def points(self) -> Array:
         """Every voxel centre, with shape (z, y, x, 3)."""
@@ -76,6 +79,11 @@ class Grid:
     def corners(self) -> Array:
         """The centres of the eight corner voxels."""
         return self.to_lps(list(product(*[(0, n - 1) for n in self.size])))
+
+    def holds(self, points: Array, margin_mm: float = 0) -> Array:
+        """Whether each point lies within the outer voxels' faces, or `margin_mm` beyond them."""
+        offsets = np.abs((points - self.centre) @ self.direction)
+        return np.asarray((offsets <= self.spacing * self.size / 2 + margin_mm).all(axis=-1))
 
     def slice(self, index: int) -> Grid:
         return Grid((*self.size[:2], 1), self.spacing, self.to_lps((0, 0, index)), self.direction)

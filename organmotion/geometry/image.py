@@ -31,6 +31,19 @@ class Image:
         )
         return Image(array, grid)
 
+    def binned_for(self, spacing: Array) -> Image:
+        """Averaged over blocks of whole voxels that are no larger than `spacing`."""
+        array, grid = self.array, self.grid
+        factors = np.clip((spacing / grid.spacing + 0.05).astype(int), 1, grid.size)
+        for axis, factor in enumerate(factors[::-1]):
+            if factor > 1:
+                rows = np.moveaxis(array, axis, 0)
+                whole = len(rows) - len(rows) % factor
+                total = sum((rows[n:whole:factor] for n in range(factor)), np.float32(0))
+                array = np.moveaxis(total / np.float32(factor), 0, axis)
+        origin = grid.to_lps((factors - 1) / 2)
+        return Image(array, Grid(array.shape[::-1], grid.spacing * factors, origin, grid.direction))
+
     def smoothed_for(self, spacing: Array) -> Image:
         """Blurred just enough to be sampled at a coarser `spacing` without aliasing."""
         ratio = np.asarray(spacing) / self.grid.spacing

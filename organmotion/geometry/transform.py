@@ -7,39 +7,51 @@ from dataclasses import dataclass
 import numpy as np
 
 from organmotion.geometry.grid import Array, Grid
-from organmotion.geometry.image import Image
 
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    """`displacement` is (z, y, x, 3) in LPS mm, and is interpolated linearly between nodes."""
+    """`displacement` is (z, y, x, 3) in LPS mm, and is interpolated linearly between nodes.
+
+    Beyond the grid, the displacement at its edge continues.
+    """
 
     displacement: Array
     grid: Grid
 
+    def _corners(self, points: Array) -> tuple[Array, Array, Array]:
+        """Each point's (z, y, x, n, 3) cell corners, its place among them, and if it is inside."""
+        size = np.array(self.grid.size)
+        index = self.grid.to_index(points.reshape(-1, 3))
+        held = np.clip(index, 0, size - 1)
+        first = np.minimum(held.astype(int), size - 2)
+        strides = np.array([1, size[0], size[0] * size[1]])
+        offsets = np.tensordot(strides[::-1], np.indices((2, 2, 2)), 1)
+        corners = self.displacement.reshape(-1, 3).take(offsets[..., None] + first @ strides, 0)
+        return corners, (held - first).astype(np.float32).T[::-1, :, None], held == index
+
     def __call__(self, points: Array) -> Array:
-        parts = [Image(self.displacement[..., axis], self.grid).sample(points) for axis in range(3)]
-        return points + np.stack(parts, axis=-1)
+        values, shares, _ = self._corners(points)
+        for share in shares:
+            values = values[0] + share * (values[1] - values[0])
+        return points + values.reshape(points.shape)
 
     def jacobians(self, points: Array) -> Array:
         """(n, 3, 3) derivatives of the map at (n, 3) points."""
-        step = 0.01 * self.grid.spacing.min()
-        columns = [self(points + step * axis) - self(points - step * axis) for axis in np.eye(3)]
-        return np.stack(columns, axis=-1) / (2 * step)
+        corners, shares, inside = self._corners(points)
+        columns = []
+        for along in (2, 1, 0):
+            values = corners
+            for axis, share in enumerate(shares):
+                step = values[1] - values[0]
+                values = step if axis == along else values[0] + share * step
+            columns.append(values)
+        by_index = np.stack(columns, axis=-1) * inside[:, None, :]
+        return np.eye(3) + by_index @ np.linalg.inv(self.grid.axes)
 
-    def inverse_at(self, points: Array) -> Array:
-        """The fixed points that land on the moving `points`, by damped Newton steps."""
-        guess, damping = points.astype(float), np.ones((len(points), 1))
-        miss = self(guess) - points
-        for _ in range(60):
-            open_ = np.flatnonzero(np.linalg.norm(miss, axis=1) > 1e-4)
-            if not len(open_):
-                break
-            slope = self.jacobians(guess[open_]) + 1e-6 * np.eye(3)
-            step = np.linalg.solve(slope, miss[open_, :, None])[..., 0]
-            trial = guess[open_] - damping[open_] * step
-            trial_miss = self(trial) - points[open_]
-            better = np.linalg.norm(trial_miss, axis=1) < np.linalg.norm(miss[open_], axis=1)
-            guess[open_[better]], miss[open_[better]] = trial[better], trial_miss[better]
-            damping[open_] = np.where(better[:, None], 1, damping[open_] / 2)
-        return guess
+    def affine_part(self) -> Array:
+        """The (4, 3) matrix that best gives the displacement from (x, y, z, 1)."""
+        steps = [np.arange(0, n, n // 16 + 1) for n in self.grid.size]
+        x, y, z = np.reshape(np.meshgrid(*steps), (3, -1))
+        design = np.column_stack([self.grid.to_lps(np.column_stack([x, y, z])), np.ones(len(x))])
+        return np.linalg.lstsq(design, self.displacement[z, y, x], rcond=None)[0]

@@ -52,7 +52,7 @@ def locate(stack: Image, network: ShapeNetwork) -> Grid:
     rough, _ = _segment(network.locator, stack, overview_grid(stack.grid))
     fine, certainty = _segment(network.unet, stack, crop_grid(rough, stack.grid))
     agreement = [
-        Image(np.float32(rough.array == label), rough.grid).sample(
+        Image((rough.array == label).view("u1"), rough.grid).sample(
             fine.points_where(fine.array == label)
         )
         for label in STRUCTURES.values()

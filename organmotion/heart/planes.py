@@ -15,6 +15,7 @@ from organmotion.heart.outlines import Outlines
 
 LOOKUP_CHANNELS = 7
 _LOOK_AHEAD_MM = 6.0
+_DISTANCE_UNIT_MM = 6.0
 
 
 def placement(plane: Grid, crop: Grid) -> Array:
@@ -44,6 +45,11 @@ class Planes:
         ]
         return cls(tensors[0], tensors[1], tensors[2], float(np.clip(thickness, 5, 12)))
 
+    def misfit_mm(self, points: Tensor, outline: Tensor) -> float:
+        """The mean distance from the points near a slice to the outlines that it shows."""
+        _, shown, distance, *_ = self.look_up(points, outline).unbind(dim=1)
+        return float(_DISTANCE_UNIT_MM * distance.abs().sum() / (shown.sum() + 1))
+
     def look_up(self, points: Tensor, outline: Tensor) -> Tensor:
         """(n, LOOKUP_CHANNELS) evidence on one outline at each point; zero far from all slices.
 
@@ -67,7 +73,7 @@ class Planes:
         terms = [
             near,
             shown,
-            shown * distance / 6,
+            shown * distance / _DISTANCE_UNIT_MM,
             near * inside,
             weights(_LOOK_AHEAD_MM) * inside,
             weights(-_LOOK_AHEAD_MM) * inside,

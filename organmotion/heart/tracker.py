@@ -18,6 +18,7 @@ from organmotion.heart.shape import Heart
 from organmotion.heart.unet import SliceUNet
 
 STEEPEST_TILT_DEGREES = 20.0
+_LARGEST_MISFIT_MM = 5.0
 _LEAST_VOLUME_SHARE = 0.01
 _SMOOTHING_ROUNDS = 60
 
@@ -30,6 +31,8 @@ class Tracker:
         self.surfaces = heart.mesh.surfaces()
         self._mesh = mesh = heart.mesh.moved_to(to_heart_frame(heart.mesh.points, heart.crop.grid))
         self._rig = Rig(Samples.of(mesh, self.surfaces), mesh.points, unet.head.weight.device)
+        heights = self._rig.probes[:, 2]
+        self._middle = (heights - heights.mean()).abs() < (heights.max() - heights.min()) / 5
         self._ties = self._rig.tie(mesh.points)
         self._least = _LEAST_VOLUME_SHARE * tet_volumes(mesh.points, mesh.tets)
 
@@ -57,7 +60,9 @@ class Tracker:
         """Read the chosen slices of `image`, or all of them, wherever its geometry puts them."""
         stack, crop = image.as_stack(), self.heart.crop.grid
         count = stack.grid.size[2]
-        tilt = np.degrees(np.arccos(min(abs(stack.grid.direction[:, 2] @ crop.direction[:, 2]), 1)))
+        tilt = np.degrees(
+            np.arccos(abs(stack.grid.direction[:, 2] @ crop.direction[:, 2]).clip(0, 1))
+        )
         if tilt > STEEPEST_TILT_DEGREES:
             raise InputError(
                 f"its slices are tilted {tilt:.0f} degrees from the heart's short-axis slices; "
@@ -102,7 +107,16 @@ class Tracker:
     @torch.no_grad()
     def step(self, planes: Planes) -> Array:
         """The LPS positions of the mesh's vertices."""
-        shift = self._carry(self._network(self._rig, planes)[-1])
+        rig = self._rig
+        displacement = self._network(rig, planes)[-1]
+        probes = rig.probes + rig.probe_ties.interpolate(displacement)
+        misfit = planes.misfit_mm(probes[self._middle], rig.outline[self._middle])
+        if misfit > _LARGEST_MISFIT_MM:
+            raise InputError(
+                f"the heart cannot be fitted to its slices (they are {misfit:.0f} mm off). "
+                "Are they of the same patient, in the heart scan's coordinates?"
+            )
+        shift = self._carry(displacement)
         return (self.heart.mesh.points + shift @ self.heart.crop.grid.direction.T).astype(
             np.float32
         )

@@ -81,7 +81,7 @@ def _grid(planes: list[list[Slice]]) -> Grid:
     positions = np.array([plane[0].ImagePositionPatient for plane in planes], float)
     gaps = np.diff(positions @ direction[:, 2])
     step = gaps.mean() if len(gaps) else float(first.get("SliceThickness") or 1)
-    spacing = (float(first.PixelSpacing[1]), float(first.PixelSpacing[0]), step)
+    spacing = np.array([first.PixelSpacing[1], first.PixelSpacing[0], step], float)
     grid = Grid((first.Columns, first.Rows, len(planes)), spacing, positions[0], direction)
     offsets = np.abs(grid.to_index(positions) - np.arange(len(planes))[:, None] * (0, 0, 1))
     if offsets[:, 2].max() > 0.1:

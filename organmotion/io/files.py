@@ -8,6 +8,9 @@ from pathlib import Path
 
 from organmotion.errors import InputError
 
+MESH_SUFFIXES = (".vtu", ".vtp", ".vtk", ".ply", ".stl")
+POINT_SUFFIXES = (".csv", ".tsv", ".txt", ".fcsv", ".json")
+
 
 def require_file(path: Path) -> None:
     if not path.is_file():

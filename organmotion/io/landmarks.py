@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from organmotion.errors import InputError, blaming
-from organmotion.geometry.grid import Array
+from organmotion.geometry.grid import Array, Grid
 from organmotion.io.files import require_file
 from organmotion.io.records import read_json, write_json, write_table
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".fcsv", ".json")
 TO_LPS = {"LPS": np.array([1.0, 1, 1]), "RAS": np.array([-1.0, -1, 1])}
 _MARKUPS_SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/"
@@ -41,7 +41,7 @@ def _coordinates(cells: list[str], line: int) -> list[float]:
 
 
 def _rows(
-    lines: list[str], first: int, delimiter: str, columns: list[int], name: int | None
+    lines: list[str], first: int, delimiter: str, columns: list[int], name: int | None, width: int
 ) -> _Parsed:
     names, points = [], []
     for line, row in enumerate(csv.reader(lines[first:], delimiter=delimiter), first + 1):
@@ -49,6 +49,8 @@ def _rows(
         coordinates = [cells.get(column, "") for column in columns]
         if not any(cells.values()) or (cells[0].startswith("#") and not any(coordinates)):
             continue
+        if any(cell.strip() for cell in row[width:]):
+            raise InputError(f"line {line} has more cells than the header. Are decimals commas?")
         points.append(_coordinates(coordinates, line))
         names.append("" if name is None else cells.get(name, ""))
     return names, points, None
@@ -66,27 +68,33 @@ def _table(lines: list[str]) -> _Parsed:
                         raise InputError(f"line {number + 1} names a coordinate column twice.")
                     name = next((heads.index(h) for h in ("label", "name") if h in heads), None)
                     columns = [heads.index(axis) for axis in axes]
-                    names, points, _ = _rows(lines, number + 1, delimiter, columns, name)
+                    names, points, _ = _rows(lines, number + 1, delimiter, columns, name, len(heads))
                     return names, points, None if axes == "xyz" else axes.upper()
-    raise InputError("has no header line with the columns l,p,s or r,a,s (in UTF-8 text).")
+    raise InputError(
+        "has no header line with the columns l,p,s or r,a,s (in UTF-8 text). "
+        "For DIR-Lab's voxel indices, add --landmark-space dirlab."
+    )
 
 
 def _fcsv(lines: list[str]) -> _Parsed:
     declared = re.search(r"CoordinateSystem\s*=\s*(\w+)", "\n".join(lines[:5]))
     first = next((n for n, line in enumerate(lines) if not line.startswith("#")), len(lines))
-    names, points, _ = _rows(lines, first, ",", [1, 2, 3], 11)
+    names, points, _ = _rows(lines, first, ",", [1, 2, 3], 11, 99)
     # Older files give the system as a number, and 0 is RAS.
     return names, points, declared and {"0": "RAS"}.get(declared[1], declared[1])
 
 
 def _elastix(lines: list[str]) -> _Parsed:
     (_, kind), *rest = [(n, line.split()) for n, line in enumerate(lines, 1) if line.strip()]
-    if kind[0].lower() == "index":
-        raise InputError("holds voxel indices; physical points are needed.")
     points = [_coordinates(cells, line) for line, cells in rest[1:]]
     if not rest or rest[0][1] != [str(len(points))]:
         raise InputError(f"holds {len(points)} points, which is not the count on its second line.")
-    return [""] * len(points), points, "LPS"
+    return [""] * len(points), points, "INDEX" if kind[0].lower() == "index" else "LPS"
+
+
+def _dirlab(lines: list[str]) -> _Parsed:
+    points = [_coordinates(line.split(), n) for n, line in enumerate(lines, 1) if line.strip()]
+    return [""] * len(points), [[index - 1 for index in point] for point in points], "INDEX"
 
 
 def _markups(record: dict[str, Any]) -> _Parsed:
@@ -102,8 +110,12 @@ def _markups(record: dict[str, Any]) -> _Parsed:
         raise InputError("is not a Slicer markups file with one list of points.") from None
 
 
-def read_landmarks(path: Path, space: str | None = None) -> Landmarks:
-    """Points in LPS. `space`, LPS or RAS, is for files that do not say which they use."""
+def read_landmarks(path: Path, space: str | None = None, grid: Grid | None = None) -> Landmarks:
+    """Points in LPS. Voxel indices need their image's `grid`.
+
+    `space` is for files that do not say what they hold: `lps`, `ras`, or `dirlab` for rows of
+    three voxel indices that count from 1.
+    """
     require_file(path)
     record = read_json(path) if path.suffix.lower() == ".json" else None
     text = path.read_text(encoding="utf-8-sig", errors="replace").replace("\0", "\ufffd")
@@ -115,22 +127,28 @@ def read_landmarks(path: Path, space: str | None = None) -> Landmarks:
             names, points, declared = _fcsv(lines)
         elif re.match(r"\s*(point|index)\s*$", text, re.IGNORECASE | re.MULTILINE):
             names, points, declared = _elastix(lines)
+        elif space == "dirlab" and not re.search("[a-df-z]", text, re.IGNORECASE):
+            names, points, declared = _dirlab(lines)
         else:
             names, points, declared = _table(lines)
         if not points:
             raise InputError("holds no landmarks.")
         system = (declared or space or "").upper()
+        names = [name or str(number) for number, name in enumerate(names, 1)]
+        if system == "INDEX":
+            if grid is None:
+                raise InputError("holds voxel indices, but physical points are needed here.")
+            return Landmarks(names, grid.to_lps(points))
         if system not in TO_LPS:
             raise InputError("does not say whether it is in LPS or RAS. Add --landmark-space.")
-    names = [name or str(number) for number, name in enumerate(names, 1)]
     return Landmarks(names, np.array(points) * TO_LPS[system])
 
 
 def read_landmark_pairs(
-    fixed: Path, moving: Path, space: str | None = None
+    fixed: Path, moving: Path, space: str | None = None, grids: Sequence[Grid | None] = (None, None)
 ) -> tuple[Landmarks, Landmarks]:
     """Two lists that match row by row."""
-    first, second = read_landmarks(fixed, space), read_landmarks(moving, space)
+    first, second = read_landmarks(fixed, space, grids[0]), read_landmarks(moving, space, grids[1])
     if len(first.names) != len(second.names):
         raise InputError(
             f"{fixed}: has {len(first.names)} landmarks, but {moving} has {len(second.names)}. "

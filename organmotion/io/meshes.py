@@ -1,18 +1,19 @@
 """Mesh files. Those that we write say that they are in LPS, which Slicer honours."""
 
+import re
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-from vtkmodules.vtkCommonCore import vtkPoints, vtkStringArray
-from vtkmodules.vtkCommonDataModel import VTK_TETRA, vtkCellArray, vtkPointSet, vtkUnstructuredGrid
-from vtkmodules.vtkIOXML import (
-    vtkXMLPolyDataReader,
-    vtkXMLPolyDataWriter,
-    vtkXMLUnstructuredGridReader,
-    vtkXMLUnstructuredGridWriter,
+from vtkmodules.vtkCommonCore import (
+    vtkOutputWindow,
+    vtkPoints,
+    vtkStringArray,
+    vtkStringOutputWindow,
 )
+from vtkmodules.vtkCommonDataModel import VTK_TETRA, vtkPolyData, vtkCellArray, vtkPointSet, vtkUnstructuredGrid
 
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
@@ -20,10 +21,21 @@ from organmotion.geometry.mesh import TetMesh
 from organmotion.io.files import require_file, silenced
 from organmotion.io.landmarks import TO_LPS
 
-_FORMATS: dict[str, tuple[Any, Any]] = {
-    ".vtu": (vtkXMLUnstructuredGridReader, vtkXMLUnstructuredGridWriter),
-    ".vtp": (vtkXMLPolyDataReader, vtkXMLPolyDataWriter),
+# By suffix: VTK's module, and the name that its reader and writer share.
+_FORMATS = {
+    ".vtu": ("vtkIOXML", "vtkXMLUnstructuredGrid"),
+    ".vtp": ("vtkIOXML", "vtkXMLPolyData"),
+    ".vtk": ("vtkIOLegacy", "vtkDataSet"),
+    ".ply": ("vtkIOPLY", "vtkPLY"),
+    ".stl": ("vtkIOGeometry", "vtkSTL"),
 }
+
+
+def _handler(path: Path, role: str) -> Any:
+    module, name = _FORMATS[path.suffix.lower()]
+    handler = getattr(import_module(f"vtkmodules.{module}"), name + role)()
+    handler.SetFileName(str(path))
+    return handler
 
 
 def points_of(data: vtkPointSet) -> Array:
@@ -54,20 +66,52 @@ def to_vtk(mesh: TetMesh) -> vtkUnstructuredGrid:
     return data
 
 
-def read_mesh(path: Path) -> vtkPointSet:
-    """A `.vtu` or `.vtp` file, in LPS. One with no `SPACE` array is in LPS, as in Slicer."""
-    require_file(path)
-    reader, failures = _FORMATS[path.suffix.lower()][0](), []
-    reader.AddObserver("ErrorEvent", lambda *event: failures.append(event))
-    reader.SetFileName(str(path))
+def _read_by_vtk(path: Path) -> Any:
+    """VTK's readers do not raise; they complain to its output window."""
+    reader, usual, own = _handler(path, "Reader"), vtkOutputWindow.GetInstance(), vtkStringOutputWindow()
+    vtkOutputWindow.SetInstance(own)
     with silenced():
         reader.Update()
-    data = reader.GetOutput()
-    if failures or not data.GetNumberOfPoints():
-        raise InputError(f"{path}: is truncated, damaged or holds no mesh.")
-    space = data.GetFieldData().GetAbstractArray("SPACE")
-    if space is not None and space.GetVariantValue(0).ToString() == "RAS":
+    vtkOutputWindow.SetInstance(usual)
+    return None if own.GetOutput() else reader.GetOutput()
+
+
+def _read_ply(path: Path) -> vtkPolyData | None:
+    """VTK's own reader crashes on a truncated file."""
+    import trimesh
+
+    try:
+        loaded: Any = trimesh.load(path, "ply", process=False)
+        if len(loaded.vertices) != loaded.metadata["_ply_raw"]["vertex"]["length"]:
+            return None
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError):
+        return None
+    data = vtkPolyData()
+    set_points(data, loaded.vertices)
+    if isinstance(loaded, trimesh.Trimesh):
+        data.SetPolys(cell_array(loaded.faces))
+    return data
+
+
+def _declared_space(path: Path, data: vtkPointSet) -> str | None:
+    """Slicer says it in a field array or, where a format has none, in a header comment."""
+    array = data.GetFieldData().GetAbstractArray("SPACE")
+    if array is not None:
+        return str(array.GetVariantValue(0).ToString())
+    with path.open("rb") as file:
+        comment = re.search(rb"SPACE=(LPS|RAS)", file.read(1024))
+    return None if comment is None else comment[1].decode()
+
+
+def read_mesh(path: Path, space: str | None = None) -> vtkPointSet:
+    """A mesh or cloud, in LPS. One that names no space is in `space`, or as in Slicer, LPS."""
+    require_file(path)
+    data = _read_ply(path) if path.suffix.lower() == ".ply" else _read_by_vtk(path)
+    if not isinstance(data, vtkPointSet) or not data.GetNumberOfPoints():
+        raise InputError(f"{path}: is truncated, damaged or holds no points.")
+    if (_declared_space(path, data) or space or "").upper() == "RAS":
         set_points(data, points_of(data) * TO_LPS["RAS"])
+        data.GetPointData().SetNormals(None)
     return data
 
 
@@ -81,16 +125,23 @@ def read_tet_mesh(path: Path) -> TetMesh:
 
 
 def write_mesh(path: Path, data: vtkPointSet) -> None:
-    suffix = ".vtu" if isinstance(data, vtkUnstructuredGrid) else ".vtp"
-    if path.suffix.lower() != suffix:
-        raise InputError(f"{path.name}: this mesh is written as {suffix}.")
+    solid = isinstance(data, vtkUnstructuredGrid)
+    suffix, fitting = (
+        path.suffix.lower(),
+        (".vtu", ".vtk") if solid else (".vtp", ".vtk", ".ply", ".stl"),
+    )
+    if suffix not in fitting or (suffix == ".stl" and not data.GetNumberOfPolys()):
+        raise InputError(f"{path.name}: cannot hold this mesh. Use {fitting[0]} or {fitting[1]}.")
     space = vtkStringArray()
     space.SetName("SPACE")
     space.InsertNextValue("LPS")
     data.GetFieldData().AddArray(space)
-    writer = _FORMATS[suffix][1]()
-    writer.SetFileName(str(path))
+    writer = _handler(path, "Writer")
     writer.SetInputData(data)
-    writer.SetCompressionLevel(1)
+    if suffix in (".vtu", ".vtp"):
+        writer.SetCompressionLevel(1)
+    else:
+        writer.SetFileTypeToBinary()
+        (writer.AddComment if suffix == ".ply" else writer.SetHeader)("SPACE=LPS")
     if not writer.Write() or writer.GetErrorCode():
         raise InputError(f"{path.name}: cannot be written. Is the disk full?")

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from organmotion.errors import InputError
-from organmotion.geometry.grid import Grid
+from organmotion.errors import InputError, blaming
+from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
 from organmotion.io.files import require_file, silenced
@@ -15,7 +15,7 @@ from organmotion.io.itk import from_itk, grid_of, to_itk
 _SAMPLING_MM = 2.5
 
 
-def _to_itk(transform: Transform) -> sitk.Transform:
+def transform_to_itk(transform: Transform) -> sitk.Transform:
     field = to_itk(transform.displacement.astype(float), transform.grid, vector=True)
     return sitk.DisplacementFieldTransform(field)
 
@@ -24,29 +24,42 @@ def _placement(grid: Grid) -> tuple[list[float], list[float], list[float]]:
     return grid.origin.tolist(), grid.spacing.tolist(), grid.direction.ravel().tolist()
 
 
+def _sampled(transform: sitk.Transform, grid: Grid) -> sitk.Image:
+    return sitk.TransformToDisplacementField(
+        transform, sitk.sitkVectorFloat32, grid.size, *_placement(grid)
+    )
+
+
+def displacement_on(transform: Transform, grid: Grid) -> Array:
+    """(z, y, x, 3) LPS displacements at every voxel of a grid."""
+    return sitk.GetArrayFromImage(_sampled(transform_to_itk(transform), grid))
+
+
 def write_transform(path: Path, transform: Transform) -> None:
-    sitk.WriteTransform(_to_itk(transform), str(path))
+    sitk.WriteTransform(transform_to_itk(transform), str(path))
 
 
 def read_transform(path: Path, fixed: Grid | None = None) -> Transform:
-    """A displacement field as it is. Any other ITK transform is sampled over `fixed`."""
     require_file(path)
     try:
         with silenced():
             transform = sitk.ReadTransform(str(path))
     except RuntimeError:
         raise InputError(f"{path}: is truncated, damaged or not an ITK transform.") from None
+    with blaming(path):
+        return transform_from_itk(transform, fixed)
+
+
+def transform_from_itk(transform: sitk.Transform, fixed: Grid | None) -> Transform:
+    """A displacement field as it is. Any other transform is sampled over `fixed`."""
     if transform.GetDimension() != 3:
-        raise InputError(f"{path}: is a {transform.GetDimension()}D transform; 3D is needed.")
+        raise InputError(f"is a {transform.GetDimension()}D transform; 3D is needed.")
     if isinstance(transform, sitk.DisplacementFieldTransform):
         field = transform.GetDisplacementField()
     elif fixed is None:
-        raise InputError(f"{path}: is not a displacement field, so --reference is needed.")
+        raise InputError("is not a displacement field, so --reference is needed.")
     else:
-        grid = Grid.around(fixed.corners(), _SAMPLING_MM, 4 * _SAMPLING_MM)
-        field = sitk.TransformToDisplacementField(
-            transform, sitk.sitkVectorFloat32, grid.size, *_placement(grid)
-        )
+        field = _sampled(transform, Grid.around(fixed.corners(), _SAMPLING_MM, 4 * _SAMPLING_MM))
     return Transform(sitk.GetArrayFromImage(field).astype(np.float32), grid_of(field))
 
 
@@ -56,6 +69,6 @@ def warp_image(moving: Image, transform: Transform, fixed: Grid, nearest: bool) 
     interpolator = sitk.sitkNearestNeighbor if nearest else sitk.sitkLinear
     outside = 0.0 if nearest and moving.array.min() >= 0 else float(moving.array.min())
     warped = sitk.Resample(
-        source, fixed.size, _to_itk(transform), interpolator, *_placement(fixed), outside
+        source, fixed.size, transform_to_itk(transform), interpolator, *_placement(fixed), outside
     )
     return from_itk(warped)

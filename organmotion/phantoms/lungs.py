@@ -15,7 +15,7 @@ _LUNG_RADII = np.array([50.0, 68, 88])
 
 @dataclass(frozen=True, eq=False)
 class LungPhantom:
-    """Inspiration is fixed and expiration moving. The landmarks are the trees' branch points."""
+    """Inspiration is fixed and expiration moving. The landmarks lie in vessels."""
 
     fixed: Image
     moving: Image
@@ -66,7 +66,7 @@ def lung_phantom(seed: int, voxel_mm: float = 1.8) -> LungPhantom:
     tissue = rng.uniform(-1, 1, (6000, 3))
     tissue = tissue[np.linalg.norm(tissue, axis=1) < 1] * _LUNG_RADII
     trees = [_branches(centre * 0.35, tissue + centre, 5, rng) for centre in _LUNG_CENTRES]
-    branches = np.concatenate(trees)
+    branches: Array = np.concatenate(trees)
 
     body = np.hypot(points[..., 0] / 132, points[..., 1] / 92) < 1
     lung = np.any(
@@ -83,5 +83,6 @@ def lung_phantom(seed: int, voxel_mm: float = 1.8) -> LungPhantom:
         Image((values + rng.normal(0, 20, grid.shape)).astype(np.int16), grid)
         for values in (inhaled, exhaled)
     )
-    forks = branches[rng.choice(len(branches), 100, replace=False), 3:6]
-    return LungPhantom(fixed, moving, truth, truth.inverse_at(forks), forks)
+    in_lung = Image(lung.view("u1"), grid).sample(moved) == 1
+    landmarks = rng.choice(fixed.points_where(in_lung & (inhaled > -700)), 100, replace=False)
+    return LungPhantom(fixed, moving, truth, landmarks, truth(landmarks))

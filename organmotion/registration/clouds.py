@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from organmotion.geometry.grid import Array
-from organmotion.geometry.image import Image
+from organmotion.geometry.grid import Array, Grid
+from organmotion.registration import cpu
 
 FINEST_MM = 2.0
-_VOXELS_AT_ONCE = 4_000_000
+# How labels of different sizes count: by their size at 0, all alike at 1.
+BALANCE = 0.7
 
 
 @njit(cache=True, nogil=True)
@@ -58,32 +59,25 @@ class Cloud:
     def bounds(self) -> Array:
         return np.array([[axis.min(), axis.max()] for axis in self.points.T]).T
 
+    def density(self, raster: Grid) -> Array:
+        """The weight that each voxel gets when the cloud is splatted."""
+        empty = np.zeros(raster.shape, np.float32)
+        return cpu.splat(cpu.put(raster.to_index(self.points)), self.weights, empty)
+
+    def part(self, chosen: Array) -> Cloud:
+        return Cloud(self.points[chosen], self.weights[chosen])
+
     def pooled(self, cell_mm: float) -> Cloud:
         rows = _pool(self.points, self.weights, float(cell_mm))
         return Cloud(rows[:, :3], rows[:, 3])
 
 
+Pair = tuple[Cloud, Cloud]
+
+
 def joined(clouds: list[Cloud]) -> Cloud:
     points = np.concatenate([cloud.points for cloud in clouds])
     return Cloud(points, np.concatenate([cloud.weights for cloud in clouds]))
-
-
-def label_clouds(labels: Image) -> dict[int, Cloud]:
-    """A solid cloud for each label. Thick voxels are split, so that they leave no gaps."""
-    grid = labels.grid
-    splits = np.ceil(grid.spacing / (1.25 * FINEST_MM)).astype(int)
-    within = ((np.indices(tuple(splits)).reshape(3, -1).T + 0.5) / splits - 0.5) @ grid.axes.T
-    parts: dict[int, list[Cloud]] = {}
-    depth = max(_VOXELS_AT_ONCE // (labels.array[0].size * len(within)), 1)
-    for first in range(0, grid.size[2], depth):
-        slab = labels.array[first : first + depth]
-        filled = slab != 0
-        points, values = labels.slice(first).points_where(filled), slab[filled]
-        for label in np.flatnonzero(np.bincount(values)):
-            own = (points[values == label, None] + within).reshape(-1, 3)
-            weights = np.full(len(own), 1000 * grid.voxel_ml / len(within))
-            parts.setdefault(int(label), []).append(Cloud(own, weights).pooled(FINEST_MM))
-    return {label: joined(parts[label]).pooled(FINEST_MM) for label in sorted(parts)}
 
 
 def is_thin(cloud: Cloud) -> bool:

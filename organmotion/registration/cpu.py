@@ -6,6 +6,7 @@ write to slabs of their own, so results do not depend on how many there are.
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 from numba import config, njit
@@ -15,12 +16,12 @@ from organmotion.geometry.grid import Array
 _kernel = njit(cache=True, fastmath=True, nogil=True)
 _inline = njit(cache=True, fastmath=True, inline="always")
 _HALF, _ONE = np.float32(0.5), np.float32(1)
-_THREADS = min(config.NUMBA_NUM_THREADS, 8)  # type: ignore[attr-defined]
+_THREADS = min(config.NUMBA_NUM_THREADS, 8)
 _POINTS_PER_THREAD = 5000
 _pool = ThreadPoolExecutor(_THREADS)
 
 
-def _share_out(kernel: Callable[..., None], count: int, points: Array, *rest: object) -> None:
+def share_out(kernel: Callable[..., None], count: int, points: Array, *rest: object) -> None:
     """Run `kernel(low, high, points, *rest)` on adjoining parts of `range(count)`."""
     parts = min(_THREADS, len(points) // _POINTS_PER_THREAD + 1)
     ends = [count * part // parts for part in range(parts + 1)]
@@ -77,43 +78,47 @@ def _splat(low: int, high: int, points: Array, weights: Array, base: Array, volu
 def splat(points: Array, weights: Array, base: Array) -> Array:
     """`base` plus the points' density. A point whose footprint leaves the raster is left out."""
     volume = np.empty_like(base)
-    _share_out(_splat, len(base), points, weights, base, volume)
+    share_out(_splat, len(base), points, weights, base, volume)
     return volume
 
 
 @_kernel
-def _pull(
-    low: int, high: int, points: Array, weights: Array, residual: Array, scale: float, out: Array
+def _probe(
+    low: int, high: int, points: Array, volume: Array, limit: float, values: Array, slopes: Array
 ) -> None:
     for n in range(low, high):
         z, wz, dz = _spline(points[n, 2])
         y, wy, dy = _spline(points[n, 1])
         x, wx, dx = _spline(points[n, 0])
-        gx = gy = gz = np.float32(0)
-        if _fits(residual, z, y, x):
+        value = gx = gy = gz = np.float32(0)
+        if _fits(volume, z, y, x):
             for k in range(3):
                 for j in range(3):
                     row = slope = np.float32(0)
                     for i in range(3):
-                        at = np.uint64(z + k), np.uint64(y + j), np.uint64(x + i)
-                        sign = min(max(residual[at] * scale, -_ONE), _ONE)
-                        row += sign * wx[i]
-                        slope += sign * dx[i]
+                        voxel = volume[np.uint64(z + k), np.uint64(y + j), np.uint64(x + i)]
+                        voxel = min(max(voxel, -limit), limit)
+                        row += voxel * wx[i]
+                        slope += voxel * dx[i]
+                    value += row * wy[j] * wz[k]
                     gx += slope * wy[j] * wz[k]
                     gy += row * dy[j] * wz[k]
                     gz += row * wy[j] * dz[k]
-        out[n, 0], out[n, 1], out[n, 2] = gx * weights[n], gy * weights[n], gz * weights[n]
+        values[n], slopes[n, 0], slopes[n, 1], slopes[n, 2] = value, gx, gy, gz
 
 
-def pull(points: Array, weights: Array, residual: Array, knee: float) -> Array:
-    """The gradient, by point, of the smooth L1 norm of a splatted `residual`."""
-    gradient = np.empty_like(points)
-    _share_out(_pull, len(points), points, weights, residual, np.float32(1 / knee), gradient)
-    return gradient
+def probe(points: Array, volume: Array, limit: float) -> tuple[Array, Array]:
+    """The adjoint of `splat`, and its slopes, on a volume clipped to `limit` either side of 0.
+
+    On a splatted residual, the slopes are the gradient of the smooth L1 loss with that knee.
+    """
+    values, slopes = np.empty(len(points), np.float32), np.empty_like(points)
+    share_out(_probe, len(points), points, volume, np.float32(limit), values, slopes)
+    return values, slopes
 
 
 @_inline
-def _linear(position: float, size: int) -> tuple[int, tuple[float, float]]:
+def linear(position: Any, size: int) -> tuple[int, tuple[Any, Any]]:
     held = min(max(position, np.float32(0)), np.float32(size - 1))
     first = min(int(held), size - 2)
     share = held - np.float32(first)
@@ -123,9 +128,9 @@ def _linear(position: float, size: int) -> tuple[int, tuple[float, float]]:
 @_kernel
 def _sample(low: int, high: int, points: Array, field: Array, values: Array) -> None:
     for n in range(low, high):
-        z, wz = _linear(points[n, 2], field.shape[0])
-        y, wy = _linear(points[n, 1], field.shape[1])
-        x, wx = _linear(points[n, 0], field.shape[2])
+        z, wz = linear(points[n, 2], field.shape[0])
+        y, wy = linear(points[n, 1], field.shape[1])
+        x, wx = linear(points[n, 0], field.shape[2])
         a = b = c = np.float32(0)
         for k in range(2):
             for j in range(2):
@@ -141,18 +146,18 @@ def _sample(low: int, high: int, points: Array, field: Array, values: Array) -> 
 def sample(field: Array, points: Array) -> Array:
     """A vector field, interpolated linearly. Its edge continues outwards."""
     values = np.empty_like(points)
-    _share_out(_sample, len(points), points, field, values)
+    share_out(_sample, len(points), points, field, values)
     return values
 
 
 @_kernel
 def _spread(low: int, high: int, points: Array, values: Array, field: Array) -> None:
     for n in range(len(points)):
-        z, wz = _linear(points[n, 2], field.shape[0])
+        z, wz = linear(points[n, 2], field.shape[0])
         if not low - 1 <= z < high:
             continue
-        y, wy = _linear(points[n, 1], field.shape[1])
-        x, wx = _linear(points[n, 0], field.shape[2])
+        y, wy = linear(points[n, 1], field.shape[1])
+        x, wx = linear(points[n, 0], field.shape[2])
         a, b, c = values[n, 0], values[n, 1], values[n, 2]
         for k in range(2):
             if low <= z + k < high:
@@ -168,7 +173,7 @@ def _spread(low: int, high: int, points: Array, values: Array, field: Array) -> 
 def spread(values: Array, points: Array, like: Array) -> Array:
     """The adjoint of `sample`."""
     field = np.zeros_like(like)
-    _share_out(_spread, len(field), points, values, field)
+    share_out(_spread, len(field), points, values, field)
     return field
 
 

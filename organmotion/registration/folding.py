@@ -10,13 +10,6 @@ from organmotion.registration import cpu
 LEAST_JACOBIAN = 0.02
 
 
-def _affine_part(transform: Transform) -> Array:
-    """The (4, 3) matrix that best gives the displacement from (x, y, z, 1)."""
-    nodes = transform.grid.points().reshape(-1, 3)
-    design = np.column_stack([nodes, np.ones(len(nodes))])
-    return np.linalg.lstsq(design, transform.displacement.reshape(-1, 3), rcond=None)[0]
-
-
 def _without_folds(field: Array, spacing: float, fallback: Array) -> Array:
     """Push folded cells open; smooth the stubborn ones; at worst, fade towards `fallback`."""
     for attempt in range(2000):
@@ -36,7 +29,7 @@ def _without_folds(field: Array, spacing: float, fallback: Array) -> Array:
 
 def completed(transform: Transform, fixed: Grid) -> Transform:
     """The same map, reaching past every edge of `fixed`, since ITK moves nothing beyond a field."""
-    grid, affine = transform.grid, _affine_part(transform)
+    grid, affine = transform.grid, transform.affine_part()
     corners = grid.to_index(fixed.corners())
     before = np.maximum(np.ceil(1 - corners.min(axis=0)), 0).astype(int)
     after = np.maximum(np.ceil(corners.max(axis=0) + 2 - grid.size), 0).astype(int)

@@ -56,12 +56,12 @@ class TorchKernels:
         amounts = _outer(shares) * (weights * fits)[:, None, None, None]
         return base.flatten().index_add(0, voxels.flatten(), amounts.flatten()).view_as(base)
 
-    def pull(self, points: Tensor, weights: Tensor, residual: Tensor, knee: float) -> Tensor:
-        voxels, shares, slopes, fits = _spline(points, residual.shape)
-        signs = (residual.flatten()[voxels] / knee).clamp(-1, 1)
+    def probe(self, points: Tensor, volume: Tensor, limit: float) -> tuple[Tensor, Tensor]:
+        voxels, shares, slopes, fits = _spline(points, volume.shape)
+        near = volume.flatten()[voxels].clamp(-limit, limit) * fits[:, None, None, None]
         axes = torch.eye(3, dtype=torch.bool, device=points.device)[:, :, None]
-        sums = [(signs * _outer(slopes.where(axis, shares))).sum(dim=(1, 2, 3)) for axis in axes]
-        return torch.stack(sums, dim=1) * (weights * fits)[:, None]
+        sums = [(near * _outer(slopes.where(axis, shares))).sum(dim=(1, 2, 3)) for axis in axes]
+        return (near * _outer(shares)).sum(dim=(1, 2, 3)), torch.stack(sums, dim=1)
 
     def sample(self, field: Tensor, points: Tensor) -> Tensor:
         nodes, weights = _linear(points, field.shape)

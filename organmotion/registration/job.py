@@ -1,24 +1,22 @@
 """`organmotion register`, from files to a result folder."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from organmotion.devices import resolve_device
 from organmotion.errors import InputError
-from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
-from organmotion.io.images import as_labels, read_image, read_labels, write_image
-from organmotion.io.landmarks import Landmarks, read_landmark_pairs
+from organmotion.io.files import MESH_SUFFIXES, POINT_SUFFIXES
+from organmotion.io.images import read_image, read_labels, write_image
+from organmotion.io.landmarks import Landmarks, read_landmark_pairs, read_landmarks
 from organmotion.io.outputs import result_folder
 from organmotion.io.records import write_report
-from organmotion.io.transforms import warp_image, write_transform
+from organmotion.io.transforms import displacement_on, read_transform, write_transform
 from organmotion.progress import Progress
-from organmotion.registration import metrics
-from organmotion.registration.register import Registration, prepare, register
+from organmotion.registration import metrics, products
+from organmotion.registration.register import Registration, Settings, register
+from organmotion.registration.scan import Source, prepare_pair
 
 _LANDMARK_SLACK_MM = 20.0
 
@@ -34,64 +32,88 @@ class Inputs:
     fixed_landmarks: Path | None = None
     moving_landmarks: Path | None = None
     landmark_space: str | None = None
+    initial_transform: Path | None = None
+    cloud: str = "auto"
 
 
-def _check_inside(landmarks: Landmarks, grid: Grid, path: Path) -> None:
-    offsets = np.abs((landmarks.points - grid.centre) @ grid.direction)
-    outside = (offsets > grid.spacing * grid.size / 2 + _LANDMARK_SLACK_MM).any(axis=1)
-    if outside.mean() > 0.5:
-        raise InputError(
-            f"{path}: most landmarks lie outside their image. Are RAS and LPS mixed up?"
-        )
+def _source(path: Path, mask_path: Path | None, space: str | None) -> Source:
+    mask = None if mask_path is None else read_labels(mask_path)
+    if path.suffix.lower() in POINT_SUFFIXES:
+        return Source(read_landmarks(path, space).points, mask, str(path))
+    if path.suffix.lower() in MESH_SUFFIXES and not path.is_dir():
+        from organmotion.io.meshes import points_of, read_mesh
+
+        return Source(points_of(read_mesh(path, space)), mask, str(path))
+    return Source(read_image(path), mask, str(path))
 
 
-def _landmarks(inputs: Inputs, images: list[Image]) -> tuple[Landmarks, Landmarks] | None:
+def _landmarks(inputs: Inputs, sources: list[Source]) -> tuple[Landmarks, Landmarks] | None:
     first, second = inputs.fixed_landmarks, inputs.moving_landmarks
     if first is None and second is None:
         return None
     if first is None or second is None:
-        raise InputError(f"{first or second}: needs the other image's landmarks to go with it.")
-    lists = read_landmark_pairs(first, second, inputs.landmark_space)
-    for landmarks, image, path in zip(lists, images, (first, second), strict=True):
-        _check_inside(landmarks, image.grid, path)
+        raise InputError(f"{first or second}: needs the other scan's landmarks to go with it.")
+    grids = [source.data.grid if isinstance(source.data, Image) else None for source in sources]
+    lists = read_landmark_pairs(first, second, inputs.landmark_space, grids)
+    for landmarks, grid, path in zip(lists, grids, (first, second), strict=True):
+        if grid is not None and grid.holds(landmarks.points, _LANDMARK_SLACK_MM).mean() < 0.5:
+            raise InputError(
+                f"{path}: most landmarks lie outside their image. Are RAS and LPS mixed up?"
+            )
     return lists
 
 
-def _scores(result: Registration, landmarks: tuple[Landmarks, Landmarks] | None) -> dict[str, Any]:
-    scores: dict[str, Any] = {"folding": metrics.folding(result.transform, result.structures)}
-    if landmarks is not None:
-        fixed, moving = (each.points for each in landmarks)
-        errors = metrics.landmark_errors(result.transform, fixed, moving)
-        scores["tre_mm"] = metrics.summary(errors)
-        scores["tre_before_mm"] = metrics.summary(np.linalg.norm(fixed - moving, axis=1))
-        scores["landmark_errors_mm"] = errors.round(3).tolist()
-    return scores
+def _write_extras(folder: Path, result: Registration, extras: Collection[str]) -> None:
+    transform, grid = result.transform, result.problem.fixed.grid
+    if "warped" in extras:
+        write_image(folder / "warped.nii.gz", products.warped(result).array, grid)
+    if "inverse" in extras:
+        write_transform(folder / "inverse.h5", products.inverse(result))
+    if "field" in extras:
+        write_image(folder / "field.nrrd", displacement_on(transform, grid), grid)
+    if "jacobian" in extras:
+        write_image(folder / "jacobian.nrrd", products.jacobian_map(transform, grid).array, grid)
 
 
 def run_register(
     inputs: Inputs,
     out: Path,
-    warped: bool = False,
-    device: str = "auto",
+    settings: Settings | None = None,
+    extras: Collection[str] = (),
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Write `transform.h5`, `report.json` and on request `warped.nii.gz`; return the report."""
-    progress, device = progress or Progress(), resolve_device(device)
-    paths, mask_paths = (inputs.fixed, inputs.moving), (inputs.fixed_mask, inputs.moving_mask)
+    """Write `transform.h5` and `report.json`, and return the report.
+
+    `extras` may name `inverse`, `warped`, `field`, `jacobian` and `report`.
+    """
+    settings, progress = settings or Settings(), progress or Progress()
     with result_folder(out, "register") as folder:
         with progress.stage("read"):
-            images = [read_image(path) for path in paths]
-            masks = [None if path is None else read_labels(path) for path in mask_paths]
-            landmarks = _landmarks(inputs, images)
-        with progress.stage("clouds"), ThreadPoolExecutor(2) as pool:
-            fixed, moving = pool.map(prepare, images, masks, map(str, paths))
-        result = register(fixed, moving, device, progress)
+            sources = [
+                _source(inputs.fixed, inputs.fixed_mask, inputs.landmark_space),
+                _source(inputs.moving, inputs.moving_mask, inputs.landmark_space),
+            ]
+            landmarks = _landmarks(inputs, sources)
+        with progress.stage("clouds"):
+            fixed, moving = prepare_pair(sources[0], sources[1], inputs.cloud)
+        if inputs.initial_transform is not None:
+            settings = replace(
+                settings, initial=read_transform(inputs.initial_transform, fixed.grid)
+            )
+        result = register(fixed, moving, settings, progress)
         with progress.stage("write"):
             write_transform(folder / "transform.h5", result.transform)
-            if warped:
-                nearest = as_labels(images[1]) is not None
-                image = warp_image(images[1], result.transform, fixed.grid, nearest)
-                write_image(folder / "warped.nii.gz", image.array, image.grid)
-            results = {"input": fixed.kind, "labels": result.labels, "left_out": result.left_out}
-            results |= _scores(result, landmarks)
-        return write_report(folder, results, {"method": "optimise"}, device, progress.seconds)
+            _write_extras(folder, result, extras)
+            report = dict(result.report)
+            if landmarks is not None:
+                report |= metrics.landmark_scores(result.transform, landmarks)
+            if "report" in extras:
+                from organmotion.io.html import write_page
+                from organmotion.registration.page import registration_section
+
+                report["dice"] = products.dice_by_label(result)
+                part = registration_section(result, report, landmarks)
+                write_page(folder / "report.html", "Registration report", [part])
+        used = {"method": settings.method, "intensities": settings.intensities}
+        used["initial_transform"] = settings.initial is not None
+        return write_report(folder, report, used, settings.device, progress.seconds)

@@ -1,10 +1,13 @@
 """How good a transform is."""
 
+from typing import Any
+
 import numpy as np
 from scipy.spatial import ConvexHull
 
 from organmotion.geometry.grid import Array
 from organmotion.geometry.transform import Transform
+from organmotion.io.landmarks import Landmarks
 from organmotion.registration.clouds import Cloud
 
 
@@ -12,9 +15,24 @@ def landmark_errors(transform: Transform, fixed: Array, moving: Array) -> Array:
     return np.linalg.norm(transform(fixed) - moving, axis=1)
 
 
-def summary(errors: Array) -> dict[str, float]:
-    statistics = {"mean": np.mean, "median": np.median, "sd": np.std, "max": np.max}
-    return {name: float(statistic(errors)) for name, statistic in statistics.items()}  # type: ignore[operator]
+def _summary(errors: Array) -> dict[str, float]:
+    values = {
+        "mean": errors.mean(),
+        "median": np.median(errors),
+        "sd": errors.std(),
+        "max": errors.max(),
+    }
+    return {name: float(value) for name, value in values.items()}
+
+
+def landmark_scores(transform: Transform, landmarks: tuple[Landmarks, Landmarks]) -> dict[str, Any]:
+    fixed, moving = (each.points for each in landmarks)
+    errors = landmark_errors(transform, fixed, moving)
+    return {
+        "tre_mm": _summary(errors),
+        "tre_before_mm": _summary(np.linalg.norm(fixed - moving, axis=1)),
+        "landmark_errors_mm": errors.round(3).tolist(),
+    }
 
 
 def folding(transform: Transform, structures: Cloud, samples: int = 30_000) -> float:
@@ -33,4 +51,4 @@ def folding(transform: Transform, structures: Cloud, samples: int = 30_000) -> f
 
 def dice(first: Array, second: Array) -> float:
     both = np.count_nonzero(first & second)
-    return 2 * both / max(np.count_nonzero(first) + np.count_nonzero(second), 1)
+    return float(2 * both / max(int(np.count_nonzero(first) + np.count_nonzero(second)), 1))

@@ -1,80 +1,52 @@
-"""The `optimise` method: move the fixed clouds until their splatted densities match the moving."""
+"""The optimiser: descend on a control grid, coarse to fine, under any terms of evidence."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.transform import Transform
-from organmotion.registration import cpu
-from organmotion.registration.clouds import Cloud
+from organmotion.registration.clouds import BALANCE
 from organmotion.registration.kernels import Kernels, Values
 from organmotion.registration.recipes import Level, Recipe
 from organmotion.registration.smoothness import Smoothness
+from organmotion.registration.starts import PointMap
+from organmotion.registration.terms import Term
 
-Pair = tuple[Cloud, Cloud]
+# The terms for a level, given the map that the coarser levels found.
+Evidence = Callable[[Level, PointMap], Sequence[Term]]
 _JACOBIAN_FLOOR = 0.2
-_WIDEST_STRETCH = 1.5
 _MOMENTUM, _MEMORY = 0.85, 0.95
 
 
-def match_moments(pairs: list[Pair]) -> Callable[[Array], Array]:
-    """The map that gives the fixed clouds the moving clouds' mean and spread along each axis."""
-    means, spreads = [], []
-    for clouds in zip(*pairs, strict=True):
-        coarse = [cloud.pooled(4) for cloud in clouds]
-        points = np.concatenate([cloud.points for cloud in coarse]).astype(float)
-        weights = np.concatenate([cloud.weights / cloud.mass**0.7 for cloud in coarse])
-        means.append(np.average(points, 0, weights))
-        spreads.append(np.sqrt(np.average((points - means[-1]) ** 2, 0, weights) + 1))
-    scale = np.clip(spreads[1] / spreads[0], 1 / _WIDEST_STRETCH, _WIDEST_STRETCH)
-    return lambda points: (points - means[0]) * scale + means[1]
-
-
-class _Channel:
-    """One label's fixed points, and the moving density that they should come to match."""
-
-    def __init__(self, pair: Pair, level: Level, control: Grid, kernels: Kernels) -> None:
-        fixed, moving = (cloud.pooled(level.pooling_mm) for cloud in pair)
-        raster = Grid.around(moving.points, level.raster_mm, 6 * level.raster_mm)
-        empty = np.zeros(raster.shape, np.float32)
-        density = cpu.splat(cpu.put(raster.to_index(moving.points)), moving.weights, empty)
-        self.typical = float(np.square(density).sum() / moving.mass)
-        self.mass = moving.mass
-        self.deficit = kernels.put(-density)
-        self.weights = kernels.put(fixed.weights * (moving.mass / fixed.mass))
-        self.in_raster = kernels.put(raster.to_index(fixed.points))
-        self.in_control = kernels.put(control.to_index(fixed.points))
-
-
-class _Objective:
-    """Smooth L1 between the densities, plus bending, plus a barrier against folding."""
+class Objective:
+    """The terms, plus bending, plus a barrier against folding."""
 
     def __init__(
-        self, pairs: list[Pair], level: Level, recipe: Recipe, control: Grid, kernels: Kernels
+        self, terms: Sequence[Term], recipe: Recipe, control: Grid, kernels: Kernels
     ) -> None:
-        self.level, self.recipe, self.kernels = level, recipe, kernels
-        self.channels = [_Channel(pair, level, control, kernels) for pair in pairs]
+        self.recipe, self.kernels, self._spacing = recipe, kernels, float(control.spacing[0])
         self.smoothness = Smoothness(control.shape, recipe.blur_cells, kernels)
-        masses = np.array([channel.mass for channel in self.channels])
-        shares = masses**-recipe.balance
-        self.shares = (shares * np.prod(control.size) / (shares @ masses)).tolist()
+        masses = np.array([term.mass for term in terms])
+        shares = masses**-BALANCE
+        shares *= np.prod(control.size) / (shares @ masses)
+        indices = [kernels.put(control.to_index(term.points)) for term in terms]
+        self._terms = list(zip(terms, indices, shares.tolist(), strict=True))
 
     def gradient(self, field: Values) -> Values:
-        kernels, level, recipe = self.kernels, self.level, self.recipe
-        total = recipe.bending * (12 / level.control_mm) ** 2 * self.smoothness.bending(field)
-        total += recipe.barrier * kernels.fold_terms(field, level.control_mm, _JACOBIAN_FLOOR)[1]
-        for channel, share in zip(self.channels, self.shares, strict=True):
-            moved = channel.in_raster + kernels.sample(field, channel.in_control) / level.raster_mm
-            residual = kernels.splat(moved, channel.weights, channel.deficit)
-            pull = kernels.pull(moved, channel.weights, residual, recipe.knee * channel.typical)
-            total += share * kernels.spread(pull, channel.in_control, field)
+        kernels, recipe = self.kernels, self.recipe
+        total = recipe.bending * (12 / self._spacing) ** 2 * self.smoothness.bending(field)
+        total += recipe.barrier * kernels.fold_terms(field, self._spacing, _JACOBIAN_FLOOR)[1]
+        for term, indices, share in self._terms:
+            total += share * kernels.spread(
+                term.pull(kernels.sample(field, indices)), indices, field
+            )
         return total
 
 
-def _descend(objective: _Objective, field: Values) -> Values:
+def _descend(objective: Objective, level: Level, field: Values) -> Values:
     """Adam on a blurred update, with one step size for the three components of a node."""
-    level, smoothness = objective.level, objective.smoothness
+    smoothness = objective.smoothness
     across_components = objective.kernels.put(np.full((3, 3), 1 / 3))
     mean, square = 0 * field, 0 * field
     for step in range(level.steps):
@@ -89,21 +61,13 @@ def _descend(objective: _Objective, field: Values) -> Values:
 
 
 def optimise(
-    pairs: list[Pair],
-    recipe: Recipe,
-    kernels: Kernels,
-    advance: Callable[[float], None] = lambda share: None,
+    evidence: Evidence, recipe: Recipe, start: PointMap, extent: Array, kernels: Kernels
 ) -> Transform:
-    """The transform, on the finest control grid, around the fixed clouds."""
-    start = match_moments(pairs)
-    extent = np.concatenate([fixed.bounds() for fixed, _ in pairs])
-    coarser: Transform | None = None
-    for number, level in enumerate(recipe.levels):
+    """The transform on the finest control grid, which lies around the points of `extent`."""
+    for level in recipe.levels:
         control = Grid.around(extent, level.control_mm, level.control_mm)
-        nodes = control.points()
-        field = kernels.put((coarser or start)(nodes) - nodes)
-        field = _descend(_Objective(pairs, level, recipe, control, kernels), field)
-        coarser = Transform(kernels.get(field), control)
-        advance((number + 1) / len(recipe.levels))
-    assert coarser is not None
-    return coarser
+        nodes = control.points().reshape(-1, 3)
+        field = kernels.put((start(nodes) - nodes).reshape(*control.shape, 3))
+        objective = Objective(evidence(level, start), recipe, control, kernels)
+        start = result = Transform(kernels.get(_descend(objective, level, field)), control)
+    return result

@@ -1,4 +1,4 @@
-"""The optimiser's coarse-to-fine settings, for thin structures and for solid ones."""
+"""The optimiser's coarse-to-fine settings for each kind of evidence."""
 
 from dataclasses import dataclass
 
@@ -14,16 +14,18 @@ class Level:
 
 @dataclass(frozen=True)
 class Recipe:
-    """`blur_cells` smooths each update. `knee` is where the loss turns from L2 to L1, as a share
-    of the typical density. `balance` runs from 0 (labels count by size) to 1 (all alike).
+    """`bending` and `barrier` weigh smoothness and the barrier against folding.
+
+    `blur_cells` smooths each update. `knee` is where the loss turns from L2 to L1, as a share of
+    the typical density. With `common_view`, what only one scan's field of view holds is ignored.
     """
 
     levels: tuple[Level, ...]
     bending: float
     barrier: float
+    common_view: bool = True
     blur_cells: float = 1.0
     knee: float = 0.3
-    balance: float = 0.7
 
 
 VESSELS = Recipe(
@@ -38,6 +40,18 @@ VESSELS = Recipe(
     barrier=10.0,
 )
 
+EDGES = Recipe(
+    levels=(
+        Level(16, 10, 48, 30, 8),
+        Level(9, 6, 30, 40, 5),
+        Level(5.5, 4, 20, 40, 3),
+        Level(3.5, 3, 14, 30, 1.5),
+    ),
+    bending=0.2,
+    barrier=10.0,
+)
+
+# Different patients' organs are matched whole, even where a scan cuts one off.
 ORGANS = Recipe(
     levels=(
         Level(24, 10, 36, 30, 10),
@@ -47,4 +61,10 @@ ORGANS = Recipe(
     ),
     bending=0.004,
     barrier=500.0,
+    common_view=False,
+)
+
+# The rasters are the scans' textures, so these levels name none.
+INTENSITIES = Recipe(
+    levels=(Level(0, 0, 10, 25, 1.5), Level(0, 0, 7, 25, 0.8)), bending=0.02, barrier=10.0, knee=0.5
 )

@@ -1,86 +1,148 @@
-"""Registering two images: choose the clouds, optimise, and finish the transform."""
+"""Registering two prepared scans: a start, a method, a last stage on intensities, and a verdict."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-from organmotion.errors import InputError, blaming
-from organmotion.geometry.grid import Grid
-from organmotion.geometry.image import Image
+import numpy as np
+
+from organmotion.errors import InputError
 from organmotion.geometry.transform import Transform
-from organmotion.io.images import as_labels
 from organmotion.progress import Progress
-from organmotion.registration.clouds import Cloud, is_thin, joined, label_clouds
 from organmotion.registration.folding import completed
 from organmotion.registration.kernels import kernels_for
-from organmotion.registration.lungs import find_lungs, is_ct, vessel_cloud
 from organmotion.registration.optimise import optimise
-from organmotion.registration.recipes import ORGANS, VESSELS
+from organmotion.registration.problem import Problem
+from organmotion.registration.recipes import INTENSITIES
+from organmotion.registration.scan import Scan
+from organmotion.registration.starts import Start, turned
+from organmotion.registration.terms import Matching, values_at
+from organmotion.registration.verdict import judge
 
-WIDEST_MM, NARROWEST_MM = 2500.0, 10.0
+METHODS = ("optimise", "multistep", "two-step", "adapt")
+_LEAST_CORRELATION = 0.2
+_TURNS = [
+    (2, 90),
+    (2, 180),
+    (2, 270),
+    (1, 180),
+    (0, 180),
+    *[(a, d) for a in range(3) for d in (-35, 35)],
+]
 
 
-@dataclass(frozen=True, eq=False)
-class Scan:
-    """What registration needs of an image. `kind` is `label map` or `lung CT`."""
+@dataclass(frozen=True)
+class Settings:
+    """`initial` takes fixed points to where the search begins. `models` replace bundled ones."""
 
-    name: str
-    kind: str
-    clouds: dict[int, Cloud]
-    grid: Grid
+    method: str = "optimise"
+    initial: Transform | None = None
+    intensities: bool = True
+    device: str = "cpu"
+    models: Sequence[Path] = ()
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(
+                f"There is no method {self.method!r}. Choose from {', '.join(METHODS)}."
+            )
 
 
 @dataclass(frozen=True, eq=False)
 class Registration:
-    """`left_out` are the labels that only one of the two scans has."""
+    """`transform` takes each fixed point to its moving position. `report` holds the verdict."""
 
     transform: Transform
-    structures: Cloud
-    labels: list[int]
-    left_out: list[int]
+    problem: Problem
+    report: dict[str, Any]
 
 
-def _masked(labels: Image, mask: Image) -> Image:
-    inside = Image((mask.array > 0).view("u1"), mask.grid).resampled(labels.grid).array > 0.5
-    return Image(labels.array * inside, labels.grid)
+def _best_start(problem: Problem, starts: list[Start]) -> Start:
+    """The start from which the coarse levels get furthest."""
+    scout = replace(problem.recipe, levels=problem.recipe.levels[:3])
+
+    def promise(start: Start) -> float:
+        found = optimise(problem.splatting, scout, start, problem.extent, problem.kernels)
+        overlap, in_view = problem.overlap(found, scout.levels[-1])
+        return overlap * in_view**0.2
+
+    return max(starts, key=promise)
 
 
-def prepare(image: Image, mask: Image | None = None, name: str = "image") -> Scan:
-    """Turn a mask, label map or lung CT into clouds. `name` starts every message about it."""
-    with blaming(name):
-        extent = image.grid.spacing * image.grid.size
-        if min(image.grid.size) < 2:
-            raise InputError("has only one slice; a 3D volume is needed.")
-        if not NARROWEST_MM < extent.max() < WIDEST_MM:
-            raise InputError(f"is {extent.max():.4g} mm across. Check its voxel spacing.")
-        labels = as_labels(image)
-        if labels is not None:
-            clouds = label_clouds(labels if mask is None else _masked(labels, mask))
-            if not clouds:
-                raise InputError("is empty." if mask is None else "is empty inside its mask.")
-            return Scan(name, "label map", clouds, image.grid)
-        if not is_ct(image):
-            raise InputError("is neither a mask, a label map nor a lung CT in Hounsfield units.")
-        cloud = vessel_cloud(image, find_lungs(image) if mask is None else mask)
-        return Scan(name, "lung CT", {1: cloud}, image.grid)
+def _other_starts(problem: Problem) -> list[Start]:
+    """For scans that cover different parts of the body, or patients who lie differently."""
+    pairs = problem.pairs
+    centred = replace(Start.matching(pairs), scale=np.ones(3))
+    ends = [np.array([0, 0, shift]) for shift in (-50, -25, 0, 25, 50)]
+    shifted = [replace(centred, moving_centre=centred.moving_centre + end) for end in ends]
+    return shifted + [Start.matching(pairs, turned(axis, degrees)) for axis, degrees in _TURNS]
+
+
+def _on_intensities(problem: Problem, transform: Transform) -> Transform:
+    """Refine on the textures, unless they do not look alike, as across modalities."""
+    fixed, moving = problem.fixed.texture, problem.moving.texture
+    if fixed is None or moving is None:
+        return transform
+    moved = transform(fixed.cloud.points)
+    seen = moving.image.grid.holds(moved, -2 * moving.image.grid.spacing[0])
+    cloud = fixed.cloud.part(seen)
+    first, second = values_at(fixed.image, cloud.points), values_at(moving.image, moved[seen])
+    if first @ second <= _LEAST_CORRELATION * np.linalg.norm(first) * np.linalg.norm(second):
+        return transform
+    term = Matching(cloud, fixed.image, moving.image, INTENSITIES.knee, problem.kernels)
+    extent = np.vstack([cloud.bounds(), problem.extent])
+    return optimise(lambda level, mapping: [term], INTENSITIES, transform, extent, problem.kernels)
+
+
+def _attempt(
+    problem: Problem, start: Start, settings: Settings, progress: Progress
+) -> Registration:
+    report: dict[str, Any] = {"cloud": problem.fixed.cloud}
+    with progress.stage(settings.method):
+        if settings.method == "optimise":
+            transform = optimise(
+                problem.splatting, problem.recipe, start, problem.extent, problem.kernels
+            )
+        else:
+            from organmotion.registration.learned import Prediction, load_cascade
+
+            cascade, model = load_cascade(
+                problem, settings.method, settings.device, settings.models
+            )
+            report["model_sha256"] = {model.kind: model.sha256}
+            prediction = Prediction(cascade, problem, start)
+            if settings.method == "adapt":
+                prediction.adapt(problem.splatting)
+            transform = prediction.transform()
+    if settings.intensities and problem.fixed.texture is not None:
+        with progress.stage("intensities"):
+            transform = _on_intensities(problem, transform)
+    with progress.stage("verdict"):
+        transform = completed(transform, problem.fixed.grid)
+        report = judge(problem, transform) | report
+    return Registration(
+        transform, problem, report | {"labels": problem.labels, "left_out": problem.left_out}
+    )
 
 
 def register(
-    fixed: Scan, moving: Scan, device: str = "cpu", progress: Progress | None = None
+    fixed: Scan, moving: Scan, settings: Settings | None = None, progress: Progress | None = None
 ) -> Registration:
-    """The transform that takes each fixed point to its moving position. It folds nowhere."""
-    progress = progress or Progress()
-    if fixed.kind != moving.kind:
-        raise InputError(f"{fixed.name} is a {fixed.kind}, but {moving.name} is a {moving.kind}.")
-    theirs = moving.clouds
-    # Two plain masks match even if one is drawn in 1 and the other in 255.
-    if len(fixed.clouds) == len(theirs) == 1:
-        theirs = dict(zip(fixed.clouds, theirs.values(), strict=True))
-    labels = sorted(fixed.clouds.keys() & theirs.keys())
-    if not labels:
-        raise InputError(f"{fixed.name} and {moving.name} have no label in common.")
-    pairs = [(fixed.clouds[label], theirs[label]) for label in labels]
-    structures = joined([cloud for cloud, _ in pairs])
-    recipe = VESSELS if fixed.kind == "lung CT" or is_thin(structures) else ORGANS
-    with progress.stage("optimise"):
-        transform = optimise(pairs, recipe, kernels_for(device), progress.advance)
-        transform = completed(transform, fixed.grid)
-    return Registration(transform, structures, labels, sorted(fixed.clouds.keys() ^ theirs.keys()))
+    """If the first attempt fails and no initial transform was given, other starts are tried."""
+    settings, progress = settings or Settings(), progress or Progress()
+    problem = Problem(fixed, moving, kernels_for(settings.device))
+    if settings.initial is not None:
+        return _attempt(problem, Start.given(problem.pairs, settings.initial), settings, progress)
+    start, as_placed = Start.matching(problem.pairs), Start.given(problem.pairs)
+    # Edges fill the field of view, so their moments say more about the scan than the patient.
+    if problem.anatomy == "edges":
+        with progress.stage("search"):
+            start = _best_start(problem, [start, as_placed])
+    first = _attempt(problem, start, settings, progress)
+    if first.report["verdict"] == "passed":
+        return first
+    with progress.stage("search"):
+        start = _best_start(problem, [as_placed, *_other_starts(problem)])
+    second = _attempt(problem, start, settings, progress)
+    return max(first, second, key=lambda r: (r.report["verdict"] == "passed", r.report["overlap"]))

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from organmotion.errors import InputError
 from organmotion.io import landmarks
+from organmotion.io.files import MESH_SUFFIXES, POINT_SUFFIXES
 from organmotion.io.images import as_labels, read_image, write_image
 from organmotion.io.outputs import result_file
 from organmotion.io.transforms import read_transform, warp_image
-
-_MESH_SUFFIXES = (".vtu", ".vtp")
+from organmotion.registration.inverse import inverse_at
 
 
 def run_warp(
@@ -24,15 +24,15 @@ def run_warp(
     with result_file(out, overwrite) as target:
         fixed = None if reference is None else read_image(reference).grid
         transform = read_transform(transform_file, fixed)
-        if source.suffix.lower() in landmarks.SUFFIXES:
+        if source.suffix.lower() in POINT_SUFFIXES:
             marks = landmarks.read_landmarks(source, landmark_space)
-            moved = landmarks.Landmarks(marks.names, transform.inverse_at(marks.points))
+            moved = landmarks.Landmarks(marks.names, inverse_at(transform, marks.points))
             landmarks.write_landmarks(target, moved)
-        elif source.suffix.lower() in _MESH_SUFFIXES:
+        elif source.suffix.lower() in MESH_SUFFIXES:
             from organmotion.io import meshes
 
-            mesh = meshes.read_mesh(source)
-            meshes.set_points(mesh, transform.inverse_at(meshes.points_of(mesh)))
+            mesh = meshes.read_mesh(source, landmark_space)
+            meshes.set_points(mesh, inverse_at(transform, meshes.points_of(mesh)))
             mesh.GetPointData().SetNormals(None)
             meshes.write_mesh(target, mesh)
         else:

@@ -120,7 +120,7 @@ class Beat:
             if all(outlines.present().any(axis=0).all() for outlines in seen):
                 self.readings.append(_Reading(seen[0], seen[1], crop))
         self.readings = self.readings or [_Reading(ed, es, crop)]
-        self.cuts_heart = ed.present().any(axis=1)
+        self.cuts_heart = ed.present().sum(axis=1) > 0
         self.placements = np.stack([placement(crop.slice(z), crop) for z in range(crop.size[2])])
 
     def draw(self, rng: np.random.Generator, device: torch.device) -> Example:

@@ -13,11 +13,12 @@ from organmotion.io.images import read_image, read_labels
 from organmotion.io.landmarks import read_landmark_pairs
 from organmotion.io.outputs import result_folder
 from organmotion.io.records import write_report, write_table
-from organmotion.io.transforms import warp_image
 from organmotion.progress import Progress
-from organmotion.registration import metrics
-from organmotion.registration.register import Registration, prepare, register
+from organmotion.registration import metrics, products
+from organmotion.registration.register import Registration, Settings, register
+from organmotion.registration.scan import Source, prepare, prepare_pair
 from organmotion.training.acdc import Patient, patient_folders, read_patient
+from organmotion.training.pair_folders import images_in, landmarks_in
 
 if TYPE_CHECKING:
     from organmotion.heart.networks import Networks
@@ -66,50 +67,42 @@ def heart_rows(root: Path, split: str, networks: "Networks", progress: Progress)
         yield row
 
 
-def _one_of(folder: Path, *patterns: str) -> Path:
-    found = [path for pattern in patterns for path in folder.glob(pattern)]
-    if len(found) != 1:
-        raise InputError(f"{folder}: should hold exactly one of {', '.join(patterns)}.")
-    return found[0]
+def _checks(result: Registration) -> Row:
+    report = result.report
+    return {
+        "folding": metrics.folding(result.transform, result.problem.structures, _FOLDING_SAMPLES),
+        "inverse_error_mm": report["inverse_error_mm"],
+        "overlap": report["overlap"],
+        "passed": int(report["verdict"] == "passed"),
+    }
 
 
-def _folding(result: Registration) -> float:
-    return metrics.folding(result.transform, result.structures, _FOLDING_SAMPLES)
-
-
-def landmark_rows(folders: Sequence[Path], device: str, progress: Progress) -> Iterator[Row]:
-    sides = ("fixed", "moving")
+def landmark_rows(folders: Sequence[Path], settings: Settings, progress: Progress) -> Iterator[Row]:
     for number, folder in enumerate(folders):
         progress.advance(number / len(folders))
-        images = [_one_of(folder, f"{s}.nii*", f"{s}.mha", f"{s}.nrrd") for s in sides]
-        first, second = (
-            _one_of(folder, f"{s}.csv", f"{s}.mrk.json", f"{s}_points.txt") for s in sides
-        )
+        fixed, moving = (Source(read_image(path), name=str(path)) for path in images_in(folder))
+        first, second = landmarks_in(folder)
         start, end = (marks.points for marks in read_landmark_pairs(first, second))
-        fixed, moving = (prepare(read_image(path), name=str(path)) for path in images)
-        result = register(fixed, moving, device)
+        result = register(*prepare_pair(fixed, moving), settings)
         yield {
             "case": folder.name,
             "tre_before_mm": float(np.linalg.norm(start - end, axis=1).mean()),
             "tre_mm": float(metrics.landmark_errors(result.transform, start, end).mean()),
-            "folding": _folding(result),
+            **_checks(result),
         }
 
 
-def organ_rows(files: Sequence[Path], device: str, progress: Progress) -> Iterator[Row]:
+def organ_rows(files: Sequence[Path], settings: Settings, progress: Progress) -> Iterator[Row]:
     """Every ordered pair of label maps."""
     if len(files) < 2:
         raise InputError(f"{files[0]}: needs at least one more label map to pair with.")
-    maps = {path: read_labels(path) for path in files}
-    scans = {path: prepare(labels, name=str(path)) for path, labels in maps.items()}
+    scans = {path: prepare(Source(read_labels(path), name=str(path)), "solids") for path in files}
     pairs = list(permutations(files, 2))
     for number, (fixed, moving) in enumerate(pairs):
         progress.advance(number / len(pairs))
-        result = register(scans[fixed], scans[moving], device)
-        warped = warp_image(maps[moving], result.transform, maps[fixed].grid, nearest=True).array
-        dice = [metrics.dice(maps[fixed].array == k, warped == k) for k in result.labels]
-        name = f"{fixed.name} from {moving.name}"
-        yield {"case": name, "dice": float(np.mean(dice)), "folding": _folding(result)}
+        result = register(scans[fixed], scans[moving], settings)
+        dice = float(np.mean(list(products.dice_by_label(result).values())))
+        yield {"case": f"{fixed.name} from {moving.name}", "dice": dice, **_checks(result)}
 
 
 def run_evaluate(

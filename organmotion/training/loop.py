@@ -27,6 +27,15 @@ class Schedule:
         return self.rate * min((step + 1) / 50, 1, (self.steps - step) / (0.7 * self.steps))
 
 
+def fast_precision(device: torch.device) -> torch.autocast:
+    """bfloat16, where the hardware has it."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported()
+    else:
+        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
 def _as_matrix(weight: Tensor) -> Tensor:
     """A view with one row an output channel, whichever memory layout the weight has."""
     return (weight if weight.is_contiguous() else weight.movedim(1, -1)).view(len(weight), -1)

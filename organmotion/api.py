@@ -1,0 +1,103 @@
+"""Registration for Python programs, on SimpleITK objects."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+
+from organmotion.devices import resolve_device
+from organmotion.errors import AlignmentFailedError, InputError, blaming
+from organmotion.geometry.image import Image
+from organmotion.io import transforms
+from organmotion.io.images import as_labels
+from organmotion.io.itk import from_itk, to_itk
+from organmotion.registration import metrics, products
+from organmotion.registration import register as engine
+from organmotion.registration.scan import Source, prepare_pair
+
+
+def _image(image: sitk.Image, name: str) -> Image:
+    if image.GetDimension() != 3 or image.GetNumberOfComponentsPerPixel() != 1:
+        raise InputError(f"{name}: must be a 3D image with one value a voxel.")
+    converted = from_itk(image)
+    if converted.array.dtype.kind == "f" and not np.isfinite(converted.array).all():
+        raise InputError(f"{name}: holds voxels that are not numbers (NaN or infinity).")
+    return converted
+
+
+def _source(data: sitk.Image | ArrayLike, mask: sitk.Image | None, name: str) -> Source:
+    inside = None if mask is None else _image(mask, f"{name}_mask")
+    if inside is not None and not (inside.array > 0).any():
+        raise InputError(f"{name}_mask: is empty.")
+    if isinstance(data, sitk.Image):
+        return Source(_image(data, name), inside, name)
+    points = np.asarray(data, float)
+    if points.ndim != 2 or points.shape[1] != 3:
+        raise InputError(f"{name}: must be a SimpleITK image, or (n, 3) points in LPS mm.")
+    return Source(points, inside, name)
+
+
+class Alignment:
+    """`transform` takes a fixed point to its moving position. `report` holds the verdict."""
+
+    def __init__(self, result: engine.Registration) -> None:
+        self._result = result
+        self.transform: sitk.Transform = transforms.transform_to_itk(result.transform)
+        self.report: dict[str, Any] = result.report
+
+    def inverse(self) -> sitk.Transform:
+        """Takes a moving point to its fixed position."""
+        return transforms.transform_to_itk(products.inverse(self._result))
+
+    def warp(self, image: sitk.Image) -> sitk.Image:
+        """Any image of the moving scan, on the fixed grid. Labels are not blended."""
+        moving, grid = _image(image, "image"), self._result.problem.fixed.grid
+        nearest = as_labels(moving) is not None
+        return to_itk(
+            transforms.warp_image(moving, self._result.transform, grid, nearest).array, grid
+        )
+
+    def jacobian(self) -> sitk.Image:
+        """Moving volume over fixed volume, on the fixed grid."""
+        grid = self._result.problem.fixed.grid
+        return to_itk(products.jacobian_map(self._result.transform, grid).array, grid)
+
+    def landmark_errors(self, fixed: ArrayLike, moving: ArrayLike) -> Any:
+        """The error in mm of each pair of (n, 3) LPS points."""
+        first, second = np.asarray(fixed, float), np.asarray(moving, float)
+        if first.shape != second.shape or first.shape[1:] != (3,):
+            raise InputError("The landmarks must be two (n, 3) lists of equal length.")
+        return metrics.landmark_errors(self._result.transform, first, second)
+
+
+def register(
+    fixed: sitk.Image | ArrayLike,
+    moving: sitk.Image | ArrayLike,
+    *,
+    fixed_mask: sitk.Image | None = None,
+    moving_mask: sitk.Image | None = None,
+    initial_transform: sitk.Transform | None = None,
+    method: str = "optimise",
+    cloud: str = "auto",
+    intensities: bool = True,
+    device: str = "auto",
+    models: Sequence[str | Path] = (),
+) -> Alignment:
+    """Align two images, label maps or point clouds, as `organmotion register` does.
+
+    Raises `InputError` for bad input, and `AlignmentFailedError` if the verdict is a failure.
+    """
+    sources = _source(fixed, fixed_mask, "fixed"), _source(moving, moving_mask, "moving")
+    scans, initial = prepare_pair(*sources, cloud), None
+    if initial_transform is not None:
+        with blaming("initial_transform"):
+            initial = transforms.transform_from_itk(initial_transform, scans[0].grid)
+    folders = [Path(folder) for folder in models]
+    settings = engine.Settings(method, initial, intensities, resolve_device(device), folders)
+    alignment = Alignment(engine.register(*scans, settings))
+    if alignment.report["verdict"] == "failed":
+        raise AlignmentFailedError("; ".join(alignment.report["reasons"]), alignment)
+    return alignment

@@ -1,0 +1,86 @@
+"""The methods that use a trained cascade: `multistep`, `two-step` and `adapt`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from organmotion.errors import InputError
+from organmotion.geometry.grid import Grid
+from organmotion.geometry.transform import Transform
+from organmotion.models.folder import Model
+from organmotion.registration.cascade import Cascade, CascadeSettings
+from organmotion.registration.optimise import Evidence, Objective
+from organmotion.registration.problem import Problem
+from organmotion.registration.starts import Start
+
+_FIELD_MM = 6.0
+_ADAPT_STEPS = (10, 15, 25)
+_ADAPT_RATE = 4e-4
+
+
+def model_kind(anatomy: str, method: str) -> str:
+    region = "abdomen" if anatomy == "organs" else "lung"
+    return f"{region}-{'multistep' if method == 'multistep' else 'two-step'}"
+
+
+def load_cascade(
+    problem: Problem, method: str, device: str, folders: Sequence[Path]
+) -> tuple[Cascade, Model]:
+    if problem.anatomy == "edges":
+        raise InputError(
+            f"--method {method} has models for lungs and label maps only. Use optimise."
+        )
+    model = Model.of_kind(model_kind(problem.anatomy, method), folders)
+    cascade = Cascade(CascadeSettings(**model.settings))
+    model.load_into(cascade, device)
+    return cascade, model
+
+
+class Prediction:
+    """A cascade's answer for one problem, as a displacement field on a control grid."""
+
+    def __init__(self, cascade: Cascade, problem: Problem, start: Start) -> None:
+        self.cascade, self.problem, self.start = cascade, problem, start
+        self._pairs = start.half_way(problem.pairs, cascade.settings.pooling_mm)
+
+    def _field(self, control: Grid) -> Tensor:
+        nodes, start = control.points().reshape(-1, 3), self.start
+        met, stretch, offset = (
+            torch.as_tensor(values, dtype=torch.float32, device=self.cascade.device)
+            for values in (
+                start.from_fixed(nodes),
+                np.sqrt(start.scale),
+                start.moving_centre - nodes,
+            )
+        )
+        moved = self.cascade.to_moving(self.cascade(self._pairs), met)
+        return (moved * stretch + offset).view(*control.shape, 3)
+
+    @torch.no_grad()
+    def transform(self) -> Transform:
+        control = Grid.around(self.problem.extent, _FIELD_MM, 2 * _FIELD_MM)
+        return Transform(self._field(control).cpu().numpy(), control)
+
+    def adapt(self, evidence: Evidence) -> None:
+        """Fine-tune the weights on this pair, by the optimiser's own loss, coarse to fine."""
+        problem, kernels = self.problem, self.problem.kernels
+        optimiser = torch.optim.Adam(self.cascade.parameters(), _ADAPT_RATE, betas=(0.8, 0.95))
+        levels = problem.recipe.levels[-len(_ADAPT_STEPS) :]
+        for level, steps in zip(levels, _ADAPT_STEPS, strict=False):
+            control = Grid.around(problem.extent, level.control_mm, level.control_mm)
+            objective = Objective(
+                evidence(level, self.transform()), problem.recipe, control, kernels
+            )
+            for step in range(steps):
+                optimiser.zero_grad()
+                field = self._field(control)
+                gradient = objective.gradient(kernels.put(field.detach()))  # type: ignore[arg-type]
+                field.backward(torch.as_tensor(gradient))
+                nn.utils.clip_grad_norm_(self.cascade.parameters(), 1.0)
+                optimiser.param_groups[0]["lr"] = _ADAPT_RATE * (
+                    1 - step / steps if level is levels[-1] else 1
+                )
+                optimiser.step()

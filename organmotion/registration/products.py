@@ -1,0 +1,51 @@
+"""What is derived from a finished registration, all from its one transform."""
+
+import numpy as np
+
+from organmotion.errors import InputError
+from organmotion.geometry.grid import Grid
+from organmotion.geometry.image import Image
+from organmotion.geometry.transform import Transform
+from organmotion.io.transforms import warp_image
+from organmotion.registration.inverse import inverted, plan_inverse
+from organmotion.registration.register import Registration
+
+
+def warped(result: Registration) -> Image:
+    """The moving image on the fixed grid."""
+    source = result.problem.moving.source
+    if not isinstance(source.data, Image):
+        raise InputError(f"{source.name}: is a point cloud. Move it with `organmotion warp`.")
+    return warp_image(
+        source.data, result.transform, result.problem.fixed.grid, source.labels is not None
+    )
+
+
+def inverse(result: Registration) -> Transform:
+    grid, _ = plan_inverse(result.transform, result.problem.moving.grid, result.problem.probes())
+    return inverted(result.transform, grid)
+
+
+def jacobian_map(transform: Transform, grid: Grid) -> Image:
+    """At each voxel, the tissue's volume in the moving scan over that in the fixed scan."""
+    nodes = transform.grid
+    cells = Grid.centred(nodes.centre, np.array(nodes.size) - 1, nodes.spacing, nodes.direction)
+    determinants = np.linalg.det(transform.jacobians(cells.points().reshape(-1, 3)))
+    return Image(determinants.reshape(cells.shape), cells).resampled(grid)
+
+
+def dice_by_label(result: Registration) -> dict[int, float]:
+    """After nearest-neighbour resampling. Empty unless both scans are label maps."""
+    problem = result.problem
+    fixed, moving = problem.fixed.source.labels, problem.moving.source.labels
+    if fixed is None or moving is None:
+        return {}
+    first, second = fixed.array, warp_image(moving, result.transform, fixed.grid, True).array
+    if len(problem.fixed.clouds) == len(problem.moving.clouds) == 1:
+        second = np.where(second == next(iter(problem.moving.clouds)), problem.labels[0], 0)
+    size = max(problem.labels) + 1
+    own, other, both = (
+        np.bincount(values[values > 0], minlength=size)
+        for values in (first, second, first * (first == second))
+    )
+    return {label: float(2 * both[label] / (own[label] + other[label])) for label in problem.labels}
