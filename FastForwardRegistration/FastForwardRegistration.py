@@ -1,0 +1,32 @@
+"""Declares the module to Slicer."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from slicer.i18n import tr as _
+from slicer.i18n import translate
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule
+
+# In a checkout, the engine lies one folder up. Installed, it lies beside this file.
+_ROOT = Path(__file__).resolve().parents[1]
+if (_ROOT / "organmotion").is_dir() and str(_ROOT) not in sys.path:
+    sys.path.append(str(_ROOT))
+
+from FastForwardRegistrationLib.widget import FastForwardRegistrationWidget  # noqa: E402, F401
+
+
+class FastForwardRegistration(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        parent.title = _("Fast Forward Registration")
+        parent.categories = [translate("qSlicerAbstractCoreModule", "Registration")]
+        parent.dependencies = ["Markups", "Segmentations", "Tables"]
+        parent.contributors = ["The OrganMotion developers"]
+        parent.helpText = _(
+            "Aligns lungs and organs by splatting point clouds, and shows the landmark error. "
+            "Research software, not a medical device."
+        )
+        parent.acknowledgementText = _(
+            "After Fast forward (Heinrich, Bigalke and Hansen, MIDL 2025)."
+        )

@@ -1,0 +1,1 @@
+"""Between Slicer's scene and the engine, which runs in a child process."""
