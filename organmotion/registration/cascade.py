@@ -32,10 +32,11 @@ class CascadeSettings:
 
 @dataclass(frozen=True, eq=False)
 class Velocity:
-    """A (3, z, y, x) field on a grid that is centred on the origin."""
+    """A (3, z, y, x) field on a grid that is centred on the origin, and the features behind it."""
 
     field: Tensor
     grid: Grid
+    seen: Tensor
 
     def at(self, points: Tensor) -> Tensor:
         where = points / points.new_tensor(-self.grid.origin)
@@ -74,13 +75,16 @@ class Cascade(nn.Module):
         size = np.ceil((2 * reach / cell + 3.1) / multiple) * multiple
         grid = Grid.centred((0, 0, 0), size.astype(int), cell)
         sides = torch.as_tensor(features(pairs, grid, rasters, self.pulls), device=self.device)
+        return self._answer(number, sides, grid)
+
+    def _answer(self, number: int, sides: Tensor, grid: Grid) -> Velocity:
         if self.settings.symmetric:
             orders = torch.stack([sides.flatten(0, 1), sides.flip(0).flatten(0, 1)])
             forth, back = self.unets[number](orders).float()
             field = forth - back
         else:
             field = self.unets[number](sides.flatten(0, 1)[None])[0].float()
-        return Velocity(field * rasters[0] / 2, grid)
+        return Velocity(field * self.settings.stages[number][1] / 2, grid, sides)
 
     @property
     def device(self) -> torch.device:
@@ -104,6 +108,10 @@ class Cascade(nn.Module):
             pairs = [(self._moved(last, f, False), self._moved(last, m, True)) for f, m in pairs]
             velocities.append(self._velocity(number, pairs))
         return velocities
+
+    def again(self, velocities: list[Velocity]) -> list[Velocity]:
+        """What the present weights make of the same features."""
+        return [self._answer(n, earlier.seen, earlier.grid) for n, earlier in enumerate(velocities)]
 
     def to_moving(self, velocities: list[Velocity], points: Tensor) -> Tensor:
         """Take fixed points through every stage, and if symmetric, back out on the moving side."""

@@ -12,13 +12,13 @@ from organmotion.geometry.grid import Grid
 from organmotion.geometry.transform import Transform
 from organmotion.models.folder import Model
 from organmotion.registration.cascade import Cascade, CascadeSettings
-from organmotion.registration.optimise import Evidence, Objective
+from organmotion.registration.optimise import Objective
 from organmotion.registration.problem import Problem
 from organmotion.registration.starts import Start
 
 _FIELD_MM = 6.0
-_ADAPT_STEPS = (10, 15, 25)
-_ADAPT_RATE = 4e-4
+_ADAPT_STEPS = 10
+_ADAPT_RATE = 3e-3
 
 
 def model_kind(anatomy: str, method: str) -> str:
@@ -44,7 +44,8 @@ class Prediction:
 
     def __init__(self, cascade: Cascade, problem: Problem, start: Start) -> None:
         self.cascade, self.problem, self.start = cascade, problem, start
-        self._pairs = start.half_way(problem.pairs, cascade.settings.pooling_mm)
+        with torch.no_grad():
+            self._velocities = cascade(start.half_way(problem.pairs, cascade.settings.pooling_mm))
 
     def _field(self, control: Grid) -> Tensor:
         nodes, start = control.points().reshape(-1, 3), self.start
@@ -56,7 +57,7 @@ class Prediction:
                 start.moving_centre - nodes,
             )
         )
-        moved = self.cascade.to_moving(self.cascade(self._pairs), met)
+        moved = self.cascade.to_moving(self.cascade.again(self._velocities), met)
         return (moved * stretch + offset).view(*control.shape, 3)
 
     @torch.no_grad()
@@ -64,23 +65,21 @@ class Prediction:
         control = Grid.around(self.problem.extent, _FIELD_MM, 2 * _FIELD_MM)
         return Transform(self._field(control).cpu().numpy(), control)
 
-    def adapt(self, evidence: Evidence) -> None:
+    def adapt(self) -> None:
         """Fine-tune the weights on this pair, by the optimiser's own loss, coarse to fine."""
         problem, kernels = self.problem, self.problem.kernels
         optimiser = torch.optim.Adam(self.cascade.parameters(), _ADAPT_RATE, betas=(0.8, 0.95))
-        levels = problem.recipe.levels[-len(_ADAPT_STEPS) :]
-        for level, steps in zip(levels, _ADAPT_STEPS, strict=False):
+        levels = problem.recipe.levels[-4:]
+        slowing = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, _ADAPT_STEPS * len(levels))
+        for level in levels:
             control = Grid.around(problem.extent, level.control_mm, level.control_mm)
-            objective = Objective(
-                evidence(level, self.transform()), problem.recipe, control, kernels
-            )
-            for step in range(steps):
+            terms = problem.splatting(level, self.transform())
+            objective = Objective(terms, problem.recipe, control, kernels)
+            for _ in range(_ADAPT_STEPS):
                 optimiser.zero_grad()
                 field = self._field(control)
                 gradient = objective.gradient(kernels.put(field.detach()))  # type: ignore[arg-type]
                 field.backward(torch.as_tensor(gradient))
                 nn.utils.clip_grad_norm_(self.cascade.parameters(), 1.0)
-                optimiser.param_groups[0]["lr"] = _ADAPT_RATE * (
-                    1 - step / steps if level is levels[-1] else 1
-                )
                 optimiser.step()
+                slowing.step()

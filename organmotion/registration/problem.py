@@ -11,6 +11,7 @@ from organmotion.geometry.transform import Transform
 from organmotion.registration.clouds import Cloud, Pair, is_thin, joined
 from organmotion.registration.inverse import inverse_at
 from organmotion.registration.kernels import Kernels
+from organmotion.registration.optimise import optimise
 from organmotion.registration.recipes import EDGES, ORGANS, VESSELS, Level, Recipe
 from organmotion.registration.scan import Scan
 from organmotion.registration.starts import PointMap
@@ -94,6 +95,10 @@ class Problem:
     def splatting(self, level: Level, mapping: PointMap) -> list[Term]:
         pairs = self.shared(mapping, level.pooling_mm)
         return [Splatting(pair, level.raster_mm, self.recipe.knee, self.kernels) for pair in pairs]
+
+    def optimised(self, start: PointMap, levels: slice = slice(None)) -> Transform:
+        recipe = replace(self.recipe, levels=self.recipe.levels[levels])
+        return optimise(self.splatting, recipe, start, self.extent, self.kernels)
 
     def overlap(self, mapping: PointMap, level: Level | None = None) -> tuple[float, float]:
         """The share of density that the aligned clouds have in common, and the share in view."""

@@ -60,11 +60,10 @@ class Registration:
 
 def _best_start(problem: Problem, starts: list[Start]) -> Start:
     """The start from which the coarse levels get furthest."""
-    scout = replace(problem.recipe, levels=problem.recipe.levels[:3])
+    levels = problem.recipe.levels[:3]
 
     def promise(start: Start) -> float:
-        found = optimise(problem.splatting, scout, start, problem.extent, problem.kernels)
-        overlap, in_view = problem.overlap(found, scout.levels[-1])
+        overlap, in_view = problem.overlap(problem.optimised(start, slice(3)), levels[-1])
         return overlap * in_view**0.2
 
     return max(starts, key=promise)
@@ -95,35 +94,36 @@ def _on_intensities(problem: Problem, transform: Transform) -> Transform:
     return optimise(lambda level, mapping: [term], INTENSITIES, transform, extent, problem.kernels)
 
 
+def _on_clouds(
+    problem: Problem, start: Start, settings: Settings
+) -> tuple[Transform, dict[str, str]]:
+    """The method's transform, and the hash of the model that it used, if any."""
+    if settings.method == "optimise":
+        return problem.optimised(start), {}
+    from organmotion.registration.learned import Prediction, load_cascade
+
+    cascade, model = load_cascade(problem, settings.method, settings.device, settings.models)
+    prediction, hashes = Prediction(cascade, problem, start), {model.kind: model.sha256}
+    if settings.method != "adapt":
+        return prediction.transform(), hashes
+    prediction.adapt()
+    # Weights cannot shape the field where the clouds have no points, so the field is freed last.
+    return problem.optimised(prediction.transform(), slice(-3, None)), hashes
+
+
 def _attempt(
     problem: Problem, start: Start, settings: Settings, progress: Progress
 ) -> Registration:
-    report: dict[str, Any] = {"cloud": problem.fixed.cloud}
     with progress.stage(settings.method):
-        if settings.method == "optimise":
-            transform = optimise(
-                problem.splatting, problem.recipe, start, problem.extent, problem.kernels
-            )
-        else:
-            from organmotion.registration.learned import Prediction, load_cascade
-
-            cascade, model = load_cascade(
-                problem, settings.method, settings.device, settings.models
-            )
-            report["model_sha256"] = {model.kind: model.sha256}
-            prediction = Prediction(cascade, problem, start)
-            if settings.method == "adapt":
-                prediction.adapt(problem.splatting)
-            transform = prediction.transform()
+        transform, hashes = _on_clouds(problem, start, settings)
     if settings.intensities and problem.fixed.texture is not None:
         with progress.stage("intensities"):
             transform = _on_intensities(problem, transform)
     with progress.stage("verdict"):
         transform = completed(transform, problem.fixed.grid)
-        report = judge(problem, transform) | report
-    return Registration(
-        transform, problem, report | {"labels": problem.labels, "left_out": problem.left_out}
-    )
+        report = judge(problem, transform)
+    report |= {"cloud": problem.fixed.cloud, "labels": problem.labels, "left_out": problem.left_out}
+    return Registration(transform, problem, report | {"model_sha256": hashes})
 
 
 def register(

@@ -88,7 +88,7 @@ def segmentation_image(node: Any, labels: Mapping[str, int]) -> Image:
         ids.InsertNextValue(id_)
         values.InsertNextValue(label)
     merged, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
-    extent = slicer.vtkSegmentation.EXTENT_UNION_OF_SEGMENTS_AND_REFERENCE_GEOMETRY
+    extent = slicer.vtkSegmentation.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS_AND_REFERENCE_GEOMETRY
     if labels and node.CreateBinaryLabelmapRepresentation():
         node.GenerateMergedLabelmapForAllSegments(merged, extent, None, ids, values)
     merged.GetImageToWorldMatrix(matrix)

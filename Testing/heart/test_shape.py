@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from helpers import blobs, carried, reordered
+from organmotion.errors import InputError
+from organmotion.geometry.grid import Grid
+from organmotion.geometry.image import Image
+from organmotion.geometry.mesh import tet_volumes
+from organmotion.heart.metrics import chamfer
+from organmotion.heart.networks import Networks
+from organmotion.heart.shape import build_heart, heart_from_labels
+from organmotion.registration.metrics import dice
+
+
+def dices(heart, labels):
+    drawn = heart.drawn(heart.mesh.points)
+    return [dice(drawn == label, labels.array == label) for label in (1, 2, 3)]
+
+
+def test_the_heart_is_found_and_measured(beating, device):
+    image, labels = beating.frame(0)
+    heart = build_heart(image, Networks(device).shape)
+    assert min(dices(heart, labels)) > 0.9
+    volumes = tet_volumes(heart.mesh.points, heart.mesh.tets)
+    assert volumes.min() > 0
+    for label, true_ml in beating.volumes_ml(0).items():
+        assert volumes[heart.mesh.labels == label].sum() / 1000 == pytest.approx(true_ml, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("order", "flips"), [((1, 0, 2), (0, 0, 1)), ((2, 0, 1), (1, 0, 0)), ((0, 2, 1), (1, 1, 1))]
+)
+def test_voxel_order_and_orientation_do_not_matter(beating, networks, order, flips):
+    turn = Rotation.random(random_state=sum(flips)).as_matrix()
+    image, labels = (
+        reordered(carried(i, turn, (40, -90, 300)), order, flips) for i in beating.frame(0)
+    )
+    heart = build_heart(image, networks.shape)
+    assert min(dices(heart, labels)) > 0.9
+    assert heart.crop.grid.direction[:, 2] @ turn[:, 2] == pytest.approx(1)
+
+
+def test_thin_slices_are_read_too(beating, networks):
+    image, _ = beating.frame(0)
+    fine = Grid.centred(image.grid.centre, (176, 160, 75), 1.6)
+    heart = build_heart(image.resampled(fine), networks.shape)
+    lv_ml = heart.mesh.surfaces().volume_ml(heart.mesh.points, 3)
+    assert lv_ml == pytest.approx(beating.volumes_ml(0)[3], rel=0.15)
+
+
+def test_images_without_a_heart_are_refused(beating, lungs, networks):
+    image, _ = beating.frame(0)
+    noise = np.random.default_rng(0).rayleigh(50, image.array.shape)
+    ball = 300.0 * blobs([image.grid.centre], [35], image.grid).array + noise / 10
+    rolled = Image(image.array[:, 125:], Grid((176, 35, 12), image.grid.spacing, (0, 0, 0)))
+    others = [Image(array, image.grid) for array in (noise, 0 * noise, ball)]
+    for other in [*others, rolled, lungs.fixed]:
+        with pytest.raises(InputError, match="no heart"):
+            build_heart(other, networks.shape)
+
+
+def test_a_segmentation_is_meshed_as_it_is(beating):
+    image, labels = beating.frame(0)
+    heart = heart_from_labels(image, reordered(labels, (1, 0, 2), (1, 0, 1)))
+    assert min(dices(heart, labels)) > 0.97
+
+
+def test_swapped_ventricles_are_refused(beating):
+    image, labels = beating.frame(0)
+    with pytest.raises(InputError, match="Number the LV 3"):
+        heart_from_labels(image, Image(np.array([0, 3, 2, 1])[labels.array], labels.grid))
+
+
+def test_chamfer_is_twice_the_squared_gap_in_box_units():
+    from organmotion.geometry.lattice import Lattice
+    from organmotion.geometry.marching import march
+
+    centres = np.array([(-45, 0, 0), (0, 0, 0), (45, 0, 0)])
+    truth = blobs(centres, [12] * 3, Grid.centred((0, 0, 0), (260, 70, 70), 0.5))
+    lattice = Lattice.within(
+        np.array([-70, -22, -22]), np.array([70, 22, 22]), 2, lambda p: p[:, 0] < 99
+    )
+    balls = np.linalg.norm(lattice.points[:, None] - centres, axis=-1) - 16
+    mesh = march(lattice, np.column_stack([-balls.min(axis=1), balls]))
+    # In the box the balls are ellipsoids; a 4 mm gap is 4 / |box * normal| there.
+    normals = np.random.default_rng(0).normal(size=(100_000, 3))
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    expected = 2000 * np.mean(16 / np.square(normals * (80, 80, 128)).sum(axis=1))
+    assert chamfer(mesh.points, mesh.surfaces(), truth) == pytest.approx(expected, rel=0.08)

@@ -1,0 +1,80 @@
+"""Small things that many tests build."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from organmotion.geometry.grid import Grid
+from organmotion.geometry.image import Image
+from organmotion.io.images import write_image
+from organmotion.io.landmarks import Landmarks, write_landmarks
+
+
+def command(*arguments):
+    """Run `organmotion` as a user does."""
+    words = [sys.executable, "-m", "organmotion", *map(str, arguments)]
+    return subprocess.run(words, capture_output=True, text=True, check=False)
+
+
+def succeeds(*arguments, out):
+    """Run a command, and return its report if it writes one."""
+    done = command(*arguments, "--out", out)
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads((out / "report.json").read_text()) if out.is_dir() else None
+
+
+def saved(path, image):
+    write_image(path, image.array, image.grid)
+    return path
+
+
+def saved_points(path, points):
+    write_landmarks(path, Landmarks([f"P{n}" for n in range(len(points))], points))
+    return path
+
+
+def oblique_grid(seed, size=(12, 10, 8)):
+    rng = np.random.default_rng(seed)
+    direction = Rotation.random(random_state=seed).as_matrix() * rng.choice([-1, 1], 3)
+    return Grid(size, rng.uniform(0.7, 4, 3), rng.normal(0, 80, 3), direction)
+
+
+def reordered(image, order, flips):
+    """The same image in space, with its x, y and z axes stored in another order and sense."""
+    grid, flips = image.grid, np.array(flips)
+    array = np.flip(image.array, [2 - axis for axis in np.flatnonzero(flips)])
+    array = array.transpose([2 - axis for axis in order[::-1]])
+    direction = (grid.direction * np.where(flips, -1, 1))[:, order]
+    other = Grid.centred(grid.centre, array.shape[::-1], grid.spacing[list(order)], direction)
+    return Image(np.ascontiguousarray(array), other)
+
+
+def carried(image, rotation, shift):
+    """The image, as if the patient had been turned about the origin and then moved."""
+    grid = image.grid
+    moved = Grid(grid.size, grid.spacing, rotation @ grid.origin + shift, rotation @ grid.direction)
+    return Image(image.array, moved)
+
+
+def blobs(centres, radii, grid=None):
+    """A label map of ellipsoids, numbered from 1."""
+    grid = grid or Grid.centred((0, 0, 0), (80, 70, 50), (2.5, 2.5, 3.5))
+    points, array = grid.points(), np.zeros(grid.shape, np.uint8)
+    for label, (centre, radius) in enumerate(zip(centres, radii, strict=True), 1):
+        array[np.linalg.norm((points - centre) / radius, axis=-1) < 1] = label
+    return Image(array, grid)
+
+
+def two_abdomens():
+    """Three organs each, and a fourth in the first alone."""
+    first = blobs(
+        [(-35, 0, 10), (45, 15, 10), (25, -30, -35), (-40, 40, -55)],
+        [(45, 40, 35), (22, 25, 30), (25, 14, 14), (12, 12, 12)],
+    )
+    second = blobs(
+        [(-25, 10, 20), (55, 15, 5), (25, -20, -40)], [(38, 46, 42), (18, 30, 24), (18, 18, 16)]
+    )
+    return first, second

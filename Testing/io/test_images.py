@@ -1,0 +1,85 @@
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from helpers import blobs, oblique_grid, saved
+from organmotion.errors import InputError
+from organmotion.geometry.image import Cine, Image
+from organmotion.io.images import as_labels, read_cine, read_image, write_cine
+
+
+def noise(seed=0):
+    grid = oblique_grid(seed, (40, 30, 20))
+    return Image(np.random.default_rng(seed).integers(0, 200, grid.shape, np.int16), grid)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".mha"])
+def test_an_image_comes_back_as_it_was_written(tmp_path, suffix):
+    image = noise()
+    back = read_image(saved(tmp_path / f"my scän{suffix}", image))
+    np.testing.assert_array_equal(back.array, image.array)
+    np.testing.assert_allclose(back.grid.corners(), image.grid.corners(), atol=1e-3)
+
+
+def test_nibabel_places_a_written_cine_where_we_do(tmp_path):
+    image = noise()
+    write_cine(
+        tmp_path / "a.nii.gz", Cine(np.stack([image.array] * 3), image.grid, np.arange(3) / 25)
+    )
+    theirs = nibabel.load(tmp_path / "a.nii.gz")
+    assert theirs.shape == (*image.grid.size, 3)
+    assert theirs.header.get_zooms()[3] == pytest.approx(0.04)
+    ras = (theirs.affine @ (3, 4, 5, 1))[:3]
+    np.testing.assert_allclose(ras * (-1, -1, 1), image.grid.to_lps((3, 4, 5)), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("step", "unit", "second"), [(40, "msec", 0.04), (0.04, "sec", 0.04), (1, "unknown", None)]
+)
+def test_time_is_read_only_where_the_file_knows_it(tmp_path, step, unit, second):
+    image = nibabel.Nifti1Image(np.ones((4, 4, 4, 3), np.float32), np.eye(4))
+    image.header.set_zooms((1, 1, 1, step))
+    image.header.set_xyzt_units("mm", unit)
+    image.to_filename(tmp_path / "a.nii")
+    times = read_cine(tmp_path / "a.nii").times_s
+    assert times is None if second is None else times[1] == pytest.approx(second)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".mha"])
+@pytest.mark.parametrize("kept", [0, 0.001, 0.5, 0.99])
+def test_a_truncated_file_is_refused_quietly(tmp_path, capfd, suffix, kept):
+    path = saved(tmp_path / f"a{suffix}", noise())
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(InputError, match=r"truncated|empty"):
+        read_image(path)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("image", "cause"),
+    [
+        (sitk.Image(8, 8, sitk.sitkUInt8), "2D"),
+        (sitk.Image([8, 8, 8, 3], sitk.sitkUInt8), "4D"),
+        (sitk.Image([8, 8, 8], sitk.sitkVectorUInt8, 3), "vector"),
+        (sitk.GetImageFromArray(np.full((4, 4, 4), np.nan)), "NaN"),
+    ],
+)
+def test_the_wrong_kind_of_image_is_named(tmp_path, image, cause):
+    sitk.WriteImage(image, tmp_path / "a.mha")
+    with pytest.raises(InputError, match=cause):
+        read_image(tmp_path / "a.mha")
+
+
+def test_a_header_that_claims_too_many_voxels_is_refused(tmp_path):
+    header = "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 3000 3000 3000\nencoding: raw\n\nabc"
+    (tmp_path / "a.nrrd").write_text(header)
+    with pytest.raises(InputError, match="limit"):
+        read_image(tmp_path / "a.nrrd")
+
+
+def test_label_maps_are_told_from_images_by_their_patches():
+    labels = blobs([(0, 0, 0), (30, 0, 0)], [30, 20])
+    assert as_labels(Image(labels.array.astype(np.float32), labels.grid)).array.dtype.kind == "u"
+    assert as_labels(Image(noise().array.astype(np.uint8), noise().grid)) is None
+    assert as_labels(Image(labels.array * 0.3, labels.grid)) is None

@@ -1,0 +1,98 @@
+"""The promised accuracy, on real scans that no model was trained or tuned on."""
+
+import tarfile
+
+import numpy as np
+import pytest
+
+from helpers import command, succeeds
+from organmotion.io.images import read_cine
+
+
+def test_copd_pairs(data, tmp_path):
+    pairs = sorted((data / "registration" / "lung").glob("copd*"))
+    report = succeeds("evaluate", "registration", *pairs, out=tmp_path)
+    assert (report["cases"], report["mean"]["folding"], report["mean"]["passed"]) == (5, 0, 1)
+    assert report["mean"]["tre_mm"] <= 1.7
+    assert report["mean"]["inverse_error_mm"] <= 0.1
+
+
+@pytest.mark.parametrize(("method", "target"), [("multistep", 2.16), ("two-step", 3.1)])
+def test_copd_pairs_by_the_networks(data, tmp_path, method, target):
+    pairs = sorted((data / "registration" / "lung").glob("copd*"))
+    mean = succeeds("evaluate", "registration", *pairs, "--method", method, out=tmp_path)["mean"]
+    assert mean["tre_mm"] <= target
+    assert mean["folding"] == 0
+
+
+def test_the_lung_ct_pair(data, tmp_path):
+    mean = succeeds("evaluate", "registration", data / "registration" / "lung_ct", out=tmp_path)[
+        "mean"
+    ]
+    assert mean["tre_mm"] <= 1.4
+    assert (mean["folding"], mean["passed"]) == (0, 1)
+
+
+def test_abdomens(data, tmp_path):
+    maps = [data / "registration" / "abdomen" / f"label{n:04d}.nii.gz" for n in (6, 7, 8)]
+    mean = succeeds("evaluate", "organs", *maps, out=tmp_path)["mean"]
+    assert mean["dice"] >= 0.86
+    assert (mean["folding"], mean["passed"]) == (0, 1)
+
+
+def test_another_patients_vessels_fail(data, tmp_path):
+    lung = data / "registration" / "lung"
+    done = command(
+        "register",
+        lung / "copd01" / "fixed.nii.gz",
+        lung / "copd05" / "moving.nii.gz",
+        "--out",
+        tmp_path,
+    )
+    assert done.returncode == 3
+
+
+def test_the_acdc_test_split(data, tmp_path):
+    report = succeeds("evaluate", "heart", data / "cardiac" / "acdc", out=tmp_path)
+    mean = report["mean"]
+    assert report["cases"] == 20
+    assert mean["lv_dice"] >= 0.93
+    assert mean["myocardium_dice"] >= 0.83
+    assert mean["rv_dice"] >= 0.88
+    assert mean["chamfer_one_slice"] <= 3.0
+    assert mean["chamfer_three_slices"] <= 2.5
+    assert mean["chamfer_full"] <= 1.6
+
+
+def test_an_acdc_cine(data, tmp_path):
+    folder = data / "cardiac" / "acdc" / "patient090"
+    ed, es = (
+        np.sum(read_cine(folder / f"patient090_frame{n}_gt.nii.gz").array == 3)
+        for n in ("04", "11")
+    )
+    report = succeeds("heart", "cine", folder / "patient090_4d.nii.gz", out=tmp_path)
+    assert report["lv_ef_percent"] == pytest.approx(100 * (1 - es / ed), abs=7)
+
+
+def test_a_dicom_cine_from_another_scanner(data, tmp_path):
+    import pydicom
+
+    folder = data / "cardiac" / "sunnybrook"
+    with tarfile.open(folder / "SCD0000301_dicom.tar.xz") as archive:
+        archive.extractall(tmp_path / "dicom", filter="data")
+    report = succeeds("heart", "cine", tmp_path / "dicom", out=tmp_path / "out")
+    volumes = (read_cine(folder / "SCD0000301_4d_gt.nii.gz").array == 3).sum(axis=(1, 2, 3))
+    es, ed = np.sort(volumes)[-2:]
+    assert report["lv_ef_percent"] == pytest.approx(100 * (1 - es / ed), abs=8)
+
+    header = pydicom.dcmread(next((tmp_path / "dicom").rglob("*.dcm")))
+    written = b"".join(path.read_bytes() for path in (tmp_path / "out").glob("*.*"))
+    for identifier in (header.PatientID, header.StudyInstanceUID):
+        assert identifier.encode() not in written
+
+
+def test_an_abdominal_ct_holds_no_heart(data, tmp_path):
+    done = command(
+        "heart", "shape", data / "cardiac" / "chaos" / "ct_2mm.nii.gz", "--out", tmp_path
+    )
+    assert (done.returncode, "no heart" in done.stderr) == (2, True)

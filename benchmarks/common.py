@@ -1,0 +1,79 @@
+"""What the benchmarks share. They print Markdown rows, and read scans from ORGANMOTION_DATA."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+
+from organmotion.io.images import read_image
+from organmotion.io.landmarks import read_landmarks
+from organmotion.registration.scan import Source, prepare, prepare_pair
+from organmotion.training.pair_folders import images_in, landmarks_in
+
+DATA = Path(os.environ["ORGANMOTION_DATA"])
+LUNG, ABDOMEN = DATA / "registration" / "lung", DATA / "registration" / "abdomen"
+COPD = sorted(LUNG.glob("copd*"))
+
+
+class Timing(NamedTuple):
+    seconds: float
+    peak_mb: float
+    output: str
+
+
+def timed_process(*words):
+    """Wall time and peak memory of a whole process (on Linux)."""
+    started = time.perf_counter()
+    with subprocess.Popen([*map(str, words)], stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{words} failed")
+    return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024, output)
+
+
+def timed_command(*arguments, runs=3):
+    """The median run of an `organmotion` command."""
+    with TemporaryDirectory() as out:
+        words = [sys.executable, "-m", "organmotion", *arguments, "--out", out]
+        return sorted(timed_process(*words) for _ in range(runs))[runs // 2]
+
+
+def timed_call(function, runs=3):
+    """The median seconds of a call, after one to warm up."""
+    function()
+    seconds = []
+    for _ in range(runs):
+        started = time.perf_counter()
+        function()
+        seconds.append(time.perf_counter() - started)
+    return float(np.median(seconds))
+
+
+def row(*cells):
+    texts = [
+        f"{cell:.{0 if abs(cell) >= 100 else 2}f}" if isinstance(cell, float) else str(cell)
+        for cell in cells
+    ]
+    print(f"| {' | '.join(texts)} |", flush=True)
+
+
+def landmarks_of(folder):
+    return np.array([read_landmarks(path).points for path in landmarks_in(folder)])
+
+
+def scans_of(folder):
+    return prepare_pair(*(Source(read_image(path)) for path in images_in(folder)))
+
+
+def abdomen(number):
+    return prepare(Source(read_image(ABDOMEN / f"label{number:04d}.nii.gz")), "solids")
+
+
+def tre(mapping, landmarks):
+    return float(np.linalg.norm(mapping(landmarks[0]) - landmarks[1], axis=1).mean())

@@ -1,0 +1,90 @@
+"""The comparison of the paper's tables 1 and 2, on our data: four methods, forward and backward.
+
+    python benchmarks/forward_or_backward.py lung|abdomen CHECKPOINT_FOLDER
+
+Both directions' networks are trained here, for the same few steps. They are therefore weaker than
+the bundled ones, but comparable with each other. As in the paper, `adapt` tunes the weights alone.
+"""
+
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from organmotion.progress import Progress
+from organmotion.registration import cpu, products
+from organmotion.registration.cascade import Cascade
+from organmotion.registration.features import splatting_pulls
+from organmotion.registration.folding import completed
+from organmotion.registration.learned import Prediction
+from organmotion.registration.problem import Problem
+from organmotion.registration.register import METHODS, Registration
+from organmotion.registration.starts import Start
+from organmotion.training.loop import fit
+from organmotion.training.pairs import cascade_loss
+from organmotion.training.registration_models import RECIPES, solve_pairs
+
+from backward import backward_pulls, warp_backward
+from common import ABDOMEN, COPD, LUNG, abdomen, landmarks_of, row, scans_of, tre
+
+STEPS = 300
+
+
+def trained(kind, pulls, solved, folder):
+    settings, schedule = RECIPES[kind]
+    torch.manual_seed(0)
+    cascade = Cascade(settings)
+    cascade.pulls = pulls
+    loss = partial(cascade_loss, cascade, solved)
+    fit(cascade, loss, replace(schedule, steps=STEPS), folder / f"{kind}-{pulls.__name__}.pt")
+    return cascade
+
+
+def solve(problem, method, cascade):
+    start = Start.matching(problem.pairs)
+    if method == "optimise":
+        transform = problem.optimised(start)
+    else:
+        prediction = Prediction(cascade(), problem, start)
+        if method == "adapt":
+            prediction.adapt()
+        transform = prediction.transform()
+    return completed(transform, problem.fixed.grid)
+
+
+def mean_dice(problem, transform):
+    return np.mean(list(products.dice_by_label(Registration(transform, problem, {})).values()))
+
+
+if __name__ == "__main__":
+    region, folder = sys.argv[1], Path(sys.argv[2])
+    folder.mkdir(exist_ok=True)
+    if region == "lung":
+        training = [LUNG / f"case{number:03d}" for number in range(32, 42)]
+        cases = [(scans_of(f), lambda _, t, f=f: tre(t, landmarks_of(f))) for f in COPD]
+    else:
+        training = [ABDOMEN / f"label{number:04d}.nii.gz" for number in (1, 2, 3, 4, 5, 21, 22)]
+        scans = [abdomen(number) for number in range(6, 11)]
+        cases = [((scans[n - 1], scans[n]), mean_dice) for n in range(5)]
+    _, solved = solve_pairs(training, Progress())
+    row("TRE, mm" if region == "lung" else "Dice", *METHODS)
+    for name, pulls in (("Backward", backward_pulls), ("Forward", splatting_pulls)):
+        means = []
+        for method in METHODS:
+            kind = f"{region}-{'multistep' if method == 'multistep' else 'two-step'}"
+            scores = []
+            for pair, score in cases:
+                problem = Problem(*pair, cpu)
+                if name == "Backward":
+                    warp_backward(problem)
+                scores.append(
+                    score(
+                        problem,
+                        solve(problem, method, partial(trained, kind, pulls, solved, folder)),
+                    )
+                )
+            means.append(f"{np.mean(scores):.3f}")
+        row(name, *means)
