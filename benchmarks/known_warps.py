@@ -1,4 +1,4 @@
-"""Edge clouds: the CHAOS CT under known smooth warps that peak at 15 mm, with noise on both sides."""
+"""Edge clouds: the CHAOS CT under known smooth warps that peak at 15 mm, with noise."""
 
 import numpy as np
 from scipy import ndimage

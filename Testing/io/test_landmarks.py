@@ -37,6 +37,7 @@ def test_every_form_gives_the_same_points(tmp_path, name, space, text):
         ("l,p,s\n1,2,3\n4,5\n", "line 3"),
         ("l,p,s\n1,nan,3\n", "line 2"),
         ("l,p,s\n1,5,2,5,3,5\n", "line 2"),
+        ("label,l,p,s\nA,1,2,3\nTotal,1,2,3\n", "'Total' row"),
         ("l,p,s\n", "no landmarks"),
         ("point\n3\n1 2 3\n", "count"),
     ],

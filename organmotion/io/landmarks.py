@@ -30,13 +30,13 @@ class Landmarks:
     points: Array
 
 
-def _coordinates(cells: list[str], line: int) -> list[float]:
+def _coordinates(cells: list[str], where: str) -> list[float]:
     try:
         values = [float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")) for cell in cells]
     except ValueError:
         values = []
     if len(values) != 3 or not np.isfinite(values).all():
-        raise InputError(f"line {line} should hold three coordinates, but has {cells}.")
+        raise InputError(f"{where} should hold three coordinates, but has {cells}.")
     return values
 
 
@@ -49,9 +49,11 @@ def _rows(
         coordinates = [cells.get(column, "") for column in columns]
         if not any(cells.values()) or (cells[0].startswith("#") and not any(coordinates)):
             continue
+        if re.fullmatch("(grand )?total|sum|mean|average", cells[0].rstrip(":"), re.IGNORECASE):
+            raise InputError(f"line {line} is a '{cells[0]}' row, not a landmark. Remove it.")
         if any(cell.strip() for cell in row[width:]):
             raise InputError(f"line {line} has more cells than the header. Are decimals commas?")
-        points.append(_coordinates(coordinates, line))
+        points.append(_coordinates(coordinates, f"line {line}"))
         names.append("" if name is None else cells.get(name, ""))
     return names, points, None
 
@@ -68,7 +70,9 @@ def _table(lines: list[str]) -> _Parsed:
                         raise InputError(f"line {number + 1} names a coordinate column twice.")
                     name = next((heads.index(h) for h in ("label", "name") if h in heads), None)
                     columns = [heads.index(axis) for axis in axes]
-                    names, points, _ = _rows(lines, number + 1, delimiter, columns, name, len(heads))
+                    names, points, _ = _rows(
+                        lines, number + 1, delimiter, columns, name, len(heads)
+                    )
                     return names, points, None if axes == "xyz" else axes.upper()
     raise InputError(
         "has no header line with the columns l,p,s or r,a,s (in UTF-8 text). "
@@ -86,14 +90,15 @@ def _fcsv(lines: list[str]) -> _Parsed:
 
 def _elastix(lines: list[str]) -> _Parsed:
     (_, kind), *rest = [(n, line.split()) for n, line in enumerate(lines, 1) if line.strip()]
-    points = [_coordinates(cells, line) for line, cells in rest[1:]]
+    points = [_coordinates(cells, f"line {line}") for line, cells in rest[1:]]
     if not rest or rest[0][1] != [str(len(points))]:
         raise InputError(f"holds {len(points)} points, which is not the count on its second line.")
     return [""] * len(points), points, "INDEX" if kind[0].lower() == "index" else "LPS"
 
 
 def _dirlab(lines: list[str]) -> _Parsed:
-    points = [_coordinates(line.split(), n) for n, line in enumerate(lines, 1) if line.strip()]
+    rows = enumerate((re.findall(r'[^\s,;"]+', line) for line in lines), 1)
+    points = [_coordinates(cells, f"line {line}") for line, cells in rows if cells]
     return [""] * len(points), [[index - 1 for index in point] for point in points], "INDEX"
 
 
@@ -103,7 +108,10 @@ def _markups(record: dict[str, Any]) -> _Parsed:
         entries = markup.get("controlPoints", [])
         if any(entry.get("positionStatus", "defined") != "defined" for entry in entries):
             raise InputError("has control points that are not placed yet.")
-        points = [_coordinates(list(map(str, entry["position"])), 0) for entry in entries]
+        points = [
+            _coordinates(list(map(str, entry["position"])), f"point {number}")
+            for number, entry in enumerate(entries, 1)
+        ]
         names = [str(entry.get("label", "")) for entry in entries]
         return names, points, markup.get("coordinateSystem", "LPS")
     except (KeyError, TypeError, ValueError, AttributeError):

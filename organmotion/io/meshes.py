@@ -13,7 +13,13 @@ from vtkmodules.vtkCommonCore import (
     vtkStringArray,
     vtkStringOutputWindow,
 )
-from vtkmodules.vtkCommonDataModel import VTK_TETRA, vtkPolyData, vtkCellArray, vtkPointSet, vtkUnstructuredGrid
+from vtkmodules.vtkCommonDataModel import (
+    VTK_TETRA,
+    vtkCellArray,
+    vtkPointSet,
+    vtkPolyData,
+    vtkUnstructuredGrid,
+)
 
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
@@ -68,7 +74,11 @@ def to_vtk(mesh: TetMesh) -> vtkUnstructuredGrid:
 
 def _read_by_vtk(path: Path) -> Any:
     """VTK's readers do not raise; they complain to its output window."""
-    reader, usual, own = _handler(path, "Reader"), vtkOutputWindow.GetInstance(), vtkStringOutputWindow()
+    reader, usual, own = (
+        _handler(path, "Reader"),
+        vtkOutputWindow.GetInstance(),
+        vtkStringOutputWindow(),
+    )
     vtkOutputWindow.SetInstance(own)
     with silenced():
         reader.Update()

@@ -39,7 +39,8 @@ def patient_folders(root: Path, split: str) -> list[Path]:
 
 def read_patient(folder: Path) -> Patient:
     info = folder / "Info.cfg"
-    frames = dict(re.findall(r"(ED|ES): *(\d+)", info.read_text())) if info.is_file() else {}
+    text = info.read_text(encoding="utf-8-sig", errors="replace") if info.is_file() else ""
+    frames = dict(re.findall(r"^\s*(ED|ES)\s*:\s*(\d+)\s*$", text, re.MULTILINE))
     if len(frames) != 2:
         raise InputError(f"{info}: is missing, or does not give the ED and ES frames.")
     ed, es = (f"{folder.name}_frame{int(frames[phase]):02d}" for phase in ("ED", "ES"))
