@@ -108,3 +108,11 @@ def test_a_failed_alignment_is_no_plain_success(tmp_path):
     assert "FAILED" in done.stderr
     assert "FAILED" in (tmp_path / "out" / "report.html").read_text()
     assert json.loads((tmp_path / "out" / "report.json").read_text())["verdict"] == "failed"
+
+
+def test_a_rigid_transform_is_exact_far_from_any_image(tmp_path):
+    rigid, points = sitk.Euler3DTransform((9, 0, 0), 0.5, 0.2, 2.8, (4, 5, 6)), [(160, 50, -1400.0)]
+    sitk.WriteTransform(rigid, tmp_path / "rigid.tfm")
+    moved = saved_points(tmp_path / "a.csv", np.array([rigid.TransformPoint(p) for p in points]))
+    succeeds("warp", moved, tmp_path / "rigid.tfm", out=tmp_path / "b.csv")
+    np.testing.assert_allclose(read_landmarks(tmp_path / "b.csv").points, points, atol=0.01)

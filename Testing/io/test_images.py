@@ -46,7 +46,7 @@ def test_time_is_read_only_where_the_file_knows_it(tmp_path, step, unit, second)
     assert times is None if second is None else times[1] == pytest.approx(second)
 
 
-@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".mha"])
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".img", ".nrrd", ".mha"])
 @pytest.mark.parametrize("kept", [0, 0.001, 0.5, 0.99])
 def test_a_truncated_file_is_refused_quietly(tmp_path, capfd, suffix, kept):
     path = saved(tmp_path / f"a{suffix}", noise())
@@ -83,3 +83,26 @@ def test_label_maps_are_told_from_images_by_their_patches():
     assert as_labels(Image(labels.array.astype(np.float32), labels.grid)).array.dtype.kind == "u"
     assert as_labels(Image(noise().array.astype(np.uint8), noise().grid)) is None
     assert as_labels(Image(labels.array * 0.3, labels.grid)) is None
+
+
+def test_smooth_and_enlarged_images_are_not_label_maps():
+    grid = oblique_grid(0, (300, 30, 20))
+    ramp = np.broadcast_to(np.linspace(20, 60, 300).astype(np.uint8), grid.shape)
+    enlarged = np.repeat(np.random.default_rng(0).integers(1, 200, (20, 30, 100), np.uint8), 3, 2)
+    many = np.repeat(np.random.default_rng(0).integers(1, 200, (20, 30, 30), np.uint8), 10, 2)
+    assert [as_labels(Image(a, grid)) is None for a in (ramp, enlarged, many)] == [
+        True,
+        True,
+        False,
+    ]
+
+
+def test_slicers_sequence_file_is_a_cine(tmp_path):
+    frames = np.random.default_rng(0).integers(0, 200, (5, 4, 6, 7), np.uint8)
+    header = (
+        "NRRD0005\ntype: uchar\ndimension: 4\nspace: left-posterior-superior\nsizes: 5 7 6 4\n"
+        "space directions: none (1,0,0) (0,2,0) (0,0,8)\nkinds: list domain domain domain\n"
+        "encoding: raw\nspace origin: (0,0,0)\n\n"
+    )
+    (tmp_path / "a.seq.nrrd").write_bytes(header.encode() + np.moveaxis(frames, 0, -1).tobytes())
+    np.testing.assert_array_equal(read_cine(tmp_path / "a.seq.nrrd").array, frames)

@@ -50,3 +50,13 @@ def test_a_single_file_is_replaced_only_on_request(tmp_path):
     with result_file(tmp_path / "a", True) as path:
         path.write_text("new")
     assert contents(tmp_path) == {"a": "new"}
+
+
+def test_an_input_is_never_replaced(tmp_path):
+    write(tmp_path, {"result": "old"})
+    with (
+        pytest.raises(InputError, match="is an input"),
+        result_folder(tmp_path, "job", [tmp_path / "result"]),
+    ):
+        pass
+    assert contents(tmp_path) == {"result": "old"}

@@ -12,6 +12,7 @@ from organmotion.errors import AlignmentFailedError, InputError
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
 from organmotion.io.itk import to_itk
+from organmotion.models.folder import BUNDLED
 from organmotion.phantoms.lungs import lung_phantom
 
 
@@ -154,3 +155,26 @@ def test_inputs_that_cannot_be_aligned_are_refused(lungs, masks):
     ):
         with pytest.raises(InputError, match=cause):
             register(itk(masks[0]), itk(other))
+
+
+def test_swapped_labels_fail_even_if_the_rest_match():
+    centres = [(x, y, 0) for x in (-65, 0, 65) for y in (-40, 40)]
+    fixed, moving = (
+        blobs(centres, [22] * 6),
+        blobs([centres[5], *centres[1:5], centres[0]], [22] * 6),
+    )
+    with pytest.raises(AlignmentFailedError, match="did not meet"):
+        register(itk(fixed), itk(moving))
+
+
+def test_a_part_of_an_image_passes_within_the_whole(lungs):
+    whole = itk(lungs.moving)
+    result = register(whole, whole[:, :, :50], cloud="edges")
+    low = lungs.moving_landmarks[lungs.moving_landmarks[:, 2] < -25]
+    assert tre(result, low, low) < 0.5
+
+
+def test_a_model_that_would_go_unused_is_refused(masks):
+    for method in ("optimise", "multistep"):
+        with pytest.raises(InputError, match="model"):
+            register(*map(itk, masks), method=method, models=[BUNDLED / "lung-two-step"])

@@ -27,6 +27,9 @@ def warp(
         Interpolation, Option(help="auto: nearest for label maps.")
     ] = Interpolation.auto,
     landmark_space: LandmarkSpace = None,
+    moving: Annotated[
+        Path | None, Option(help="The moving scan; needed for voxel indices.")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE if it exists.")] = False,
     device: DeviceOption = Device.auto,
 ) -> None:
@@ -36,5 +39,5 @@ def warp(
     with shown_progress() as progress, progress.stage("warp"):
         from organmotion.registration.warp import run_warp
 
-        run_warp(image, transform, out, reference, interpolation, landmark_space, overwrite)
+        run_warp(image, transform, out, reference, interpolation, landmark_space, moving, overwrite)
     print(f"Wrote {out}")

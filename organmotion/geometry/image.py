@@ -39,8 +39,8 @@ class Image:
             if factor > 1:
                 rows = np.moveaxis(array, axis, 0)
                 whole = len(rows) - len(rows) % factor
-                total = sum((rows[n:whole:factor] for n in range(factor)), np.float32(0))
-                array = np.moveaxis(total / np.float32(factor), 0, axis)
+                total = sum(rows[n:whole:factor].astype(np.float32) for n in range(factor))
+                array = np.moveaxis(np.divide(total, factor, dtype=np.float32), 0, axis)
         origin = grid.to_lps((factors - 1) / 2)
         return Image(array, Grid(array.shape[::-1], grid.spacing * factors, origin, grid.direction))
 

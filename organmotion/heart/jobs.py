@@ -57,7 +57,7 @@ def run_shape(
 ) -> dict[str, Any]:
     """Write a heart folder, and return its report."""
     networks, progress = networks or Networks(), progress or Progress()
-    with result_folder(out, "heart shape") as folder:
+    with result_folder(out, "heart shape", [image_file, segmentation]) as folder:
         with progress.stage("read"):
             image = read_image(image_file)
             with blaming(image_file):
@@ -87,7 +87,7 @@ def run_track(
 ) -> dict[str, Any]:
     """Move a heart to every frame of the observations, in order, and return the report."""
     networks, progress = networks or Networks(), progress or Progress()
-    with result_folder(out, "heart track") as folder:
+    with result_folder(out, "heart track", observations) as folder:
         with progress.stage("read"):
             cines = [(str(path), read_cine(path)) for path in observations]
             tracker = Tracker(read_heart(heart_folder), networks.shape.unet, networks.motion)
@@ -115,7 +115,7 @@ def run_cine(
 ) -> dict[str, Any]:
     """Write a heart folder with every frame and `report.html`, and return the report."""
     networks, progress = networks or Networks(), progress or Progress()
-    with result_folder(out, "heart cine") as folder:
+    with result_folder(out, "heart cine", [source]) as folder:
         with progress.stage("read"):
             cine = read_cine(source)
         motion = analyse_cine(cine, str(source), networks, progress)

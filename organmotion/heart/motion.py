@@ -67,8 +67,8 @@ def follow(
         for number, image in enumerate(cine.frames()):
             with blaming(name if len(cine) == 1 else f"{name}, frame {number}"):
                 planes = tracker.observe(image, slices)
+                frames.append(tracker.step(planes))
             shown |= bool(planes.present.any())
-            frames.append(tracker.step(planes))
             advance(len(frames) / total)
         if not shown:
             raise InputError(f"{name}: no heart found in the observed slices.")

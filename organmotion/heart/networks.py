@@ -6,18 +6,18 @@ from pathlib import Path
 
 from organmotion.heart.motion_network import MotionNetwork, MotionSettings
 from organmotion.heart.shape_network import ShapeNetwork, ShapeSettings
-from organmotion.models.folder import Model
+from organmotion.models.folder import Model, read_models
 
 
 class Networks:
     """The bundled models, or the user's own in their place. Each loads when first needed."""
 
     def __init__(self, device: str = "cpu", folders: Sequence[Path] = ()) -> None:
-        self.device, self._folders = device, folders
+        self.device, self._own = device, read_models(folders, ["shape", "motion"])
         self.hashes: dict[str, str] = {}
 
     def _model(self, kind: str) -> Model:
-        model = Model.of_kind(kind, self._folders)
+        model = Model.of_kind(kind, self._own)
         self.hashes[kind] = model.sha256
         return model
 

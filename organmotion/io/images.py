@@ -17,6 +17,7 @@ from organmotion.io.itk import grid_of, to_itk
 
 MOST_VOXELS = 1_000_000_000
 HIGHEST_LABEL = 65_535
+_FEW_VALUES = 32
 _DAMAGED = "cannot be read as an image. It is truncated, damaged or of an unknown format."
 
 # Many public NIfTI files have axes that are off orthogonal by rounding alone.
@@ -25,8 +26,11 @@ os.environ.setdefault("ITK_NIFTI_SFORM_PERMISSIVE", "ON")
 
 def _nifti_is_whole(path: Path, header: sitk.ImageFileReader) -> bool:
     """ITK reads a truncated NIfTI without complaint, and makes up the voxels that are missing."""
-    if not path.name.lower().endswith((".nii", ".nii.gz")):
+    if not header.HasMetaDataKey("vox_offset"):
         return True
+    if ".hdr" in path.suffixes[-2:]:
+        voxels = path.with_name(path.name.rpartition(".hdr")[0] + ".img")
+        path = voxels if voxels.exists() else voxels.with_suffix(".img.gz")
     voxel_bytes = prod(header.GetSize()) * int(header.GetMetaData("bitpix")) // 8
     needed = float(header.GetMetaData("vox_offset")) + voxel_bytes
     if path.suffix.lower() != ".gz":
@@ -49,9 +53,11 @@ def _read_file(path: Path) -> Cine:
                 raise InputError(
                     f"{path}: is a {reader.GetDimension()}D image; 3D or 4D is needed."
                 )
-            if reader.GetNumberOfComponents() != 1:
+            # ITK presents the frames of Slicer's sequence files as the components of a vector.
+            components = reader.GetNumberOfComponents()
+            if components != 1 and not path.name.lower().endswith(".seq.nrrd"):
                 raise InputError(f"{path}: has colour or vector voxels; one value each is needed.")
-            if prod(reader.GetSize()) > MOST_VOXELS:
+            if prod(reader.GetSize()) * components > MOST_VOXELS:
                 raise InputError(f"{path}: has more voxels than the limit of {MOST_VOXELS:,}.")
             if not _nifti_is_whole(path, reader):
                 raise InputError(f"{path}: {_DAMAGED}")
@@ -61,7 +67,8 @@ def _read_file(path: Path) -> Cine:
     grid = grid_of(image)
     if not np.allclose(grid.direction.T @ grid.direction, np.eye(3), atol=0.01):
         raise InputError(f"{path}: its grid is sheared. Resample it onto right-angled axes first.")
-    array = sitk.GetArrayFromImage(image).reshape(-1, *grid.shape)
+    array = sitk.GetArrayFromImage(image)
+    array = (np.moveaxis(array, -1, 0) if components > 1 else array).reshape(-1, *grid.shape)
     # A file that knows nothing of time says that its frames are 1 apart.
     step = image.GetSpacing()[3] if image.GetDimension() == 4 else 1.0
     return Cine(array, grid, step * np.arange(len(array)) if step < 1 else None)
@@ -97,8 +104,14 @@ def as_labels(image: Image) -> Image | None:
     # Labels come in patches, and intensities do not: look at neighbours that are both non-zero.
     rows = labels[:, :: max(labels.shape[1] // 64, 1)]
     pairs = (rows[..., 1:] != 0) & (rows[..., :-1] != 0)
-    changes = np.count_nonzero(pairs & (rows[..., 1:] != rows[..., :-1]))
-    return Image(labels, image.grid) if changes <= 0.35 * np.count_nonzero(pairs) else None
+    first, second = rows[..., 1:][pairs].astype(np.int32), rows[..., :-1][pairs]
+    steps = np.abs(first - second)[first != second]
+    if np.count_nonzero(np.bincount(first)) <= _FEW_VALUES:
+        patchy = len(steps) <= 0.35 * len(first)
+    else:
+        # A smooth or enlarged image has patches too, but they are small, or next in brightness.
+        patchy = len(steps) <= 0.15 * len(first) and 5 * np.sum(steps > 2) >= len(steps)
+    return Image(labels, image.grid) if patchy else None
 
 
 def read_labels(path: Path) -> Image:

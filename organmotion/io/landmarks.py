@@ -15,6 +15,7 @@ from organmotion.io.files import require_file
 from organmotion.io.records import read_json, write_json, write_table
 
 TO_LPS = {"LPS": np.array([1.0, 1, 1]), "RAS": np.array([-1.0, -1, 1])}
+_LONGEST_LINE = 10_000
 _MARKUPS_SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/"
     "Resources/Schema/markups-schema-v1.0.3.json#"
@@ -44,7 +45,9 @@ def _rows(
     lines: list[str], first: int, delimiter: str, columns: list[int], name: int | None, width: int
 ) -> _Parsed:
     names, points = [], []
-    for line, row in enumerate(csv.reader(lines[first:], delimiter=delimiter), first + 1):
+    for line, row in enumerate(
+        (next(csv.reader([text], delimiter=delimiter), []) for text in lines[first:]), first + 1
+    ):
         cells = dict(enumerate(cell.strip() for cell in row))
         coordinates = [cells.get(column, "") for column in columns]
         if not any(cells.values()) or (cells[0].startswith("#") and not any(coordinates)):
@@ -84,8 +87,8 @@ def _fcsv(lines: list[str]) -> _Parsed:
     declared = re.search(r"CoordinateSystem\s*=\s*(\w+)", "\n".join(lines[:5]))
     first = next((n for n, line in enumerate(lines) if not line.startswith("#")), len(lines))
     names, points, _ = _rows(lines, first, ",", [1, 2, 3], 11, 99)
-    # Older files give the system as a number, and 0 is RAS.
-    return names, points, declared and {"0": "RAS"}.get(declared[1], declared[1])
+    # Older files give the system as a number.
+    return names, points, declared and {"0": "RAS", "1": "LPS"}.get(declared[1], declared[1])
 
 
 def _elastix(lines: list[str]) -> _Parsed:
@@ -112,6 +115,8 @@ def _markups(record: dict[str, Any]) -> _Parsed:
             _coordinates(list(map(str, entry["position"])), f"point {number}")
             for number, entry in enumerate(entries, 1)
         ]
+        if markup.get("coordinateUnits", "mm") != "mm":
+            raise InputError("is not in millimetres.")
         names = [str(entry.get("label", "")) for entry in entries]
         return names, points, markup.get("coordinateSystem", "LPS")
     except (KeyError, TypeError, ValueError, AttributeError):
@@ -129,6 +134,8 @@ def read_landmarks(path: Path, space: str | None = None, grid: Grid | None = Non
     text = path.read_text(encoding="utf-8-sig", errors="replace").replace("\0", "\ufffd")
     lines = text.splitlines()
     with blaming(path):
+        if record is None and max(map(len, lines), default=0) > _LONGEST_LINE:
+            raise InputError("has a very long line. Each point needs a line of its own.")
         if record is not None:
             names, points, declared = _markups(record)
         elif path.suffix.lower() == ".fcsv":
@@ -145,7 +152,9 @@ def read_landmarks(path: Path, space: str | None = None, grid: Grid | None = Non
         names = [name or str(number) for number, name in enumerate(names, 1)]
         if system == "INDEX":
             if grid is None:
-                raise InputError("holds voxel indices, but physical points are needed here.")
+                raise InputError(
+                    "holds voxel indices, which need their image. With `warp`, give it as --moving."
+                )
             return Landmarks(names, grid.to_lps(points))
         if system not in TO_LPS:
             raise InputError("does not say whether it is in LPS or RAS. Add --landmark-space.")

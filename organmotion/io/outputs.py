@@ -1,7 +1,7 @@
 """Results appear whole or not at all, and replace nothing but an earlier result of the same job."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -45,10 +45,15 @@ def _earlier_files(out: Path, job: str) -> set[str]:
 
 
 @contextmanager
-def result_folder(out: Path, job: str) -> Iterator[Path]:
+def result_folder(out: Path, job: str, inputs: Iterable[object] = ()) -> Iterator[Path]:
     """Yields an empty folder. If the block succeeds, what it wrote there moves into `out`."""
     with _scratch_near(out) as scratch:
-        _earlier_files(out, job)
+        replaced = {(out / name).resolve() for name in _earlier_files(out, job)}
+        for path in inputs:
+            if isinstance(path, Path) and path.resolve() in replaced:
+                raise InputError(
+                    f"{path}: is an input, and would be replaced. Choose another --out."
+                )
         yield scratch
         files = [path for path in sorted(scratch.rglob("*")) if path.is_file()]
         written = {path.relative_to(scratch).as_posix(): _checksum(path) for path in files}

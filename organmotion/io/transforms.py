@@ -12,7 +12,7 @@ from organmotion.geometry.transform import Transform
 from organmotion.io.files import require_file, silenced
 from organmotion.io.itk import from_itk, grid_of, to_itk
 
-_SAMPLING_MM = 2.5
+_SAMPLING_MM, _EVERYWHERE_MM = 2.5, 8000.0
 
 
 def transform_to_itk(transform: Transform) -> sitk.Transform:
@@ -51,13 +51,16 @@ def read_transform(path: Path, fixed: Grid | None = None) -> Transform:
 
 
 def transform_from_itk(transform: sitk.Transform, fixed: Grid | None) -> Transform:
-    """A displacement field as it is. Any other transform is sampled over `fixed`."""
+    """A displacement field or a linear map as it is. Any other is sampled over `fixed`."""
     if transform.GetDimension() != 3:
         raise InputError(f"is a {transform.GetDimension()}D transform; 3D is needed.")
     if isinstance(transform, sitk.DisplacementFieldTransform):
         field = transform.GetDisplacementField()
+    elif transform.IsLinear():
+        # Linear interpolation is exact for a linear map, so one huge cell holds it everywhere.
+        field = _sampled(transform, Grid.centred((0, 0, 0), (2, 2, 2), _EVERYWHERE_MM))
     elif fixed is None:
-        raise InputError("is not a displacement field, so --reference is needed.")
+        raise InputError("is neither linear nor a displacement field, so --reference is needed.")
     else:
         field = _sampled(transform, Grid.around(fixed.corners(), _SAMPLING_MM, 4 * _SAMPLING_MM))
     return Transform(sitk.GetArrayFromImage(field).astype(np.float32), grid_of(field))

@@ -35,9 +35,9 @@ class Model:
         return cls(folder, record["kind"], record["settings"], weights.read_bytes())
 
     @classmethod
-    def of_kind(cls, kind: str, chosen: Sequence[Path] = ()) -> Model:
+    def of_kind(cls, kind: str, chosen: Sequence[Model] = ()) -> Model:
         """The user's model of this kind, if one is among `chosen`, or else the bundled one."""
-        own = [model for model in map(cls.read, chosen) if model.kind == kind]
+        own = [model for model in chosen if model.kind == kind]
         if len(own) > 1:
             raise InputError(f"{own[1].folder}: is a second {kind} model; give only one.")
         return own[0] if own else cls.read(BUNDLED / kind)
@@ -52,6 +52,16 @@ class Model:
         except (SafetensorError, RuntimeError):
             raise InputError(f"{self.folder}: the weights are damaged or do not fit.") from None
         network.to(device).eval()
+
+
+def read_models(folders: Sequence[Path], kinds: Sequence[str]) -> list[Model]:
+    """The user's models. One that the job cannot use is refused, not passed over."""
+    models = [Model.read(folder) for folder in folders]
+    for model in models:
+        if model.kind not in kinds:
+            wanted = " or ".join(kinds)
+            raise InputError(f"{model.folder}: is a {model.kind} model; this job uses {wanted}.")
+    return models
 
 
 def write_model(folder: Path, record: dict[str, Any], network: nn.Module) -> None:

@@ -63,7 +63,7 @@ class Cascade(nn.Module):
         self.pulls: Pulls = splatting_pulls
         strides = [1] + [2] * (len(settings.channels) - 2)
         self.unets = nn.ModuleList(
-            UNet(3, 6 * len(stage) - 4, 3, settings.channels, strides, act="relu", norm=None)
+            UNet(3, 6 * len(stage) - 4, 3, settings.channels, strides, act="relu", norm=None)  # type: ignore[arg-type]
             for stage in settings.stages
         )
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]

@@ -87,7 +87,7 @@ def run_register(
     `extras` may name `inverse`, `warped`, `field`, `jacobian` and `report`.
     """
     settings, progress = settings or Settings(), progress or Progress()
-    with result_folder(out, "register") as folder:
+    with result_folder(out, "register", vars(inputs).values()) as folder:
         with progress.stage("read"):
             sources = [
                 _source(inputs.fixed, inputs.fixed_mask, inputs.landmark_space),

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.transform import Transform
-from organmotion.models.folder import Model
+from organmotion.models.folder import Model, read_models
 from organmotion.registration.cascade import Cascade, CascadeSettings
 from organmotion.registration.optimise import Objective
 from organmotion.registration.problem import Problem
@@ -33,7 +33,8 @@ def load_cascade(
         raise InputError(
             f"--method {method} has models for lungs and label maps only. Use optimise."
         )
-    model = Model.of_kind(model_kind(problem.anatomy, method), folders)
+    kind = model_kind(problem.anatomy, method)
+    model = Model.of_kind(kind, read_models(folders, [kind]))
     cascade = Cascade(CascadeSettings(**model.settings))
     model.load_into(cascade, device)
     return cascade, model

@@ -100,15 +100,18 @@ class Problem:
         recipe = replace(self.recipe, levels=self.recipe.levels[levels])
         return optimise(self.splatting, recipe, start, self.extent, self.kernels)
 
-    def overlap(self, mapping: PointMap, level: Level | None = None) -> tuple[float, float]:
-        """The share of density that the aligned clouds have in common, and the share in view."""
+    def overlap(self, mapping: PointMap, level: Level | None = None) -> tuple[Array, Array]:
+        """By label, the share of density that the aligned clouds have in common.
+
+        And for the fixed and the moving scan, the share of its clouds that is in the other's view.
+        """
         level = level or self.recipe.levels[-1]
-        common, in_view = [], []
-        for whole, (fixed, moving) in zip(
-            self.pairs, self.shared(mapping, level.pooling_mm), strict=True
-        ):
+        common, pairs = [], self.shared(mapping, level.pooling_mm)
+        for fixed, moving in pairs:
             raster = Grid.around(moving.bounds(), level.raster_mm, 2 * level.raster_mm)
             moved = Cloud(mapping(fixed.points), fixed.weights / fixed.mass).density(raster)
             common.append(np.minimum(moved, moving.density(raster) / moving.mass).sum())
-            in_view.append(min(fixed.mass / whole[0].mass, moving.mass / whole[1].mass))
-        return float(np.mean(common)), float(np.mean(in_view))
+        seen, whole = (
+            np.sum([(f.mass, m.mass) for f, m in each], 0) for each in (pairs, self.pairs)
+        )
+        return np.array(common, float), seen / whole

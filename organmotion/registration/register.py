@@ -43,6 +43,8 @@ class Settings:
     models: Sequence[Path] = ()
 
     def __post_init__(self) -> None:
+        if self.models and self.method == "optimise":
+            raise InputError(f"{self.models[0]}: the method optimise uses no model. Add --method.")
         if self.method not in METHODS:
             raise InputError(
                 f"There is no method {self.method!r}. Choose from {', '.join(METHODS)}."
@@ -63,8 +65,8 @@ def _best_start(problem: Problem, starts: list[Start]) -> Start:
     levels = problem.recipe.levels[:3]
 
     def promise(start: Start) -> float:
-        overlap, in_view = problem.overlap(problem.optimised(start, slice(3)), levels[-1])
-        return overlap * in_view**0.2
+        overlap, _ = problem.overlap(problem.optimised(start, slice(3)), levels[-1])
+        return float(overlap.mean())
 
     return max(starts, key=promise)
 

@@ -2,19 +2,28 @@
 
 from typing import Any
 
+import numpy as np
+
 from organmotion.geometry.transform import Transform
 from organmotion.registration.inverse import plan_inverse
 from organmotion.registration.metrics import folding
 from organmotion.registration.problem import Problem
 
 LEAST_OVERLAP = {"vessels": 0.64, "organs": 0.6, "edges": 0.6}
+_MISSED_OVERLAP, _MOST_MISSED = 0.3, 0.03
 _LEAST_IN_VIEW = 0.6
 _LARGEST_INVERSE_ERROR_MM = 0.5
 
 
 def judge(problem: Problem, transform: Transform) -> dict[str, Any]:
     """`verdict` is `passed` or `failed`; `reasons` says why it failed."""
-    overlap, in_view = problem.overlap(transform)
+    by_label, views = problem.overlap(transform)
+    overlap = float(by_label.mean())
+    # A scan of part of the body may lie within a wider one, but half a lung is not the lungs.
+    in_view = views.max() if problem.anatomy == "edges" else views.min()
+    masses = np.array([fixed.mass for fixed, _ in problem.pairs])
+    missed = np.array(problem.labels)[by_label < _MISSED_OVERLAP].tolist()
+    missed_share = masses[by_label < _MISSED_OVERLAP].sum() / masses.sum()
     folded = folding(transform, problem.structures)
     _, inverse_error = plan_inverse(transform, problem.moving.grid, problem.probes())
     least = LEAST_OVERLAP[problem.anatomy]
@@ -27,6 +36,10 @@ def judge(problem: Problem, transform: Transform) -> dict[str, Any]:
             in_view < _LEAST_IN_VIEW,
             f"only {in_view:.0%} of one scan's structures are in the other's view",
         ),
+        (
+            len(masses) > 1 and missed_share > _MOST_MISSED,
+            f"labels {missed} did not meet their partners",
+        ),
         (folded > 0, f"{folded:.2%} of the volume folds"),
         (
             inverse_error > _LARGEST_INVERSE_ERROR_MM,
@@ -38,6 +51,7 @@ def judge(problem: Problem, transform: Transform) -> dict[str, Any]:
         "verdict": "failed" if reasons else "passed",
         "reasons": reasons,
         "overlap": overlap,
+        "overlap_by_label": dict(zip(problem.labels, by_label.round(3).tolist(), strict=True)),
         "folding": folded,
         "inverse_error_mm": inverse_error,
     }

@@ -18,6 +18,7 @@ def run_warp(
     reference: Path | None = None,
     interpolation: str = "auto",
     landmark_space: str | None = None,
+    moving: Path | None = None,
     overwrite: bool = False,
 ) -> None:
     """Images are pulled through the transform; points go the other way, through its inverse."""
@@ -25,7 +26,8 @@ def run_warp(
         fixed = None if reference is None else read_image(reference).grid
         transform = read_transform(transform_file, fixed)
         if source.suffix.lower() in POINT_SUFFIXES:
-            marks = landmarks.read_landmarks(source, landmark_space)
+            grid = None if moving is None else read_image(moving).grid
+            marks = landmarks.read_landmarks(source, landmark_space, grid)
             moved = landmarks.Landmarks(marks.names, inverse_at(transform, marks.points))
             landmarks.write_landmarks(target, moved)
         elif source.suffix.lower() in MESH_SUFFIXES:

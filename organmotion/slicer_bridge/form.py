@@ -91,8 +91,11 @@ class JobForm(ScriptedLoadableModuleWidget):
                 self._start(job)
             else:
                 self._end(self.show_result(job.finish()))
-        except (InputError, RuntimeError) as error:
+        except InputError as error:
             self._end(str(error))
+        except Exception as error:
+            self._end(str(error))
+            raise
 
     def _end(self, message: str) -> None:
         job, self._job = self._job, None
