@@ -65,7 +65,7 @@ def register(
         Path | None, Option(help="An ITK transform to start from.")
     ] = None,
     intensities: Annotated[
-        bool, Option(help="End with a stage on the images' intensities.")
+        bool, Option(help="End with a stage on the images' intensities, or the organs' masks.")
     ] = True,
     inverse: Annotated[bool, Option("--inverse", help="Also write inverse.h5.")] = False,
     warped: Annotated[bool, Option("--warped", help="Also write warped.nii.gz.")] = False,

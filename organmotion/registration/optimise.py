@@ -6,7 +6,6 @@ import numpy as np
 
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.transform import Transform
-from organmotion.registration.clouds import BALANCE
 from organmotion.registration.kernels import Kernels, Values
 from organmotion.registration.recipes import Level, Recipe
 from organmotion.registration.smoothness import Smoothness
@@ -28,7 +27,7 @@ class Objective:
         self.recipe, self.kernels, self._spacing = recipe, kernels, float(control.spacing[0])
         self.smoothness = Smoothness(control.shape, recipe.blur_cells, kernels)
         masses = np.array([term.mass for term in terms])
-        shares = masses**-BALANCE
+        shares = masses**-recipe.balance
         shares *= np.prod(control.size) / (shares @ masses)
         indices = [kernels.put(control.to_index(term.points)) for term in terms]
         self._terms = list(zip(terms, indices, shares.tolist(), strict=True))

@@ -56,6 +56,7 @@ class Problem:
             self.anatomy = "vessels" if thin else "organs"
         else:
             self.anatomy = {"surfaces": "organs", "edges": "edges"}.get(fixed.cloud, "vessels")
+        self.solid_organs = (self.anatomy, fixed.cloud) == ("organs", "solids")
         self.recipe = {"vessels": VESSELS, "organs": ORGANS, "edges": EDGES}[self.anatomy]
         if fixed.cloud == "points":
             self.recipe = _for_sparse_points(self.recipe, self.pairs[0])

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from organmotion.registration.clouds import BALANCE
+
 
 @dataclass(frozen=True)
 class Level:
@@ -26,6 +28,7 @@ class Recipe:
     common_view: bool = True
     blur_cells: float = 1.0
     knee: float = 0.3
+    balance: float = BALANCE
 
 
 VESSELS = Recipe(
@@ -62,6 +65,14 @@ ORGANS = Recipe(
     bending=0.004,
     barrier=500.0,
     common_view=False,
+)
+
+BOUNDARIES = Recipe(
+    levels=(Level(5, 0, 9, 30, 2.5), Level(3, 0, 6, 30, 1.5)),
+    bending=0.004,
+    barrier=100.0,
+    blur_cells=0.8,
+    balance=0.9,
 )
 
 # The rasters are the scans' textures, so these levels name none.

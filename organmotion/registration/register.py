@@ -1,4 +1,4 @@
-"""Registering two prepared scans: a start, a method, a last stage on intensities, and a verdict."""
+"""Registering two prepared scans: a start, a method, a last stage on the images, and a verdict."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ import numpy as np
 from organmotion.errors import InputError
 from organmotion.geometry.transform import Transform
 from organmotion.progress import Progress
+from organmotion.registration.boundaries import on_boundaries
 from organmotion.registration.folding import completed
 from organmotion.registration.kernels import kernels_for
 from organmotion.registration.optimise import optimise
@@ -121,6 +122,9 @@ def _attempt(
     if settings.intensities and problem.fixed.texture is not None:
         with progress.stage("intensities"):
             transform = _on_intensities(problem, transform)
+    elif settings.intensities and problem.solid_organs:
+        with progress.stage("boundaries"):
+            transform = on_boundaries(problem, transform)
     with progress.stage("verdict"):
         transform = completed(transform, problem.fixed.grid)
         report = judge(problem, transform)

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from organmotion.geometry.transform import Transform
+from organmotion.registration.boundaries import mask_overlap
 from organmotion.registration.inverse import plan_inverse
 from organmotion.registration.metrics import folding
 from organmotion.registration.problem import Problem
 
-LEAST_OVERLAP = {"vessels": 0.64, "organs": 0.6, "edges": 0.6}
+LEAST_OVERLAP = {"vessels": 0.64, "organs": 0.65, "edges": 0.68}
 _MISSED_OVERLAP, _MOST_MISSED = 0.3, 0.03
 _LEAST_IN_VIEW = 0.6
 _LARGEST_INVERSE_ERROR_MM = 0.5
@@ -18,6 +19,8 @@ _LARGEST_INVERSE_ERROR_MM = 0.5
 def judge(problem: Problem, transform: Transform) -> dict[str, Any]:
     """`verdict` is `passed` or `failed`; `reasons` says why it failed."""
     by_label, views = problem.overlap(transform)
+    if problem.solid_organs:
+        by_label = mask_overlap(problem, transform)
     overlap = float(by_label.mean())
     # A scan of part of the body may lie within a wider one, but half a lung is not the lungs.
     in_view = views.max() if problem.anatomy == "edges" else views.min()

@@ -14,7 +14,7 @@ from organmotion.io.outputs import result_folder
 from organmotion.progress import Progress
 from organmotion.registration.cascade import Cascade, CascadeSettings
 from organmotion.registration.learned import model_kind
-from organmotion.registration.register import register
+from organmotion.registration.register import Settings, register
 from organmotion.registration.scan import Scan, Source, prepare, prepare_pair
 from organmotion.training.loop import Schedule
 from organmotion.training.pair_folders import images_in
@@ -77,7 +77,7 @@ def solve_pairs(paths: Sequence[Path], progress: Progress) -> tuple[str, list[So
         pairs = _scan_pairs(paths)
         for number, (fixed, moving) in enumerate(pairs):
             progress.advance(number / len(pairs))
-            result = register(fixed, moving)
+            result = register(fixed, moving, Settings(intensities=False))
             anatomies.add(result.problem.anatomy)
             if result.report["verdict"] == "passed":
                 pooling_mm = RECIPES[model_kind(result.problem.anatomy, "multistep")][0].pooling_mm

@@ -1,0 +1,52 @@
+"""The last stage for solid organs: match their masks, near the boundaries.
+
+Splatting spreads an organ's material evenly through its partner. This stage asks only that the
+two fill the same space, which unlike shapes can do without folding.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.image import Image
+from organmotion.geometry.transform import Transform
+from organmotion.registration.clouds import Cloud
+from organmotion.registration.inverse import inverse_at
+from organmotion.registration.optimise import optimise
+from organmotion.registration.problem import Problem
+from organmotion.registration.recipes import BOUNDARIES, Level
+from organmotion.registration.starts import PointMap
+from organmotion.registration.terms import Matching, Term
+
+
+def _soft_mask(cloud: Cloud, voxel_mm: float) -> Image:
+    grid = Grid.around(cloud.bounds(), voxel_mm, 4 * voxel_mm)
+    return Image(cloud.density(grid) / voxel_mm**3, grid)
+
+
+def on_boundaries(problem: Problem, transform: Transform) -> Transform:
+    def evidence(level: Level, mapping: PointMap) -> list[Term]:
+        terms: list[Term] = []
+        for pair in problem.pairs:
+            fixed, moving = (_soft_mask(cloud, level.raster_mm) for cloud in pair)
+            near = ndimage.maximum_filter(fixed.array > 0.02 * fixed.array.max(), 3)
+            points = fixed.points_where(near & (ndimage.minimum_filter(fixed.array, 3) < 0.9))
+            band = Cloud(points, np.full(len(points), level.raster_mm**3))
+            terms.append(Matching(band, fixed, moving, BOUNDARIES.knee, problem.kernels))
+        return terms
+
+    return optimise(evidence, BOUNDARIES, transform, problem.extent, problem.kernels)
+
+
+def mask_overlap(problem: Problem, transform: Transform) -> Array:
+    """By label, the harmonic mean of each organ's share that lands inside its partner."""
+    overlaps = []
+    for fixed, moving in problem.pairs:
+        shares = []
+        for own, other, forward in ((fixed, moving, True), (moving, fixed, False)):
+            some = own.part(np.arange(0, len(own.points), len(own.points) // 2000 + 1))
+            moved = transform(some.points) if forward else inverse_at(transform, some.points)
+            inside = _soft_mask(other, 3).sample(moved) > 0.35
+            shares.append(np.average(inside, weights=some.weights))
+        overlaps.append(2 * np.prod(shares) / max(np.sum(shares), 1e-9))
+    return np.array(overlaps)
