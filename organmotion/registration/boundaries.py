@@ -35,7 +35,8 @@ def on_boundaries(problem: Problem, transform: Transform) -> Transform:
             terms.append(Matching(band, fixed, moving, BOUNDARIES.knee, problem.kernels))
         return terms
 
-    return optimise(evidence, BOUNDARIES, transform, problem.extent, problem.kernels)
+    recipe = BOUNDARIES.allowing(problem.least_ratio)
+    return optimise(evidence, recipe, transform, problem.extent, problem.kernels)
 
 
 def mask_overlap(problem: Problem, transform: Transform) -> Array:

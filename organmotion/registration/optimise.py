@@ -14,7 +14,6 @@ from organmotion.registration.terms import Term
 
 # The terms for a level, given the map that the coarser levels found.
 Evidence = Callable[[Level, PointMap], Sequence[Term]]
-_JACOBIAN_FLOOR = 0.2
 _MOMENTUM, _MEMORY = 0.85, 0.95
 
 
@@ -35,7 +34,7 @@ class Objective:
     def gradient(self, field: Values) -> Values:
         kernels, recipe = self.kernels, self.recipe
         total = recipe.bending * (12 / self._spacing) ** 2 * self.smoothness.bending(field)
-        total += recipe.barrier * kernels.fold_terms(field, self._spacing, _JACOBIAN_FLOOR)[1]
+        total += recipe.barrier * kernels.fold_terms(field, self._spacing, recipe.least_jacobian)[1]
         for term, indices, share in self._terms:
             total += share * kernels.spread(
                 term.pull(kernels.sample(field, indices)), indices, field

@@ -58,6 +58,9 @@ class Problem:
             self.anatomy = {"surfaces": "organs", "edges": "edges"}.get(fixed.cloud, "vessels")
         self.solid_organs = (self.anatomy, fixed.cloud) == ("organs", "solids")
         self.recipe = {"vessels": VESSELS, "organs": ORGANS, "edges": EDGES}[self.anatomy]
+        self.least_ratio = min(other.mass / own.mass for own, other in self.pairs)
+        if self.solid_organs:
+            self.recipe = self.recipe.allowing(self.least_ratio)
         if fixed.cloud == "points":
             self.recipe = _for_sparse_points(self.recipe, self.pairs[0])
 

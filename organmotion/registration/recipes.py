@@ -1,6 +1,6 @@
 """The optimiser's coarse-to-fine settings for each kind of evidence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from organmotion.registration.clouds import BALANCE
 
@@ -29,6 +29,13 @@ class Recipe:
     blur_cells: float = 1.0
     knee: float = 0.3
     balance: float = BALANCE
+    least_jacobian: float = 0.2
+
+    def allowing(self, volume_ratio: float) -> "Recipe":
+        """With a lower and steeper barrier, if a structure must shrink to this share."""
+        least = min(max(volume_ratio / 2, 0.05), self.least_jacobian)
+        barrier = self.barrier * self.least_jacobian / least
+        return replace(self, least_jacobian=least, barrier=barrier)
 
 
 VESSELS = Recipe(
