@@ -78,3 +78,16 @@ def two_abdomens():
         [(-25, 10, 20), (55, 15, 5), (25, -20, -40)], [(38, 46, 42), (18, 30, 24), (18, 18, 16)]
     )
     return first, second
+
+
+def pieces(mesh):
+    """How many pieces each label has, counting those joined by a face as one."""
+    import trimesh
+
+    counts = []
+    for label in np.unique(mesh.labels):
+        tets = np.sort(mesh.tets[mesh.labels == label], axis=1)
+        faces = np.stack([np.delete(tets, n, axis=1) for n in range(4)], axis=1).reshape(-1, 3)
+        links = trimesh.grouping.group_rows(faces, require_count=2) // 4
+        counts.append(len(trimesh.graph.connected_components(links, nodes=np.arange(len(tets)))))
+    return counts

@@ -9,10 +9,12 @@ import SimpleITK as sitk
 
 from organmotion.api import register
 from organmotion.heart.folder import read_heart
-from organmotion.heart.jobs import run_shape
+from organmotion.heart.jobs import HeartJobs
 from organmotion.heart.networks import Networks
 from organmotion.heart.tracker import Tracker
-from organmotion.io.images import read_image
+from organmotion.io.images import read_image, write_cine
+from organmotion.phantoms.heart import HeartPhantom
+from organmotion.progress import Progress
 from organmotion.registration.register import METHODS
 from organmotion.training.pair_folders import images_in
 
@@ -25,7 +27,17 @@ ED, ES = (PATIENT / f"patient090_frame{number}.nii.gz" for number in ("04", "11"
 def commands(scratch):
     with tarfile.open(DATA / "cardiac" / "sunnybrook" / "SCD0000301_dicom.tar.xz") as archive:
         archive.extractall(scratch / "dicom", filter="data")
+    write_cine(scratch / "thirty.nii.gz", HeartPhantom(3).cine(30)[0])
+    (scratch / "signal.csv").write_text("lv_ml\n" + "\n".join(map(str, range(90, 60, -1))))
     yield "`demo`", ["demo"]
+    yield (
+        "`heart cine`, a phantom: 30 frames of 12 slices",
+        ["heart", "cine", scratch / "thirty.nii.gz"],
+    )
+    yield (
+        "`heart track --signal`, 30 rows",
+        ["heart", "track", scratch / "heart", "--signal", scratch / "signal.csv"],
+    )
     yield "`heart shape`, 7 slices", ["heart", "shape", ED]
     yield "`heart track`, one slice", ["heart", "track", scratch / "heart", ES, "--slices", "3"]
     yield (
@@ -45,7 +57,7 @@ def commands(scratch):
 
 
 def calls(scratch, networks):
-    tracker = Tracker(read_heart(scratch / "heart"), networks.shape.unet, networks.motion)
+    tracker = Tracker(read_heart(scratch / "heart"), networks)
     es, masks = read_image(ES), [sitk.ReadImage(path) for path in images_in(COPD[1])]
     yield "A tracking step, one slice", lambda: tracker.step(tracker.observe(es, [3]))
     yield "A tracking step, 7 slices", lambda: tracker.step(tracker.observe(es))
@@ -57,7 +69,7 @@ if __name__ == "__main__":
     row("Job", "Seconds", "Peak MB")
     row("`--help`", timed_process(sys.executable, "-m", "organmotion", "--help").seconds, "")
     with TemporaryDirectory() as name:
-        run_shape(ED, Path(name) / "heart", networks=networks)
+        HeartJobs(networks, Progress()).shape(ED, Path(name) / "heart")
         for title, arguments in commands(Path(name)):
             row(title, *timed_command(*arguments)[:2])
         for title, call in calls(Path(name), networks):

@@ -6,7 +6,7 @@ from typing import Any
 from markupsafe import Markup
 
 from organmotion.geometry.heart_labels import LV, NAMES, STRUCTURES
-from organmotion.heart.jobs import analyse_cine
+from organmotion.heart.cine import analyse_cine
 from organmotion.heart.networks import Networks
 from organmotion.heart.page import heart_section
 from organmotion.io.html import section, write_page
@@ -28,7 +28,8 @@ def _heart(networks: Networks, progress: Progress) -> tuple[dict[str, float], Ma
     with progress.stage("phantoms"):
         phantom = HeartPhantom(_SEED)
         cine, truth = phantom.cine(_FRAMES)
-    motion = analyse_cine(cine, "heart phantom", networks, progress)
+    analysis = analyse_cine(("heart phantom", cine), networks, progress)
+    motion = analysis.motion
     drawn = motion.heart.drawn(motion.frames[0])
     scores = {
         f"{name}_dice": metrics.dice(drawn == label, truth.array[0] == label)
@@ -36,7 +37,7 @@ def _heart(networks: Networks, progress: Progress) -> tuple[dict[str, float], Ma
     }
     scores["lv_ef_percent"] = motion.function()["lv_ef_percent"]
     scores["true_lv_ef_percent"] = 100 * (1 - phantom.volumes_ml(1)[LV] / phantom.volumes_ml(0)[LV])
-    return scores, heart_section(motion, cine)
+    return scores, heart_section(analysis)
 
 
 def _lungs(device: str, progress: Progress) -> tuple[dict[str, float], Markup]:

@@ -86,10 +86,6 @@ class MedTetSlicerLogic:
         scan, observed, slices = inputs.scan, inputs.observation, inputs.slices.strip()
         if scan is None:
             raise InputError("Choose a scan.")
-        if _is_sequence(scan) and inputs.segmentation is not None:
-            raise InputError(
-                "With a segmentation, the scan must be the one frame that it was drawn on."
-            )
         if slices and observed is None:
             raise InputError("Choose the observation whose slices should be used.")
         job = Job()

@@ -1,13 +1,15 @@
 import csv
+from xml.etree import ElementTree
 
 import nibabel
 import numpy as np
 import pytest
+import trimesh
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkFiltersVerdict import vtkCellSizeFilter
 from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridReader
 
-from helpers import saved, succeeds
+from helpers import command, saved, succeeds
 from organmotion.io.images import write_cine
 from organmotion.registration.metrics import dice
 
@@ -50,7 +52,33 @@ def test_a_cine_that_starts_in_systole_gives_every_file_and_the_true_ef(beating,
 
     succeeds("heart", "track", out, tmp_path / "cine.nii.gz", "--slices", "5", out=tmp_path / "one")
     curves = [[float(row["lv_ml"]) for row in each] for each in (rows, measures(tmp_path / "one"))]
-    assert np.corrcoef(curves)[0, 1] > 0.98
+    assert curves[1] == pytest.approx(curves[0], rel=0.04)
+
+    series = [entry.attrib for entry in ElementTree.parse(out / "frames.pvd").iter("DataSet")]
+    assert [float(entry["timestep"]) for entry in series] == pytest.approx(cine.times_s)
+    assert all((out / entry["file"]).is_file() for entry in series)
+    surface = trimesh.load(out / "surfaces" / "lv.stl")
+    assert surface.volume / 1000 == pytest.approx(report["lv_edv_ml"], rel=0.03)
+    assert "cannot be told from inferior" in (out / "report.html").read_text()
+    assert len((out / "segments.csv").read_text().splitlines()) == 18
+
+    (tmp_path / "ecg.csv").write_text("time_s,phase\n5,0\n5.4,0.4\n5.9,1\n")
+    succeeds("heart", "track", out, "--signal", tmp_path / "ecg.csv", out=tmp_path / "gated")
+    gated = measures(tmp_path / "gated")
+    assert [float(row["time_s"]) for row in gated] == [5, 5.4, 5.9]
+    ends = [report[f"lv_{phase}v_ml"] for phase in ("ed", "es", "ed")]
+    assert [float(row["lv_ml"]) for row in gated] == pytest.approx(ends, rel=1e-3)
+    done = command(
+        "heart",
+        "track",
+        out,
+        tmp_path / "cine.nii.gz",
+        "--signal",
+        tmp_path / "ecg.csv",
+        "--out",
+        tmp_path / "no",
+    )
+    assert (done.returncode, "3 row(s), but 5 frame(s)" in done.stderr) == (2, True)
 
 
 def test_a_segmented_heart_follows_several_files_in_order(beating, tmp_path):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from helpers import carried, reordered
@@ -10,14 +11,16 @@ from organmotion.geometry.mesh import tet_volumes
 from organmotion.heart.folder import read_heart, write_heart
 from organmotion.heart.metrics import chamfer
 from organmotion.heart.networks import Networks
-from organmotion.heart.shape import build_heart
+from organmotion.heart.pose import Pose
+from organmotion.heart.rig import Samples
+from organmotion.heart.shape import build_heart, heart_from_labels
 from organmotion.heart.tracker import Tracker
+from organmotion.io.signals import Sample
 
 
 @pytest.fixture(scope="module")
 def tracker(beating, networks):
-    heart = build_heart(beating.frame(0)[0], networks.shape)
-    return Tracker(heart, networks.shape.unet, networks.motion)
+    return Tracker(build_heart(beating.frame(0)[0], networks), networks)
 
 
 def tracked(tracker, image, slices=None):
@@ -57,24 +60,72 @@ def test_slices_that_cannot_show_the_heart_are_refused(beating, tracker):
             tracked(tracker, observation, slices)
 
 
-def test_even_a_wild_motion_inverts_no_tetrahedron(beating, tracker, networks):
-    def wild(rig, planes):
-        return [3 * torch.randn(rig.nodes.shape, generator=torch.Generator().manual_seed(0))]
+def test_even_a_wild_motion_inverts_no_tetrahedron(tracker):
+    mesh, surfaces = tracker.heart.mesh, tracker.surfaces
+    pose = Pose(mesh, surfaces, Samples.of(mesh, surfaces), torch.device("cpu"))
+    wild = 6 * torch.randn(pose.rig.nodes.shape, generator=torch.Generator().manual_seed(0))
+    shaken = mesh.points + np.random.default_rng(0).normal(0, 0.5, mesh.points.shape)
+    for points in (pose.moved(wild), pose.towards(mesh.points, shaken)):
+        assert tet_volumes(points, mesh.tets).min() > 0
+        assert np.abs(points - mesh.points).mean() > 0.1
 
-    points = tracked(Tracker(tracker.heart, networks.shape.unet, wild), beating.frame(1)[0], [5])
-    assert tet_volumes(points, tracker.heart.mesh.tets).min() > 0
+
+def test_a_heart_built_in_systole_relaxes(beating, networks):
+    tracker = Tracker(build_heart(beating.frame(1)[0], networks), networks)
+    image, labels = beating.frame(0)
+    assert chamfer(tracked(tracker, image, [5]), tracker.surfaces, labels) < 2.8
+
+
+def test_a_heart_that_sees_its_own_scan_stays_still(beating, tracker, networks):
+    image, labels = beating.frame(0)
+    # This user draws the cavity a pixel wider than the network does.
+    labels.array[ndimage.binary_dilation(labels.array == 3, np.ones((1, 3, 3)))] = 3
+    for each in (tracker, Tracker(heart_from_labels(image, labels), networks)):
+        built = each.surfaces.volume_ml(each.heart.mesh.points, 3)
+        for slices in ([5], None):
+            lv_ml = each.surfaces.volume_ml(tracked(each, image, slices), 3)
+            assert lv_ml == pytest.approx(built, rel=0.03)
+
+
+@pytest.mark.parametrize(("slices", "limit_mm"), [(None, 2), ([5], 4)])
+def test_tissue_goes_where_the_twisting_phantom_takes_it(beating, tracker, slices, limit_mm):
+    mesh = tracker.heart.mesh
+    wall = np.unique(mesh.tets[mesh.labels == 2])
+    misses = tracked(tracker, beating.frame(1)[0], slices) - beating.move(mesh.points, 0, 1)
+    assert np.linalg.norm(misses[wall], axis=1).mean() < limit_mm
+
+
+@pytest.mark.parametrize("slices", [[], [5]])
+def test_volumes_move_the_heart_alone_or_with_slices(beating, tracker, slices):
+    (image, labels), true = beating.frame(1), beating.volumes_ml(1)
+    planes = tracker.observe(image, slices) if slices else None
+    for sample in (Sample(lv_ml=true[3]), Sample(lv_ml=true[3], rv_ml=true[1])):
+        points = tracker.step(planes, sample)
+        for label, volume in sample.volumes_ml.items():
+            assert tracker.surfaces.volume_ml(points, label) == pytest.approx(volume, rel=0.01)
+        assert chamfer(points, tracker.surfaces, labels) < 3
+        assert tet_volumes(points, tracker.heart.mesh.tets).min() > 0
+
+
+@pytest.mark.parametrize(
+    ("sample", "cause"),
+    [(Sample(lv_ml=0.11), "in ml"), (Sample(phase=0.3), "heart cine"), (Sample(), "no volume")],
+)
+def test_a_signal_that_cannot_move_the_heart_is_refused(tracker, sample, cause):
+    with pytest.raises(InputError, match=cause):
+        tracker.step(None, sample)
 
 
 def test_a_saved_heart_tracks_the_same_on_any_device(beating, tracker, tmp_path, device):
-    write_heart(tmp_path, tracker.heart, {})
+    write_heart(tmp_path, tracker.heart)
     networks, image = Networks(device), beating.frame(1)[0]
-    again = Tracker(read_heart(tmp_path), networks.shape.unet, networks.motion)
+    again = Tracker(read_heart(tmp_path), networks)
     tolerance = 0.01 if device == "cpu" else 0.3
     np.testing.assert_allclose(tracked(again, image), tracked(tracker, image), atol=tolerance)
 
 
 def test_a_heart_folder_from_a_later_release_is_refused(tracker, tmp_path):
-    write_heart(tmp_path, tracker.heart, {})
+    write_heart(tmp_path, tracker.heart)
     (tmp_path / "heart.json").write_text('{"format_version": 2}')
     with pytest.raises(InputError, match="newer release"):
         read_heart(tmp_path)

@@ -14,6 +14,7 @@ from organmotion.geometry.image import Image
 from organmotion.io.itk import to_itk
 from organmotion.models.folder import BUNDLED
 from organmotion.phantoms.lungs import lung_phantom
+from organmotion.registration.metrics import dice
 
 
 def itk(image):
@@ -178,3 +179,9 @@ def test_a_model_that_would_go_unused_is_refused(masks):
     for method in ("optimise", "multistep"):
         with pytest.raises(InputError, match="model"):
             register(*map(itk, masks), method=method, models=[BUNDLED / "lung-two-step"])
+
+
+def test_organs_of_very_different_sizes_still_meet():
+    large, small = (blobs([(-35, 0, 0), (55, 0, 0)], [size, 25]) for size in (48, 18))
+    warped = sitk.GetArrayFromImage(register(itk(large), itk(small)).warp(itk(small)))
+    assert min(dice(warped == label, large.array == label) for label in (1, 2)) > 0.8

@@ -1,14 +1,23 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from helpers import command, saved, succeeds, two_abdomens
+from helpers import blobs, command, saved, succeeds, two_abdomens
+from organmotion.errors import InputError
+from organmotion.geometry.grid import Grid
+from organmotion.geometry.image import Image
+from organmotion.heart.motion_network import MotionNetwork, MotionSettings
+from organmotion.heart.shape_network import ShapeNetwork, ShapeSettings
+from organmotion.io.meshes import read_tet_mesh, surface_to_vtk, write_mesh
 from organmotion.phantoms.heart import HeartPhantom
+from organmotion.phantoms.shapes import shape_sequence
 from organmotion.training import loop
 from organmotion.training.acdc import patient_folders
+from organmotion.training.recipe import Recipe
 
 
 def fitted(checkpoint, stop_at=None):
@@ -95,5 +104,66 @@ def test_a_briefly_trained_cascade_beats_an_untrained_one(tmp_path):
         )
         assert record["kind"] == "abdomen-two-step"
         arguments = ["evaluate", "organs", *maps, "--method", "two-step", "--model", model]
-        dice.append(succeeds(*arguments, out=tmp_path / "scores")["mean"]["dice"])
+        dice.append(
+            succeeds(*arguments, "--no-intensities", out=tmp_path / "scores")["mean"]["dice"]
+        )
     assert dice[1] > dice[0] + 0.03
+
+
+def test_train_shape_takes_any_label_set(tmp_path):
+    def case(seed):
+        rng = np.random.default_rng(seed)
+        centres = np.array([(-25, 0, 0), (25, 5, 0)]) + rng.normal(0, 4, (2, 3))
+        balls = blobs(centres, [18, 14], Grid.centred((0, 0, 0), (32, 32, 14), 4))
+        pixels = np.array([0, 100, 220])[balls.array] + rng.normal(0, 8, balls.array.shape)
+        return Image(pixels, balls.grid), Image(np.uint8([0, 4, 9])[balls.array], balls.grid)
+
+    for seed in range(3):
+        for folder, image in zip(("imagesTr", "labelsTr"), case(seed), strict=True):
+            (tmp_path / folder).mkdir(exist_ok=True)
+            saved(tmp_path / folder / f"case{seed}.nii.gz", image)
+    recipe, model = tmp_path / "recipe.toml", tmp_path / "model"
+    recipe.write_text("[settings]\nunet_channels = [8, 16, 24]\n[unet]\nsteps = 300\n")
+    assert trained("shape", tmp_path, "--recipe", recipe, out=model)["settings"]["labels"] == [4, 9]
+    scan = saved(tmp_path / "new.nrrd", case(7)[0])
+    report = succeeds("heart", "shape", scan, "--model", model, out=tmp_path / "organ")
+    assert (report["label4_ml"], report["label9_ml"]) == pytest.approx((24.4, 11.5), rel=0.2)
+    done = command("heart", "track", tmp_path / "organ", scan, "--out", tmp_path / "no")
+    assert (done.returncode, "cannot be tracked" in done.stderr) == (2, True)
+
+
+def test_train_sequence_finds_where_points_go(tmp_path):
+    frames, triangles = shape_sequence("bend", 20, frames=4)
+    files = [tmp_path / f"{number}.vtp" for number in range(4)]
+    for file, points in zip(files, frames, strict=True):
+        write_mesh(file, surface_to_vtk(100 * points + 500, triangles))
+    report = succeeds("train", "sequence", *files, "--effort", 0.15, out=tmp_path / "out")
+    assert report["end_point_error"] < 0.02 < np.linalg.norm(frames[2] - frames[0], axis=1).mean()
+    last = read_tet_mesh(tmp_path / "out" / "frames" / "003.vtu")
+    assert last.points.max(axis=0) == pytest.approx(100 * frames[3].max(axis=0) + 500, abs=3)
+
+
+def test_the_paper_size_recipes_build_their_networks():
+    recipes = Path(__file__).parents[2] / "Resources" / "recipes"
+    stages = dict.fromkeys(("unet", "graph", "motion"), loop.Schedule(1))
+    shape = Recipe.read(recipes / "shape-paper-size.toml").settings(ShapeSettings(), stages)
+    motion = Recipe.read(recipes / "motion-paper-size.toml").settings(MotionSettings(), stages)
+    assert ShapeNetwork(shape).unet.levels[-1].encode[0].out_channels == 320
+    assert MotionNetwork(motion).gru.hidden_size == 128
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[settings", "not a TOML file"),
+        ("[unet]\nsteps = 5", "not one of the tables"),
+        ("[motion]\nstep = 5", "not step"),
+        ("[settings]\niterations = 0.5", "must be positive"),
+    ],
+)
+def test_a_mistyped_recipe_is_refused(tmp_path, text, cause):
+    (tmp_path / "recipe.toml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        Recipe.read(tmp_path / "recipe.toml").settings(
+            MotionSettings(), {"motion": loop.Schedule(1)}
+        )

@@ -9,6 +9,7 @@ from typer import Argument, Option, Typer
 from organmotion.cli.shared import (
     Device,
     DeviceOption,
+    Intensities,
     Method,
     Models,
     Out,
@@ -30,7 +31,7 @@ class Split(StrEnum):
 def _show(report: dict[str, Any], out: Path) -> None:
     print(f"Means over {report['cases']} case(s); each is in {out / 'metrics.csv'}")
     for name, value in report["mean"].items():
-        print(f"  {name:<24}{value:8.3f}")
+        print(f"  {name:<28}{value:8.3f}")
 
 
 @app.command()
@@ -43,7 +44,8 @@ def heart(
 ) -> None:
     """Dice of the heart built at ED, and the error of tracking it to ES."""
     with shown_progress() as progress:
-        from organmotion.training.evaluate import heart_rows, run_evaluate
+        from organmotion.training.evaluate import run_evaluate
+        from organmotion.training.heart_scores import heart_rows
 
         chosen = networks(device, models)
         settings = {"split": split, "model_sha256": chosen.hashes}
@@ -53,15 +55,23 @@ def heart(
 
 
 def _registrations(
-    kind: str, paths: list[Path], out: Path, method: Method, device: Device, models: Models
+    kind: str,
+    paths: list[Path],
+    out: Path,
+    method: Method,
+    intensities: bool,
+    device: Device,
+    models: Models,
 ) -> None:
     with shown_progress() as progress:
         from organmotion.registration.register import Settings
         from organmotion.training.evaluate import landmark_rows, organ_rows, run_evaluate
 
-        settings = Settings(method, device=resolve_device(device), models=models or ())
+        settings = Settings(method, None, intensities, resolve_device(device), models or ())
         rows = (organ_rows if kind == "organs" else landmark_rows)(paths, settings, progress)
-        report = run_evaluate(rows, out, {"method": method}, settings.device, progress)
+        report = run_evaluate(
+            rows, out, {"method": method, "intensities": intensities}, settings.device, progress
+        )
     _show(report, out)
 
 
@@ -70,11 +80,12 @@ def registration(
     pairs: Annotated[list[Path], Argument(help="Folders with two images and their landmarks.")],
     out: Out,
     method: Method = Method.optimise,
+    intensities: Intensities = True,
     device: DeviceOption = Device.auto,
     models: Models = None,
 ) -> None:
     """Landmark error, folding and the verdict."""
-    _registrations("landmarks", pairs, out, method, device, models)
+    _registrations("landmarks", pairs, out, method, intensities, device, models)
 
 
 @app.command()
@@ -82,8 +93,9 @@ def organs(
     maps: Annotated[list[Path], Argument(help="Label maps; every ordered pair is registered.")],
     out: Out,
     method: Method = Method.optimise,
+    intensities: Intensities = True,
     device: DeviceOption = Device.auto,
     models: Models = None,
 ) -> None:
     """Dice between patients, folding and the verdict."""
-    _registrations("organs", maps, out, method, device, models)
+    _registrations("organs", maps, out, method, intensities, device, models)

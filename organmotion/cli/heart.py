@@ -1,14 +1,34 @@
 """`organmotion heart shape`, `track` and `cine`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
 from organmotion.cli.shared import Device, DeviceOption, Models, Out, networks, shown_progress
 from organmotion.errors import InputError
 
+if TYPE_CHECKING:
+    from organmotion.heart.jobs import HeartJobs
+
 app = Typer(no_args_is_help=True, help="Build a tetrahedral heart, and move it.")
+
+Segmentation = Annotated[
+    Path | None, Option(metavar="FILE", help="Mesh these labels instead of the network's.")
+]
+AlignSlices = Annotated[
+    bool, Option("--align-slices", help="Move misaligned breath-hold slices back into line.")
+]
+
+
+@contextmanager
+def _jobs(device: Device, models: list[Path] | None) -> Iterator["HeartJobs"]:
+    with shown_progress() as progress:
+        from organmotion.heart.jobs import HeartJobs
+
+        yield HeartJobs(networks(device, models), progress)
 
 
 def _slice_numbers(text: str | None) -> list[int] | None:
@@ -20,42 +40,54 @@ def _slice_numbers(text: str | None) -> list[int] | None:
         ) from None
 
 
+def _print_notes(report: dict[str, Any]) -> None:
+    if "segmentation_labels" in report:
+        words = "Read label {rv} as the RV, {myocardium} as the myocardium and {lv} as the LV."
+        print(words.format(**report["segmentation_labels"]))
+    if report.get("left_out"):
+        print(f"Too small to mesh: label(s) {report['left_out']}.")
+    for shift in report.get("misaligned_slices", []):
+        remedy = "It was moved back" if report["slices_aligned"] else "--align-slices corrects it"
+        print(f"Slice {shift['slice']} is {shift['shift_mm']:.0f} mm out of line. {remedy}.")
+
+
 @app.command()
 def shape(
     image: Annotated[Path, Argument(help="A short-axis MRI stack, with its full field of view.")],
     out: Out,
-    segmentation: Annotated[
-        Path | None, Option(help="Mesh these labels instead: 1 RV, 2 myocardium, 3 LV.")
-    ] = None,
+    segmentation: Segmentation = None,
+    align_slices: AlignSlices = False,
     device: DeviceOption = Device.auto,
     models: Models = None,
 ) -> None:
-    """Build the heart in IMAGE, and write a heart folder."""
-    with shown_progress() as progress:
-        from organmotion.heart.jobs import run_shape
-
-        report = run_shape(image, out, segmentation, networks(device, models), progress)
-    print(
-        "LV {lv_ml:.0f} ml, RV {rv_ml:.0f} ml, myocardium {myocardium_ml:.0f} ml.".format(**report)
-    )
+    """Build the heart in IMAGE, or mesh any label map, and write a heart folder."""
+    with _jobs(device, models) as jobs:
+        report = jobs.shape(image, out, segmentation, align_slices)
+    names = {key: key.removesuffix("_ml") for key in report if key.endswith("_ml")}
+    names |= {key: name.upper() for key, name in names.items() if name in ("lv", "rv")}
+    print(", ".join(f"{name} {report[key]:.0f} ml" for key, name in names.items()) + ".")
+    _print_notes(report)
     print(f"Wrote {out / 'heart.vtu'}")
 
 
 @app.command()
 def track(
     heart: Annotated[Path, Argument(help="A heart folder.")],
-    observations: Annotated[list[Path], Argument(help="3D or 4D images, in the order of time.")],
     out: Out,
+    observations: Annotated[
+        list[Path] | None, Argument(help="3D or 4D images, in the order of time.")
+    ] = None,
     slices: Annotated[str | None, Option(help="Use only these slices, from 0: 2,4,6.")] = None,
+    signal: Annotated[
+        Path | None, Option(metavar="FILE", help="A CSV, a row a frame: lv_ml, rv_ml or phase.")
+    ] = None,
     device: DeviceOption = Device.auto,
     models: Models = None,
 ) -> None:
-    """Move HEART to match each observed frame."""
+    """Move HEART to match each observed frame, each row of a signal, or both."""
     numbers = _slice_numbers(slices)
-    with shown_progress() as progress:
-        from organmotion.heart.jobs import run_track
-
-        report = run_track(heart, observations, out, numbers, networks(device, models), progress)
+    with _jobs(device, models) as jobs:
+        report = jobs.track(heart, observations or [], out, numbers, signal)
     print(f"Tracked {report['frames']} frame(s). Wrote {out / 'measures.csv'}")
 
 
@@ -63,17 +95,15 @@ def track(
 def cine(
     cine: Annotated[Path, Argument(help="A short-axis cine: a 4D image or a DICOM folder.")],
     out: Out,
+    segmentation: Segmentation = None,
+    align_slices: AlignSlices = False,
     device: DeviceOption = Device.auto,
     models: Models = None,
 ) -> None:
     """Build the heart, follow it through CINE, and measure it."""
-    with shown_progress() as progress:
-        from organmotion.heart.jobs import run_cine
-
-        report = run_cine(cine, out, networks(device, models), progress)
-    print(
-        "LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml.".format(
-            **report
-        )
-    )
+    with _jobs(device, models) as jobs:
+        report = jobs.cine(cine, out, segmentation, align_slices)
+    words = "LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml."
+    print(words.format(**report))
+    _print_notes(report)
     print(f"Open {out / 'report.html'}")

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 from organmotion.cli.shared import (
     Device,
     DeviceOption,
+    Intensities,
     LandmarkSpace,
     Method,
     Models,
@@ -64,9 +65,7 @@ def register(
     initial_transform: Annotated[
         Path | None, Option(help="An ITK transform to start from.")
     ] = None,
-    intensities: Annotated[
-        bool, Option(help="End with a stage on the images' intensities, or the organs' masks.")
-    ] = True,
+    intensities: Intensities = True,
     inverse: Annotated[bool, Option("--inverse", help="Also write inverse.h5.")] = False,
     warped: Annotated[bool, Option("--warped", help="Also write warped.nii.gz.")] = False,
     field: Annotated[bool, Option("--field", help="Also write field.nrrd.")] = False,

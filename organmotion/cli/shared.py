@@ -43,6 +43,9 @@ Models = Annotated[
     list[Path] | None,
     typer.Option("--model", metavar="DIR", help="A model folder to use in place of a bundled one."),
 ]
+Intensities = Annotated[
+    bool, typer.Option(help="End with a stage on the images' intensities, or the organs' masks.")
+]
 LandmarkSpace = Annotated[
     Space | None,
     typer.Option(

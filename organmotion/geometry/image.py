@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -24,12 +25,16 @@ class Image:
 
     def resampled(self, grid: Grid) -> Image:
         """The same as `sample` at every voxel of `grid`."""
+        return self._on(grid, output=np.float32, order=1, mode="nearest")
+
+    def nearest(self, grid: Grid) -> Image:
+        """For labels: the nearest voxel's value, and 0 beyond the edges."""
+        return self._on(grid, order=0, mode="grid-constant")
+
+    def _on(self, grid: Grid, **how: Any) -> Image:
         matrix = (np.linalg.inv(self.grid.axes) @ grid.axes)[::-1, ::-1]
         offset = self.grid.to_index(grid.origin)[::-1]
-        array = ndimage.affine_transform(
-            self.array, matrix, offset, grid.shape, np.float32, order=1, mode="nearest"
-        )
-        return Image(array, grid)
+        return Image(ndimage.affine_transform(self.array, matrix, offset, grid.shape, **how), grid)
 
     def binned_for(self, spacing: Array) -> Image:
         """Averaged over blocks of whole voxels that are no larger than `spacing`."""

@@ -35,16 +35,20 @@ def along(values: Any, edges: Any, shares: Any) -> Any:
     return values[edges[:, 0]] + shares[:, None] * (values[edges[:, 1]] - values[edges[:, 0]])
 
 
+def _strays(classes: Array, start: Array, end: Array) -> Array:
+    """Which items are not in their class's largest piece, given the links between items."""
+    alike = classes[start] == classes[end]
+    links = (np.ones(np.count_nonzero(alike), bool), (start[alike], end[alike]))
+    piece = connected_components(coo_array(links, shape=(len(classes),) * 2), directed=False)[1]
+    return ~np.isin(piece, [np.bincount(piece[classes == c]).argmax() for c in np.unique(classes)])
+
+
 def _without_islands(distances: Array, edges: Array) -> Array:
     """Hand all but each class's largest piece over to the next nearest class."""
     distances = distances.copy()
     for _ in range(distances.shape[1]):
         classes = distances.argmin(axis=1)
-        start, end = edges[classes[edges[:, 0]] == classes[edges[:, 1]]].T
-        graph = coo_array((np.ones(len(start), bool), (start, end)), shape=(len(classes),) * 2)
-        piece = connected_components(graph, directed=False)[1]
-        main = [np.bincount(piece[classes == c]).argmax() for c in np.unique(classes)]
-        stray = np.flatnonzero(~np.isin(piece, main))
+        stray = np.flatnonzero(_strays(classes, *edges.T))
         if not len(stray):
             break
         distances[stray, classes[stray]] = distances[stray].max(axis=1) + 1
@@ -99,10 +103,25 @@ def _split(tets: Array, edges: Array, classes: Array) -> Array:
     return np.concatenate(finished)
 
 
-def march(lattice: Lattice, distances: Array) -> TetMesh:
-    """Tetrahedra that fill each class but the first, and end at its surface."""
+def _joined_by_faces(mesh: TetMesh) -> Array:
+    """Labels by which a tetrahedron that hangs on by an edge or a corner joins its neighbour."""
+    first, second = (faces // 4 for faces in mesh.faces()[1:])
+    labels = np.where(_strays(mesh.labels, first, second), 0, mesh.labels)
+    own, other = np.concatenate([first, second]), np.concatenate([second, first])
+    own, other = own[labels[own] == 0], other[labels[own] == 0]
+    while (joins := (labels[own] == 0) & (labels[other] > 0)).any():
+        labels[own[joins]] = labels[other[joins]]
+    return labels
+
+
+def march(lattice: Lattice, distances: Array, one_piece: bool = True) -> TetMesh:
+    """Tetrahedra that fill each class but the first, and end at its surface.
+
+    With `one_piece`, only each class's largest piece is kept, and it has no closed holes.
+    """
     edges = lattice.edges()
-    distances = _without_islands(distances, edges)
+    if one_piece:
+        distances = _without_islands(distances, edges)
     classes = distances.argmin(axis=1)
     edges = edges[classes[edges[:, 0]] != classes[edges[:, 1]]]
     edges = edges[np.lexsort(edges.T[::-1])]
@@ -119,6 +138,8 @@ def march(lattice: Lattice, distances: Array) -> TetMesh:
     labels = classes[tets].max(axis=1)
     open_ = labels == _ON_INTERFACE
     labels[open_] = values[tets[open_], 3:].mean(axis=1).argmin(axis=1)
+    if one_piece and labels.any():
+        labels[labels > 0] = _joined_by_faces(TetMesh(values, tets[labels > 0], labels[labels > 0]))
     tets, labels = tets[labels > 0], labels[labels > 0]
     used = np.bincount(tets.ravel(), minlength=len(values)) > 0
     renumbered = (np.cumsum(used) - 1).astype(np.int32)

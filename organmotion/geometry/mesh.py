@@ -19,6 +19,12 @@ def tet_volumes(points: Array, tets: Array) -> Array:
     return np.einsum("ij,ij->i", np.cross(a, b), c) / 6
 
 
+def spread_by_volume(volumes: Array, count: int) -> Array:
+    """The numbers of `count` tetrahedra that each stand for an equal share of the volume."""
+    cumulative = np.cumsum(volumes)
+    return np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1])
+
+
 def sample_triangles(
     points: Array, triangles: Array, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array, Array]:
@@ -58,14 +64,20 @@ class TetMesh:
     def moved_to(self, points: Array) -> TetMesh:
         return TetMesh(points, self.tets, self.labels)
 
-    def surfaces(self) -> Surfaces:
+    def faces(self) -> tuple[Array, Array, Array]:
+        """Four faces a tetrahedron, and the two numbers of each face that is shared."""
         faces = self.tets[:, _FACES].reshape(-1, 3)
-        inside = np.repeat(self.labels, 4)
-        keys = np.ravel_multi_index(tuple(np.sort(faces, axis=1).T), (len(self.points),) * 3)
+        a, b, c = faces.T.astype(np.int64)
+        low, high = np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
+        keys = (low * len(self.points) + a + b + c - low - high) * len(self.points) + high
         order = np.argsort(keys)
         twins = np.flatnonzero(np.diff(keys[order]) == 0)
+        return faces, order[twins], order[twins + 1]
+
+    def surfaces(self) -> Surfaces:
+        faces, first, second = self.faces()
+        inside = np.repeat(self.labels, 4)
         outside = np.zeros_like(inside)
-        outside[order[twins]] = inside[order[twins + 1]]
-        outside[order[twins + 1]] = inside[order[twins]]
+        outside[first], outside[second] = inside[second], inside[first]
         boundary = inside != outside
         return Surfaces(faces[boundary], inside[boundary], outside[boundary])

@@ -1,15 +1,17 @@
-"""How well a mesh matches a label map."""
+"""How well a mesh matches a label map, and how well its tetrahedra are shaped."""
 
 import numpy as np
 from scipy.spatial import KDTree
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
+from vtkmodules.vtkFiltersVerdict import vtkMeshQuality
 
 from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import STRUCTURES
 from organmotion.geometry.image import Image
-from organmotion.geometry.mesh import Surfaces, sample_triangles
+from organmotion.geometry.mesh import Surfaces, TetMesh, sample_triangles
+from organmotion.io.meshes import to_vtk
 
 CHAMFER_BOX_MM = np.array([80.0, 80.0, 128.0])
 _CHAMFER_POINTS = 5000
@@ -42,3 +44,12 @@ def chamfer(points: Array, surfaces: Surfaces, truth: Image) -> float:
         total += np.mean(KDTree(true).query(ours)[0] ** 2)
         total += np.mean(KDTree(ours).query(true)[0] ** 2)
     return 1000 * float(total) / len(STRUCTURES)
+
+
+def scaled_jacobians(mesh: TetMesh) -> Array:
+    """1 for a regular tetrahedron, and 0 for a flat one."""
+    quality = vtkMeshQuality()
+    quality.SetInputData(to_vtk(mesh))
+    quality.SetTetQualityMeasureToScaledJacobian()
+    quality.Update()
+    return np.array(vtk_to_numpy(quality.GetOutput().GetCellData().GetArray("Quality")))

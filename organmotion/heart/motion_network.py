@@ -1,4 +1,4 @@
-"""MedTet's motion model: a pseudo-3D encoder, and a graph-GRU that moves the grid step by step."""
+"""MedTet's motion model: encoders for slices and signals, and a graph-GRU that moves the grid."""
 
 from dataclasses import dataclass
 
@@ -16,9 +16,12 @@ _PROBE_CHANNELS = 16
 
 @dataclass(frozen=True)
 class MotionSettings:
+    """`distillation` weighs the training loss that draws sparse features towards full ones."""
+
     encoder_channels: int = 24
-    hidden_channels: int = 48
+    hidden_channels: int = 64
     iterations: int = 4
+    distillation: float = 0.2
 
 
 class _VolumeEncoder(nn.Module):
@@ -39,11 +42,14 @@ class _VolumeEncoder(nn.Module):
         quarter = self.down[1](half).relu()
         quarter = quarter + self.bottom(quarter).relu()
         half = self.up(half + functional.interpolate(quarter, half.shape[2:])).relu()
-        return self.out(volume + functional.interpolate(half, volume.shape[2:])).relu()
+        return self.out(volume + functional.interpolate(half, volume.shape[2:]))
 
 
 class MotionNetwork(nn.Module):
-    """Displaces a rig's nodes to match the outlines that the shape U-Net read from the slices."""
+    """Displaces a rig's nodes to match the outlines read from slices, and measured volumes.
+
+    A `signal` holds each structure's volume over its volume at rest, or 0 if it was not measured.
+    """
 
     def __init__(self, settings: MotionSettings) -> None:
         super().__init__()
@@ -56,6 +62,7 @@ class MotionNetwork(nn.Module):
         self.summary = nn.Sequential(
             nn.Linear(3 * _PROBE_CHANNELS, hidden), nn.ReLU(), nn.Linear(hidden, channels)
         )
+        self.signal = nn.Sequential(nn.Linear(9, hidden), nn.ReLU(), nn.Linear(hidden, channels))
         self.embed = nn.Linear(evidence + _ANATOMY_CHANNELS, channels)
         self.encoder = _VolumeEncoder(channels)
         self.context = nn.Linear(2 * channels + _ANATOMY_CHANNELS, 2 * hidden)
@@ -64,8 +71,19 @@ class MotionNetwork(nn.Module):
         self.gru = nn.GRUCell(hidden, hidden)
         self.head = nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, 3))
 
-    def _evidence(self, rig: Rig, planes: Planes, displacement: Tensor) -> tuple[Tensor, Tensor]:
-        """What the slices say around each node, and of the heart as a whole, at this pose."""
+    def _volume_evidence(self, rig: Rig, signal: Tensor, displacement: Tensor) -> Tensor:
+        """The 1D encoder: how far the volumes must change in all, and how far they still must."""
+        known = signal > 0
+        wanted = left = signal.where(known, 1).log()
+        if known.any():
+            reached = rig.jacobians(displacement) @ rig.corner_ml / rig.volumes_ml
+            left = known * (wanted - reached.clamp_min(0.02).log())
+        return self.signal(torch.cat([known, 2 * wanted, 2 * (2 * left).tanh()]))
+
+    def _evidence(
+        self, rig: Rig, planes: Planes, signal: Tensor, displacement: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """What is observed around each node, and of the heart as a whole, at this pose."""
         ties = rig.probe_ties
         seen = planes.look_up(rig.probes + ties.interpolate(displacement), rig.outline)
         push = seen[:, 2:3] * rig.normals
@@ -82,30 +100,38 @@ class MotionNetwork(nn.Module):
         local = [sums[:, :-1] / (sums[:, -1:] + 0.3), at_nodes.view(len(rig.nodes), -1)]
 
         means = probes.view(3, -1, _PROBE_CHANNELS).sum(1) / (observed.view(3, -1, 1).sum(1) + 10)
-        return torch.cat(local, dim=1), self.summary(means.flatten())
+        whole = self.summary(means.flatten()) + self._volume_evidence(rig, signal, displacement)
+        return torch.cat(local, dim=1), whole
 
-    def _encode(self, rig: Rig, features: Tensor) -> Tensor:
-        """Lay node features into a volume of zeros, encode it, and read the nodes back."""
+    def _encode(self, rig: Rig, local: Tensor, whole: Tensor) -> tuple[Tensor, Tensor]:
+        """Node features, before and after they are laid into a volume of zeros and encoded."""
+        features = (self.embed(torch.cat([local, rig.anatomy], dim=1)) + whole).relu()
         shape = rig.grid.shape
         volume = features.new_zeros(shape[0] * shape[1] * shape[2], features.shape[1])
         volume = volume.index_copy(0, rig.slots, features).view(1, *shape, -1)
         encoded = self.encoder(volume.movedim(-1, 1)).movedim(1, -1)
-        return encoded.flatten(0, 3).index_select(0, rig.slots)
+        encoded = encoded.flatten(0, 3).index_select(0, rig.slots)
+        # Unbounded, sparse and full features would chase each other upwards under distillation.
+        return features, functional.layer_norm(encoded, encoded.shape[1:])
 
-    def forward(self, rig: Rig, planes: Planes) -> list[Tensor]:
-        """The nodes' displacements in mm after each iteration."""
+    def features(self, rig: Rig, planes: Planes, signal: Tensor) -> Tensor:
+        """The encoder's features alone."""
+        return self._encode(rig, *self._evidence(rig, planes, signal, 0 * rig.nodes))[1]
+
+    def forward(self, rig: Rig, planes: Planes, signal: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The nodes' displacements in mm after each iteration, and the encoder's features."""
         displacement = torch.zeros_like(rig.nodes)
-        local, whole = self._evidence(rig, planes, displacement)
-        embedded = (self.embed(torch.cat([local, rig.anatomy], dim=1)) + whole).relu()
-        inputs = [embedded, self._encode(rig, embedded), rig.anatomy]
+        local, whole = self._evidence(rig, planes, signal, displacement)
+        embedded, encoded = self._encode(rig, local, whole)
+        inputs = [embedded, encoded, rig.anatomy]
         context, hidden = self.context(torch.cat(inputs, dim=1)).chunk(2, dim=1)
         hidden = hidden.tanh()
 
         displacements = []
         for iteration in range(self.iterations):
             if iteration:
-                local, whole = self._evidence(rig, planes, displacement)
-            around = functional.embedding_bag(rig.neighbours, displacement, mode="mean")
+                local, whole = self._evidence(rig, planes, signal, displacement)
+            around = rig.around(displacement)
             inputs = [local, whole.expand(len(local), -1), displacement / 8, around - displacement]
             features = context + self.update(torch.cat(inputs, dim=1))
             for layer in self.graph:
@@ -113,4 +139,4 @@ class MotionNetwork(nn.Module):
             hidden = self.gru(features, hidden)
             displacements.append(displacement + 4 * self.head(hidden))
             displacement = displacements[-1].detach()
-        return displacements
+        return displacements, encoded

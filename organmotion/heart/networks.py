@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from organmotion.errors import InputError
 from organmotion.heart.motion_network import MotionNetwork, MotionSettings
+from organmotion.heart.organ_network import OrganNetwork, OrganSettings
 from organmotion.heart.shape_network import ShapeNetwork, ShapeSettings
 from organmotion.models.folder import Model, read_models
 
@@ -13,7 +15,7 @@ class Networks:
     """The bundled models, or the user's own in their place. Each loads when first needed."""
 
     def __init__(self, device: str = "cpu", folders: Sequence[Path] = ()) -> None:
-        self.device, self._own = device, read_models(folders, ["shape", "motion"])
+        self.device, self._own = device, read_models(folders, ["shape", "motion", "organ"])
         self.hashes: dict[str, str] = {}
 
     def _model(self, kind: str) -> Model:
@@ -23,8 +25,20 @@ class Networks:
 
     @cached_property
     def shape(self) -> ShapeNetwork:
+        if self.organ is not None:
+            raise InputError("--model: this model knows no heart. It is for `heart shape` alone.")
         model = self._model("shape")
         network = ShapeNetwork(ShapeSettings(**model.settings))
+        model.load_into(network, self.device)
+        return network
+
+    @cached_property
+    def organ(self) -> OrganNetwork | None:
+        """A user's model for another label set. None is bundled."""
+        if all(model.kind != "organ" for model in self._own):
+            return None
+        model = self._model("organ")
+        network = OrganNetwork(OrganSettings(**model.settings))
         model.load_into(network, self.device)
         return network
 

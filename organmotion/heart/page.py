@@ -8,16 +8,17 @@ from markupsafe import Markup
 from scipy import ndimage
 from scipy.spatial import KDTree
 from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkCommonDataModel import vtkPolyData
 from vtkmodules.vtkFiltersCore import vtkQuadricDecimation, vtkWindowedSincPolyDataFilter
 
 from organmotion.geometry.grid import Array, Grid
-from organmotion.geometry.heart_labels import COLOURS, NAMES, STRUCTURES
+from organmotion.geometry.heart_labels import COLOURS, STRUCTURES
 from organmotion.geometry.image import Cine, Image
+from organmotion.heart import charts
+from organmotion.heart.cine import Analysis
 from organmotion.heart.crop import cropped, to_heart_frame
 from organmotion.heart.motion import Motion
 from organmotion.io.html import encoded, picture, section
-from organmotion.io.meshes import cell_array, points_of, set_points
+from organmotion.io.meshes import points_of, surface_to_vtk
 
 _TRIANGLES = 2500
 _ZOOM = 2
@@ -26,12 +27,9 @@ _ZOOM = 2
 def _light_surface(motion: Motion, label: int) -> dict[str, Any]:
     """A surface small enough for a page, with every frame's vertices in tenths of a mm."""
     rest, triangles = motion.heart.mesh.points, motion.surfaces.of(label)
-    used, renumbered = np.unique(triangles, return_inverse=True)
-    surface = vtkPolyData()
-    set_points(surface, rest[used])
-    surface.SetPolys(cell_array(renumbered.reshape(-1, 3)))
+    used = np.unique(triangles)
     smoother = vtkWindowedSincPolyDataFilter()
-    smoother.SetInputData(surface)
+    smoother.SetInputData(surface_to_vtk(rest, triangles))
     smoother.NormalizeCoordinatesOn()
     reducer = vtkQuadricDecimation()
     reducer.SetInputConnection(smoother.GetOutputPort())
@@ -74,23 +72,18 @@ def _pictures(motion: Motion, cine: Cine) -> list[str]:
     ]
 
 
-def heart_section(motion: Motion, cine: Cine) -> Markup:
-    curves = [
-        {
-            "name": NAMES[label],
-            "colour": COLOURS[label],
-            "ml": [row[f"{name}_ml"] for row in motion.measures],
-        }
-        for name, label in STRUCTURES.items()
-    ]
-    times = cine.times_s
+def heart_section(analysis: Analysis) -> Markup:
+    motion, cine, times = analysis.motion, analysis.cine, analysis.cine.times_s
     player = {
         "surfaces": {name: _light_surface(motion, label) for name, label in STRUCTURES.items()},
         "pictures": _pictures(motion, cine),
         "frame_ms": 1000 / len(cine) if times is None else 1000 * np.diff(times).mean(),
     }
-    step = 50 * np.ceil(max(max(curve["ml"]) for curve in curves) / 300)
-    ticks = np.arange(0, max(max(curve["ml"]) for curve in curves) + step, step).astype(int)
     return section(
-        "heart.html", function=motion.function(), curves=curves, ticks=ticks.tolist(), player=player
+        "heart.html",
+        results=analysis.results(),
+        volumes=charts.volume_chart(motion.measures),
+        strains=charts.strain_chart(motion.measures),
+        bullseyes=charts.bullseyes(motion.segments()),
+        player=player,
     )

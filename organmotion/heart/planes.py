@@ -45,10 +45,21 @@ class Planes:
         ]
         return cls(tensors[0], tensors[1], tensors[2], float(np.clip(thickness, 5, 12)))
 
+    @classmethod
+    def none(cls, device: torch.device) -> Planes:
+        shapes = ((0, 2, 3, 1, 1), (0, 3), (0, 3, 4))
+        layers, present, placements = (torch.zeros(shape, device=device) for shape in shapes)
+        return cls(layers, present, placements, 1.0)
+
+    def offsets_mm(self, points: Tensor, outline: Tensor) -> tuple[Tensor, Tensor]:
+        """How far each point is outside its outline, times its weight, and that weight."""
+        _, shown, distance, *_ = self.look_up(points, outline).unbind(dim=1)
+        return _DISTANCE_UNIT_MM * distance, shown
+
     def misfit_mm(self, points: Tensor, outline: Tensor) -> float:
         """The mean distance from the points near a slice to the outlines that it shows."""
-        _, shown, distance, *_ = self.look_up(points, outline).unbind(dim=1)
-        return float(_DISTANCE_UNIT_MM * distance.abs().sum() / (shown.sum() + 1))
+        offsets, weights = self.offsets_mm(points, outline)
+        return float(offsets.abs().sum() / (weights.sum() + 1))
 
     def look_up(self, points: Tensor, outline: Tensor) -> Tensor:
         """(n, LOOKUP_CHANNELS) evidence on one outline at each point; zero far from all slices.

@@ -12,7 +12,13 @@ from torch.nn import functional
 
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.heart_labels import LV, MYOCARDIUM, RV
-from organmotion.geometry.mesh import Surfaces, TetMesh, sample_triangles, tet_volumes
+from organmotion.geometry.mesh import (
+    Surfaces,
+    TetMesh,
+    sample_triangles,
+    spread_by_volume,
+    tet_volumes,
+)
 
 NODE_SPACING_MM = 8.0
 PROBES_PER_STRUCTURE = 1200
@@ -25,13 +31,14 @@ class Samples:
     """Points that stand for a mesh in the heart's frame.
 
     `surface` and `normals` are (structure, n, 3), and `outline` says on which outline each lies.
-    Each `tissue` point stands for `tissue_ml` (n, structure) of the inside.
+    Each `tissue` point stands for `tissue_ml` of the structure `tissue_label`.
     """
 
     surface: Array
     normals: Array
     outline: Array
     tissue: Array
+    tissue_label: Array
     tissue_ml: Array
 
     @classmethod
@@ -47,12 +54,10 @@ class Samples:
         surface, normals, outline = (np.stack(part) for part in zip(*parts, strict=True))
 
         volumes = tet_volumes(mesh.points, mesh.tets)
-        cumulative = np.cumsum(volumes)
-        chosen = np.searchsorted(cumulative, (np.arange(12000) + 0.5) / 12000 * cumulative[-1])
-        share = mesh.labels[chosen, None] == np.array([RV, MYOCARDIUM, LV])
-        totals_ml = np.bincount(mesh.labels, volumes)[1:] / 1000
-        tissue_ml = share * totals_ml / np.maximum(share.sum(axis=0), 1)
-        return cls(surface, normals, outline, mesh.points[mesh.tets[chosen]].mean(1), tissue_ml)
+        chosen = spread_by_volume(volumes, 12000)
+        tissue, labels = mesh.points[mesh.tets[chosen]].mean(axis=1), mesh.labels[chosen]
+        tissue_ml = np.bincount(mesh.labels, volumes)[labels] / np.bincount(labels)[labels] / 1000
+        return cls(surface, normals, outline, tissue, labels.astype(int), tissue_ml)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +95,15 @@ class Rig:
         ]
         neighbours = np.where(neighbours < 0, np.arange(len(slots))[:, None], neighbours)
 
-        tissue_cells = np.searchsorted(cells, self._cells(samples.tissue)[0])
-        cell_ml = [np.bincount(tissue_cells, ml, len(cells)) for ml in samples.tissue_ml.T]
+        tissue_cells, weights = self._weights(samples.tissue)
+        shares = weights * samples.tissue_ml[:, None]
+        corner = 8 * np.searchsorted(cells, tissue_cells)[:, None] + np.arange(8)
+        bins = 3 * corner + samples.tissue_label[:, None] - 1
+        corner_ml = np.bincount(bins.ravel(), shares.ravel(), 24 * len(cells)).reshape(-1, 3)
         self.slots, self.neighbours = self._tensor(slots), self._tensor(neighbours)
         self.cells = self._tensor(self._node_at[corners])
-        self.cell_ml = self._tensor(np.stack(cell_ml, axis=1))
+        self.corner_ml = self._tensor(corner_ml)
+        self.volumes_ml = self.corner_ml.sum(dim=0)
         self.nodes = self._tensor(self.grid.to_lps(steps))
         self.probes, self.probe_ties = self._tensor(surface), self.tie(surface)
         self.outline = self._tensor(samples.outline.ravel())
@@ -111,23 +120,37 @@ class Rig:
         first = index.astype(int)
         return first @ self._strides, index - first
 
-    def tie(self, points: Array) -> Carried:
+    def _weights(self, points: Array) -> tuple[Array, Array]:
         cells, within = self._cells(points)
-        x, y, z = (np.stack([1 - share, share], axis=1) for share in within.T)
-        weights = (x[:, :, None, None] * y[:, None, :, None] * z[:, None, None, :]).reshape(-1, 8)
+        x, y, z = (np.stack([1 - share, share]) for share in within.T)
+        return cells, (x[:, None, None] * y[None, :, None] * z[None, None, :]).reshape(8, -1).T
+
+    def tie(self, points: Array) -> Carried:
+        cells, weights = self._weights(points)
         nodes = self._node_at[cells[:, None] + _CORNERS @ self._strides]
-        return Carried(self._tensor(nodes), self._tensor(weights))
+        return Carried(self._tensor(nodes), self._tensor(np.ascontiguousarray(weights)))
+
+    def around(self, values: Tensor) -> Tensor:
+        """The mean over each node's six neighbours."""
+        return functional.embedding_bag(self.neighbours, values, mode="mean")
+
+    def jacobians(self, displacement: Tensor) -> Tensor:
+        """The change of volume at each corner of each cell, in the order of `corner_ml`."""
+        moved = (self.nodes + displacement).T / NODE_SPACING_MM
+        corners = moved.index_select(1, self.cells.T.flatten()).view(3, 2, 2, 2, -1)
+        x, y, z = (corners.diff(dim=axis) for axis in (1, 2, 3))
+        terms = [(x[a - 2] * y[a - 1] - x[a - 1] * y[a - 2]) * z[a] for a in range(3)]
+        return (terms[0] + terms[1] + terms[2]).view(8, -1).T.flatten()
 
     def _anatomy(self, samples: Samples) -> Tensor:
         """(nodes, 11): what tissue surrounds each node, where it lies, and the heart's size."""
         filling = self.nodes.new_zeros(len(self.nodes), 3)
-        per_corner = self.cell_ml.repeat_interleave(8, dim=0) / (8 * self.grid.voxel_ml)
-        filling.index_add_(0, self.cells.flatten(), per_corner)
+        filling.index_add_(0, self.cells.flatten(), self.corner_ml / self.grid.voxel_ml)
         base, apex = np.percentile(samples.surface[1, :, 2], [1, 99])
         centre = self._tensor(samples.surface[2].mean(axis=0))
         across = (self.nodes[:, :2] - centre[:2]) / 40
         along = 2 * (self.nodes[:, 2:] - base) / (apex - base) - 1
         radius = across.norm(dim=1, keepdim=True)
-        sizes = ((self.cell_ml.sum(dim=0) + 5) / 130).log().expand(len(self.nodes), 3)
+        sizes = ((self.volumes_ml + 5) / 130).log().expand(len(self.nodes), 3)
         from_base = (-(self.nodes[:, 2:] - base).abs() / 12).exp()
         return torch.cat([filling, across, along, radius, from_base, sizes], dim=1)

@@ -1,10 +1,12 @@
 """Building a patient's tetrahedral heart from a scan, or from its segmentation."""
 
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 import numpy as np
 import torch
 from scipy import ndimage
+from torch import Tensor
 
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array, Grid
@@ -13,26 +15,27 @@ from organmotion.geometry.image import Image
 from organmotion.geometry.marching import march
 from organmotion.geometry.mesh import TetMesh
 from organmotion.heart.crop import crop_grid, cropped, from_heart_frame
-from organmotion.heart.kernels import draw_tets
 from organmotion.heart.locate import NO_HEART, check_stack, holds_a_heart, locate
+from organmotion.heart.networks import Networks
+from organmotion.heart.organ import Organ
 from organmotion.heart.outlines import Outlines, class_distances
 from organmotion.heart.shape_network import ShapeNetwork, lattice_around
 
+THINNEST_WALL_MM = 3.0
+_LEAST_LINING = 0.6
+
 
 @dataclass(frozen=True, eq=False)
-class Heart:
-    """The mesh in LPS, the image cut to the heart's own frame, and the whole image's grid."""
+class Heart(Organ):
+    """`crop` is the image, cut to the heart's own frame.
 
-    mesh: TetMesh
+    `reader` is the hash of the shape model that built the mesh, or None if a user's labels did.
+    `beat` is the patient's own motion, if known: the vertices at even phases from the R wave.
+    """
+
     crop: Image
-    grid: Grid
-
-    def drawn(self, points: Array, grid: Grid | None = None) -> Array:
-        """The labels of the mesh with its vertices at `points`; by default on the image's grid."""
-        grid = grid or self.grid
-        canvas = np.zeros(grid.shape, np.uint8)
-        draw_tets(grid.to_index(points), self.mesh.tets, self.mesh.labels, canvas)
-        return canvas
+    reader: str | None
+    beat: Array | None = None
 
 
 def mesh_outlines(outlines: Outlines, crop: Grid) -> TetMesh:
@@ -42,52 +45,79 @@ def mesh_outlines(outlines: Outlines, crop: Grid) -> TetMesh:
     return march(lattice, class_distances(solid.at(lattice.points, crop)).numpy())
 
 
-def _placed(mesh: TetMesh, crop: Image, grid: Grid) -> Heart:
-    if not set(STRUCTURES.values()) <= set(np.unique(mesh.labels)):
-        raise InputError(NO_HEART)
-    # Files store single precision, so a heart tracks the same before and after it is saved.
-    points = from_heart_frame(mesh.points, crop.grid).astype(np.float32)
-    return Heart(mesh.moved_to(points), crop, grid)
+def _walled(distances: Tensor, above_base_mm: Tensor) -> Tensor:
+    """Keep a wall around the LV everywhere but over its base, so that it has no holes."""
+    right, outer, inner = distances.unbind(dim=1)
+    outer = outer.minimum((inner - THINNEST_WALL_MM).maximum(above_base_mm))
+    return torch.stack([right, outer, inner], dim=1)
 
 
 @torch.no_grad()
-def build_heart(image: Image, network: ShapeNetwork) -> Heart:
-    stack = image.as_stack()
-    check_stack(stack)
-    crop = locate(stack, network)
-    pixels = cropped(stack, crop)
-    classes, features = network.unet.read(pixels)
+def mesh_crop(crop: Image, network: ShapeNetwork) -> TetMesh:
+    """The mesh, in the heart's frame, of what the network reads."""
+    grid = crop.grid
+    classes, features = network.unet.read(crop.array)
     outlines = Outlines.from_classes(classes)
     if not outlines.present().any(axis=0).all():
         raise InputError(NO_HEART)
-    lattice = lattice_around(outlines.solid(), crop)
-    points, distances = network.graph(lattice, features, outlines, crop)
-    lattice = replace(lattice, points=points.cpu().numpy().astype(float))
-    mesh = march(lattice, class_distances(distances).cpu().numpy())
-    return _placed(mesh, Image(pixels, crop), image.grid)
+    solid = outlines.solid()
+    lattice = lattice_around(solid, grid)
+    points, distances = (part.cpu() for part in network.graph(lattice, features, outlines, grid))
+    base = (solid.ends[LV - 1, 0] - (grid.size[2] - 1) / 2) * grid.spacing[2]
+    distances = class_distances(_walled(distances, base - points[:, 2]))
+    return _whole(march(replace(lattice, points=points.double().numpy()), distances.numpy()))
 
 
-def _lining(labels: Image, cavity: int) -> float:
-    """The share of a cavity's in-plane border that is myocardium."""
-    inside = labels.array == cavity
-    border = ndimage.maximum_filter(inside, (1, 3, 3)) & ~inside
-    return float(np.mean(labels.array[border] == MYOCARDIUM))
+def _whole(mesh: TetMesh) -> TetMesh:
+    if not set(STRUCTURES.values()) <= set(np.unique(mesh.labels)):
+        raise InputError(NO_HEART)
+    return mesh
+
+
+def _placed(mesh: TetMesh, crop: Image, grid: Grid, reader: str | None) -> Heart:
+    # Files store single precision, so a heart tracks the same before and after it is saved.
+    points = from_heart_frame(mesh.points, crop.grid).astype(np.float32)
+    return Heart(mesh.moved_to(points), grid, crop, reader)
+
+
+def build_heart(image: Image, networks: Networks) -> Heart:
+    stack = image.as_stack()
+    check_stack(stack)
+    grid = locate(stack, networks.shape)
+    crop = Image(cropped(stack, grid), grid)
+    return _placed(mesh_crop(crop, networks.shape), crop, image.grid, networks.hashes["shape"])
+
+
+def heart_numbering(labels: Image) -> Array | None:
+    """A table from the map's values to ours, or None if it does not hold two cavities and a wall.
+
+    The LV is the label that another lines the most, and that other is the wall.
+    """
+    array = labels.as_stack().array
+    values = np.flatnonzero(np.bincount(array[array > 0]))
+    if len(values) != 3:
+        return None
+    masks = {value: array == value for value in values}
+    borders = {v: array[ndimage.maximum_filter(m, (1, 3, 3)) & ~m] for v, m in masks.items()}
+    lining, *order = max(
+        (np.sum(borders[lv] == wall) / max(len(borders[lv]), 1), rv, wall, lv)
+        for rv, wall, lv in permutations(values)
+    )
+    table = np.zeros(values.max() + 1, np.uint8)
+    table[order] = RV, MYOCARDIUM, LV
+    touches = (borders[order[0]] == order[1]).any()
+    is_heart = (
+        touches and lining > _LEAST_LINING and holds_a_heart(Image(table[array], labels.grid))
+    )
+    return table if is_heart else None
 
 
 def heart_from_labels(image: Image, labels: Image) -> Heart:
     """Mesh a segmentation: 1 is the RV cavity, 2 the myocardium and 3 the LV cavity."""
     stack, labels = image.as_stack(), labels.as_stack()
-    if labels.array.max() > LV or not holds_a_heart(labels):
-        raise InputError("needs the labels 1 (RV cavity), 2 (myocardium) and 3 (LV cavity).")
-    centre = stack.grid.to_index(labels.points_where(labels.array > 0).mean(axis=0))
-    if (centre < 0).any() or (centre > stack.grid.size).any():
-        raise InputError("lies outside the image. Do the two belong together?")
     crop = crop_grid(labels, stack.grid)
     outlines = Outlines.from_labels(labels, crop)
     if not outlines.present().any(axis=0).all():
         raise InputError("has a structure that lies outside the image's slices.")
-    if _lining(labels, LV) <= _lining(labels, RV):
-        raise InputError(
-            "has a wall (2) that does not surround label 3. Number the LV 3, the RV 1."
-        )
-    return _placed(mesh_outlines(outlines, crop), Image(cropped(stack, crop), crop), image.grid)
+    mesh = _whole(mesh_outlines(outlines, crop))
+    return _placed(mesh, Image(cropped(stack, crop), crop), image.grid, None)

@@ -1,122 +1,150 @@
-"""The tracking step: from observed slices to the mesh's new vertices."""
+"""The tracking step: from observed slices and a signal to the mesh's new vertices."""
 
 import numpy as np
 import torch
-from torch import Tensor
+from scipy.spatial import KDTree
 
 from organmotion.errors import InputError
-from organmotion.geometry.grid import Array, Grid
-from organmotion.geometry.image import Image
-from organmotion.geometry.mesh import tet_volumes
-from organmotion.heart.crop import CROP_PIXELS, cropped, slice_step, to_heart_frame
-from organmotion.heart.kernels import flattened
-from organmotion.heart.motion_network import MotionNetwork
-from organmotion.heart.outlines import Outlines
-from organmotion.heart.planes import Planes, placement
-from organmotion.heart.rig import Rig, Samples
-from organmotion.heart.shape import Heart
-from organmotion.heart.unet import SliceUNet
+from organmotion.geometry.grid import Array
+from organmotion.geometry.heart_labels import NAMES
+from organmotion.geometry.mesh import TetMesh
+from organmotion.heart.crop import from_heart_frame, to_heart_frame
+from organmotion.heart.networks import Networks
+from organmotion.heart.observer import Observer
+from organmotion.heart.own_beat import OwnBeat
+from organmotion.heart.planes import Planes
+from organmotion.heart.pose import Pose
+from organmotion.heart.rig import Samples
+from organmotion.heart.shape import Heart, mesh_crop
+from organmotion.io.signals import Sample
 
-STEEPEST_TILT_DEGREES = 20.0
 _LARGEST_MISFIT_MM = 5.0
-_LEAST_VOLUME_SHARE = 0.01
-_SMOOTHING_ROUNDS = 60
+_SPARSE_COVERAGE = 0.75
+_VOLUME_RATIOS = (0.08, 6.0)
+_SMALL_CHANGE = 0.1
+
+
+def _as_read(heart: Heart, mesh: TetMesh, networks: Networks) -> TetMesh:
+    """The heart as the present network reads its scan.
+
+    Its motion is what is tracked, so that a difference in how outlines are drawn is not taken
+    for motion. Where the network fails on the scan, the mesh stands in.
+    """
+    shape = networks.shape
+    if heart.reader == networks.hashes["shape"]:
+        return mesh
+    try:
+        return mesh_crop(heart.crop, shape)
+    except InputError:
+        return mesh
 
 
 class Tracker:
     """Holds all that depends on the pre-operative heart alone, so that a step is quick."""
 
-    def __init__(self, heart: Heart, unet: SliceUNet, network: MotionNetwork) -> None:
-        self.heart, self._unet, self._network = heart, unet, network
+    def __init__(self, heart: Heart, networks: Networks) -> None:
+        self.heart, self._network = heart, networks.motion
+        self._device = torch.device(networks.device)
+        self.observe = Observer(heart, networks.shape.unet).observe
         self.surfaces = heart.mesh.surfaces()
-        self._mesh = mesh = heart.mesh.moved_to(to_heart_frame(heart.mesh.points, heart.crop.grid))
-        self._rig = Rig(Samples.of(mesh, self.surfaces), mesh.points, unet.head.weight.device)
-        heights = self._rig.probes[:, 2]
-        self._middle = (heights - heights.mean()).abs() < (heights.max() - heights.min()) / 5
-        self._ties = self._rig.tie(mesh.points)
-        self._least = _LEAST_VOLUME_SHARE * tet_volumes(mesh.points, mesh.tets)
+        self._mesh = mesh = heart.mesh.moved_to(self._local(heart.mesh.points))
+        self._read = _as_read(heart, mesh, networks)
+        self._read_surfaces = self.surfaces if self._read is mesh else self._read.surfaces()
+        self._rest = self._pose(mesh.points)
+        self._poses: dict[int, Pose] = {}
+        self._beat = None
+        if heart.beat is not None:
+            self._beat = OwnBeat(self._local(heart.beat), self._rest, self.surfaces)
 
-    def _window(self, stack: Grid, number: int) -> Grid:
-        """The heart's crop, laid onto one observed slice."""
-        crop = self.heart.crop.grid
-        normal = stack.direction[:, 2] * np.sign(stack.direction[:, 2] @ crop.direction[:, 2])
-        x_axis = crop.direction[:, 0] - normal * (crop.direction[:, 0] @ normal)
-        x_axis /= np.linalg.norm(x_axis)
-        direction = np.stack([x_axis, np.cross(normal, x_axis), normal], axis=1)
-        centre = crop.centre + normal * ((stack.to_lps((0, 0, number)) - crop.centre) @ normal)
-        spacing = (*crop.spacing[:2], stack.spacing[2])
-        return Grid.centred(centre, (*CROP_PIXELS, 1), spacing, direction)
+    def _local(self, points: Array) -> Array:
+        return to_heart_frame(points, self.heart.crop.grid)
 
-    def _depth(self, stack: Grid, window: Grid) -> float:
-        """Where a slice cuts the heart: 0 at the base and 1 at the apex."""
-        heights = self._mesh.points[:, 2]
-        height = to_heart_frame(window.centre, self.heart.crop.grid)[2]
-        middle = stack.to_index(window.centre)[:2]
-        if (middle < 0).any() or (middle >= stack.size[:2]).any():
-            return np.inf
-        return float((height - heights.min()) / np.ptp(heights))
+    def _in_patient(self, points: Array) -> Array:
+        return from_heart_frame(points, self.heart.crop.grid).astype(np.float32)
 
-    def observe(self, image: Image, slices: list[int] | None = None) -> Planes:
-        """Read the chosen slices of `image`, or all of them, wherever its geometry puts them."""
-        stack, crop = image.as_stack(), self.heart.crop.grid
-        count = stack.grid.size[2]
-        tilt = np.degrees(
-            np.arccos(abs(stack.grid.direction[:, 2] @ crop.direction[:, 2]).clip(0, 1))
-        )
-        if tilt > STEEPEST_TILT_DEGREES:
-            raise InputError(
-                f"its slices are tilted {tilt:.0f} degrees from the heart's short-axis slices; "
-                f"the limit is {STEEPEST_TILT_DEGREES:.0f}."
-            )
-        if slices is not None and not all(0 <= number < count for number in slices):
-            raise InputError(f"has slices 0 to {count - 1}, but {slices} were asked for.")
-        stride = round(slice_step(stack.grid) / stack.grid.spacing[2])
-        numbers = range(0, count, stride) if slices is None else set(slices)
-        windows = {number: self._window(stack.grid, number) for number in numbers}
-        depths = {number: self._depth(stack.grid, window) for number, window in windows.items()}
-        near = sorted((n for n in depths if -0.4 < depths[n] < 1.4), key=depths.__getitem__)
-        if not any(0 <= depth <= 1 for depth in depths.values()):
-            raise InputError("its slices miss the heart. Are they in the heart scan's coordinates?")
+    def _pose(self, points: Array) -> Pose:
+        mesh = read = self._mesh.moved_to(points)
+        if self._read is not self._mesh:
+            carriers = KDTree(self._mesh.points).query(self._read.points, 8)[1]
+            shifts = (points - self._mesh.points)[carriers].mean(axis=1)
+            read = self._read.moved_to(self._read.points + shifts)
+        return Pose(mesh, self.surfaces, Samples.of(read, self._read_surfaces), self._device)
 
-        pixels = np.concatenate([cropped(stack.slice(n), windows[n]) for n in near])
-        linked = np.append(np.abs(np.diff(near)) == stride, False)
-        outlines = Outlines.from_classes(self._unet.read(pixels, linked)[0])
-        # Base and apex move out of their slices, but the middle of the heart never does.
-        middle = np.array([0.3 < depths[n] < 0.7 for n in near])
-        if middle.any() and not outlines.present()[middle, 1].any():
-            raise InputError("no heart found where its slices cross the heart's scan.")
-        placements = np.stack([placement(windows[n], crop) for n in near])
-        thickness = stride * stack.grid.spacing[2] if count > 1 else crop.spacing[2]
-        return Planes.of(outlines, placements, thickness, self._rig.device)
+    def _moment(self, planes: Planes | None, sample: Sample) -> float | None:
+        """Where in the patient's own beat to start. A full view needs no such help."""
+        beat, rig = self._beat, self._rest.rig
+        if beat is None:
+            return None
+        if planes is not None:
+            coverage = planes.look_up(rig.probes, rig.outline)[:, 0].mean()
+            if coverage > _SPARSE_COVERAGE:
+                return None
+        if sample.phase is not None:
+            return sample.phase * len(beat.poses)
+        if planes is not None:
+            return beat.moment_of_slices(planes)
+        return beat.moment_of_volume(*next(iter(sample.volumes_ml.items())))
 
-    def _carry(self, displacement: Tensor) -> Array:
-        """The mesh's shift. Wherever that would flatten a tetrahedron, it is smoothed first."""
-        attempt = 0
-        while True:
-            shift = self._ties.interpolate(displacement).cpu().numpy()
-            flat = flattened(self._mesh.points + shift, self._mesh.tets, self._least)
-            if not flat.any():
-                return shift
-            attempt += 1
-            if attempt > _SMOOTHING_ROUNDS:
-                displacement = 0.97 * displacement
-            nodes = self._ties.nodes[np.unique(self._mesh.tets[flat])].unique()
-            around = displacement[self._rig.neighbours[nodes]].mean(dim=1)
-            displacement[nodes] += 0.3 * (around - displacement[nodes])
+    def _ratios(self, points: Array, sample: Sample) -> Array:
+        """The motion network's signal."""
+        ratios = np.zeros(3)
+        for label, volume in sample.volumes_ml.items():
+            ratios[label - 1] = volume / self.surfaces.volume_ml(points, label)
+        return ratios
 
-    @torch.no_grad()
-    def step(self, planes: Planes) -> Array:
-        """The LPS positions of the mesh's vertices."""
-        rig = self._rig
-        displacement = self._network(rig, planes)[-1]
+    def check(self, sample: Sample, with_slices: bool) -> None:
+        """Refuse a sample that cannot move this heart."""
+        for label, volume in sample.volumes_ml.items():
+            built = self.surfaces.volume_ml(self._mesh.points, label)
+            if not _VOLUME_RATIOS[0] < volume / built < _VOLUME_RATIOS[1]:
+                raise InputError(
+                    f"{volume:g} is no volume for this {NAMES[label]} of {built:.0f} ml. "
+                    "Is it in ml?"
+                )
+        if not with_slices and not sample.volumes_ml:
+            if sample.phase is None:
+                raise InputError("gives no volume and no phase.")
+            if self._beat is None:
+                raise InputError("a phase alone moves only a heart that `heart cine` built.")
+
+    def _predict(self, pose: Pose, planes: Planes | None, sample: Sample) -> Array:
+        rig, planes = pose.rig, planes or Planes.none(self._device)
+        signal = rig.nodes.new_tensor(self._ratios(pose.mesh.points, sample))
+        displacement = self._network(rig, planes, signal)[0][-1]
+        heights = rig.probes[:, 2]
+        middle = (heights - heights.mean()).abs() < (heights.max() - heights.min()) / 5
         probes = rig.probes + rig.probe_ties.interpolate(displacement)
-        misfit = planes.misfit_mm(probes[self._middle], rig.outline[self._middle])
+        misfit = planes.misfit_mm(probes[middle], rig.outline[middle])
         if misfit > _LARGEST_MISFIT_MM:
             raise InputError(
                 f"the heart cannot be fitted to its slices (they are {misfit:.0f} mm off). "
                 "Are they of the same patient, in the heart scan's coordinates?"
             )
-        shift = self._carry(displacement)
-        return (self.heart.mesh.points + shift @ self.heart.crop.grid.direction.T).astype(
-            np.float32
-        )
+        return pose.moved(displacement)
+
+    def _move(self, planes: Planes | None, sample: Sample) -> Array:
+        moment = self._moment(planes, sample)
+        if self._beat is None or moment is None:
+            return self._predict(self._rest, planes, sample)
+        if planes is None:
+            points = self._beat.at(moment)
+            ratios = self._ratios(points, sample)
+            if (np.abs(ratios[ratios > 0] - 1) < _SMALL_CHANGE).all():
+                return points
+        number = self._beat.nearest(moment)
+        if number not in self._poses:
+            self._poses[number] = self._pose(self._beat.poses[number])
+        return self._predict(self._poses[number], planes, sample)
+
+    @torch.no_grad()
+    def step(self, planes: Planes | None = None, sample: Sample | None = None) -> Array:
+        """The LPS positions of the mesh's vertices."""
+        sample = sample or Sample()
+        self.check(sample, planes is not None)
+        points = self._rest.with_volumes(self._move(planes, sample), sample.volumes_ml)
+        return self._in_patient(points)
+
+    def adjusted(self, tracked: Array, wanted: Array, sample: Sample) -> Array:
+        """`wanted` in place of tracked LPS vertices, as far as the limits and volumes allow."""
+        points = self._rest.towards(self._local(tracked), self._local(wanted))
+        return self._in_patient(self._rest.with_volumes(points, sample.volumes_ml))

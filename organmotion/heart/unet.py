@@ -54,13 +54,13 @@ class SliceUNet(nn.Module):
     Only the observed slices are computed, so one slice costs a tenth of ten.
     """
 
-    def __init__(self, channels: Sequence[int]) -> None:
+    def __init__(self, channels: Sequence[int], classes: int = CLASSES) -> None:
         super().__init__()
         self.stem = _convolution(1, channels[0])
         self.levels = nn.ModuleList(
             _Level(above, below, depth) for depth, (above, below) in enumerate(pairwise(channels))
         )
-        self.head = nn.Conv2d(channels[0], CLASSES, 1)
+        self.head = nn.Conv2d(channels[0], classes, 1)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, slices: Tensor, linked: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,7 +13,7 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Cine, Image
 from organmotion.io.files import require_file, silenced
-from organmotion.io.itk import grid_of, to_itk
+from organmotion.io.itk import cine_of, to_itk
 
 MOST_VOXELS = 1_000_000_000
 HIGHEST_LABEL = 65_535
@@ -64,14 +64,10 @@ def _read_file(path: Path) -> Cine:
             image = reader.Execute()
     except RuntimeError:
         raise InputError(f"{path}: {_DAMAGED}") from None
-    grid = grid_of(image)
-    if not np.allclose(grid.direction.T @ grid.direction, np.eye(3), atol=0.01):
+    cine = cine_of(image)
+    if not np.allclose(cine.grid.direction.T @ cine.grid.direction, np.eye(3), atol=0.01):
         raise InputError(f"{path}: its grid is sheared. Resample it onto right-angled axes first.")
-    array = sitk.GetArrayFromImage(image)
-    array = (np.moveaxis(array, -1, 0) if components > 1 else array).reshape(-1, *grid.shape)
-    # A file that knows nothing of time says that its frames are 1 apart.
-    step = image.GetSpacing()[3] if image.GetDimension() == 4 else 1.0
-    return Cine(array, grid, step * np.arange(len(array)) if step < 1 else None)
+    return cine
 
 
 def read_cine(path: Path) -> Cine:
@@ -114,13 +110,17 @@ def as_labels(image: Image) -> Image | None:
     return Image(labels, image.grid) if patchy else None
 
 
-def read_labels(path: Path) -> Image:
-    labels = as_labels(read_image(path))
+def checked_labels(image: Image, name: object) -> Image:
+    labels = as_labels(image)
     if labels is None:
-        raise InputError(f"{path}: is not a mask or label map (patches of whole numbers from 0).")
+        raise InputError(f"{name}: is not a mask or label map (patches of whole numbers from 0).")
     if not labels.array.any():
-        raise InputError(f"{path}: the label map is empty.")
+        raise InputError(f"{name}: the label map is empty.")
     return labels
+
+
+def read_labels(path: Path) -> Image:
+    return checked_labels(read_image(path), path)
 
 
 def _write(path: Path, image: sitk.Image) -> None:

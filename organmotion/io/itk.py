@@ -4,7 +4,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from organmotion.geometry.grid import Array, Grid
-from organmotion.geometry.image import Image
+from organmotion.geometry.image import Cine, Image
 
 
 def grid_of(image: sitk.Image) -> Grid:
@@ -16,6 +16,17 @@ def grid_of(image: sitk.Image) -> Grid:
 
 def from_itk(image: sitk.Image) -> Image:
     return Image(sitk.GetArrayFromImage(image), grid_of(image))
+
+
+def cine_of(image: sitk.Image) -> Cine:
+    """The frames of a 4D image or the components of a vector image, or a 3D image as one frame."""
+    array, grid = sitk.GetArrayFromImage(image), grid_of(image)
+    if image.GetNumberOfComponentsPerPixel() > 1:
+        array = np.moveaxis(array, -1, 0)
+    array = array.reshape(-1, *grid.shape)
+    # An image that knows nothing of time says that its frames are 1 apart.
+    step = image.GetSpacing()[3] if image.GetDimension() == 4 else 1.0
+    return Cine(array, grid, step * np.arange(len(array)) if step < 1 else None)
 
 
 def to_itk(array: Array, grid: Grid, vector: bool = False) -> sitk.Image:

@@ -1,9 +1,9 @@
 """Landmark lists: CSV, Slicer's `.fcsv` and `.mrk.json`, and elastix's point files."""
 
-import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,10 @@ from organmotion.errors import InputError, blaming
 from organmotion.geometry.grid import Array, Grid
 from organmotion.io.files import require_file
 from organmotion.io.records import read_json, write_json, write_table
+from organmotion.io.tables import Table, number_in, read_lines
 
 TO_LPS = {"LPS": np.array([1.0, 1, 1]), "RAS": np.array([-1.0, -1, 1])}
-_LONGEST_LINE = 10_000
+_UNIT = re.compile(r"[\s_]*[(\[]?mm[)\]]?$")
 _MARKUPS_SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/"
     "Resources/Schema/markups-schema-v1.0.3.json#"
@@ -32,51 +33,24 @@ class Landmarks:
 
 
 def _coordinates(cells: list[str], where: str) -> list[float]:
-    try:
-        values = [float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")) for cell in cells]
-    except ValueError:
-        values = []
+    values = [number_in(cell) for cell in cells]
     if len(values) != 3 or not np.isfinite(values).all():
         raise InputError(f"{where} should hold three coordinates, but has {cells}.")
     return values
 
 
-def _rows(
-    lines: list[str], first: int, delimiter: str, columns: list[int], name: int | None, width: int
-) -> _Parsed:
-    names, points = [], []
-    for line, row in enumerate(
-        (next(csv.reader([text], delimiter=delimiter), []) for text in lines[first:]), first + 1
-    ):
-        cells = dict(enumerate(cell.strip() for cell in row))
-        coordinates = [cells.get(column, "") for column in columns]
-        if not any(cells.values()) or (cells[0].startswith("#") and not any(coordinates)):
-            continue
-        if re.fullmatch("(grand )?total|sum|mean|average", cells[0].rstrip(":"), re.IGNORECASE):
-            raise InputError(f"line {line} is a '{cells[0]}' row, not a landmark. Remove it.")
-        if any(cell.strip() for cell in row[width:]):
-            raise InputError(f"line {line} has more cells than the header. Are decimals commas?")
-        points.append(_coordinates(coordinates, f"line {line}"))
-        names.append("" if name is None else cells.get(name, ""))
-    return names, points, None
+def _rows(table: Table, axes: str, space: str | None) -> _Parsed:
+    rows = list(table.rows(axes))
+    points = [_coordinates([cells[axis] for axis in axes], f"line {line}") for line, cells in rows]
+    return [cells.get("label", cells.get("name", "")) for _, cells in rows], points, space
 
 
 def _table(lines: list[str]) -> _Parsed:
-    """The header may stand below a title, and may carry units, as in `L (mm)`."""
-    for number, line in enumerate(lines[:50]):
-        for delimiter in ",;\t":
-            cells = next(csv.reader([line], delimiter=delimiter), [])
-            heads = [re.sub(r"[\s_]*[(\[]?mm[)\]]?$", "", c.strip().lower()) for c in cells]
-            for axes in ("lps", "ras", "xyz"):
-                if set(axes) <= set(heads):
-                    if any(heads.count(axis) > 1 for axis in axes):
-                        raise InputError(f"line {number + 1} names a coordinate column twice.")
-                    name = next((heads.index(h) for h in ("label", "name") if h in heads), None)
-                    columns = [heads.index(axis) for axis in axes]
-                    names, points, _ = _rows(
-                        lines, number + 1, delimiter, columns, name, len(heads)
-                    )
-                    return names, points, None if axes == "xyz" else axes.upper()
+    """The header may carry units, as in `L (mm)`."""
+    for axes, space in (("lps", "LPS"), ("ras", "RAS"), ("xyz", None)):
+        table = Table.find(lines, partial(_UNIT.sub, ""), set(axes).issubset)
+        if table is not None:
+            return _rows(table, axes, space)
     raise InputError(
         "has no header line with the columns l,p,s or r,a,s (in UTF-8 text). "
         "For DIR-Lab's voxel indices, add --landmark-space dirlab."
@@ -86,9 +60,10 @@ def _table(lines: list[str]) -> _Parsed:
 def _fcsv(lines: list[str]) -> _Parsed:
     declared = re.search(r"CoordinateSystem\s*=\s*(\w+)", "\n".join(lines[:5]))
     first = next((n for n, line in enumerate(lines) if not line.startswith("#")), len(lines))
-    names, points, _ = _rows(lines, first, ",", [1, 2, 3], 11, 99)
+    heads = ["id", *"xyz", *[""] * 7, "label", *[""] * 87]
     # Older files give the system as a number.
-    return names, points, declared and {"0": "RAS", "1": "LPS"}.get(declared[1], declared[1])
+    space = declared and {"0": "RAS", "1": "LPS"}.get(declared[1], declared[1])
+    return _rows(Table(lines, first, ",", heads), "xyz", space)
 
 
 def _elastix(lines: list[str]) -> _Parsed:
@@ -131,11 +106,9 @@ def read_landmarks(path: Path, space: str | None = None, grid: Grid | None = Non
     """
     require_file(path)
     record = read_json(path) if path.suffix.lower() == ".json" else None
-    text = path.read_text(encoding="utf-8-sig", errors="replace").replace("\0", "\ufffd")
-    lines = text.splitlines()
+    lines = read_lines(path) if record is None else []
+    text = "\n".join(lines)
     with blaming(path):
-        if record is None and max(map(len, lines), default=0) > _LONGEST_LINE:
-            raise InputError("has a very long line. Each point needs a line of its own.")
         if record is not None:
             names, points, declared = _markups(record)
         elif path.suffix.lower() == ".fcsv":

@@ -1,9 +1,11 @@
 """Mesh files. Those that we write say that they are in LPS, which Slicer honours."""
 
 import re
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
@@ -62,6 +64,13 @@ def cell_array(cells: Array) -> vtkCellArray:
     return array
 
 
+def _mark_as_lps(data: vtkPointSet) -> None:
+    space = vtkStringArray()
+    space.SetName("SPACE")
+    space.InsertNextValue("LPS")
+    data.GetFieldData().AddArray(space)
+
+
 def to_vtk(mesh: TetMesh) -> vtkUnstructuredGrid:
     data = vtkUnstructuredGrid()
     set_points(data, mesh.points)
@@ -69,7 +78,17 @@ def to_vtk(mesh: TetMesh) -> vtkUnstructuredGrid:
     labels = numpy_to_vtk(mesh.labels, deep=True)
     labels.SetName("label")
     data.GetCellData().SetScalars(labels)
+    _mark_as_lps(data)
     return data
+
+
+def surface_to_vtk(points: Array, triangles: Array) -> vtkPolyData:
+    """Only the points that the triangles use are kept."""
+    used, renumbered = np.unique(triangles, return_inverse=True)
+    surface = vtkPolyData()
+    set_points(surface, points[used])
+    surface.SetPolys(cell_array(renumbered.reshape(-1, 3)))
+    return surface
 
 
 def _read_by_vtk(path: Path) -> Any:
@@ -131,7 +150,7 @@ def read_tet_mesh(path: Path) -> TetMesh:
     if labels is None or corners.GetNumberOfValues() != 4 * data.GetNumberOfCells():
         raise InputError(f"{path}: is not a mesh of labelled tetrahedra.")
     tets = vtk_to_numpy(corners).reshape(-1, 4).astype(np.int32)
-    return TetMesh(points_of(data), tets, vtk_to_numpy(labels).astype(np.uint8))
+    return TetMesh(points_of(data), tets, np.array(vtk_to_numpy(labels)))
 
 
 def write_mesh(path: Path, data: vtkPointSet) -> None:
@@ -142,10 +161,7 @@ def write_mesh(path: Path, data: vtkPointSet) -> None:
     )
     if suffix not in fitting or (suffix == ".stl" and not data.GetNumberOfPolys()):
         raise InputError(f"{path.name}: cannot hold this mesh. Use {fitting[0]} or {fitting[1]}.")
-    space = vtkStringArray()
-    space.SetName("SPACE")
-    space.InsertNextValue("LPS")
-    data.GetFieldData().AddArray(space)
+    _mark_as_lps(data)
     writer = _handler(path, "Writer")
     writer.SetInputData(data)
     if suffix in (".vtu", ".vtp"):
@@ -155,3 +171,13 @@ def write_mesh(path: Path, data: vtkPointSet) -> None:
         (writer.AddComment if suffix == ".ply" else writer.SetHeader)("SPACE=LPS")
     if not writer.Write() or writer.GetErrorCode():
         raise InputError(f"{path.name}: cannot be written. Is the disk full?")
+
+
+def write_series(path: Path, files: Sequence[str], times: Sequence[float]) -> None:
+    """A `.pvd` file, by which ParaView plays meshes. `files` are relative to it."""
+    root = Element("VTKFile", type="Collection", version="0.1")
+    collection = SubElement(root, "Collection")
+    for file, time in zip(files, times, strict=True):
+        SubElement(collection, "DataSet", timestep=str(round(time, 6)), part="0", file=file)
+    indent(root)
+    ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)

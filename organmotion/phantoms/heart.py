@@ -48,7 +48,8 @@ class HeartPhantom:
         apex = self.length + self.wall
         return [-1e3, -60.0, apex * self.shortening * contraction, apex, 1e3]
 
-    def _map(self, points: Array, start: float, end: float) -> Array:
+    def move(self, points: Array, start: float, end: float) -> Array:
+        """Where tissue points go from one contraction to another (0 is ED, 1 is ES)."""
         z = np.interp(points[..., 2], self._heights(start), self._heights(0))
         radius = np.hypot(points[..., 0], points[..., 1])
         turn = self.twist * (end - start) * (np.clip(z / self.length, 0, 1) - 0.3)
@@ -57,13 +58,9 @@ class HeartPhantom:
         height = np.interp(z, self._heights(0), self._heights(end))
         return np.stack([radius * np.cos(angle), radius * np.sin(angle), height], axis=-1)
 
-    def move(self, points: Array, contraction: float) -> Array:
-        """Where end-diastolic tissue points are at `contraction` (0 is ED, 1 is ES)."""
-        return self._map(points, 0, contraction)
-
     def _tissues(self, points: Array, contraction: float) -> tuple[Array, Array]:
         """The label and the noiseless brightness at each point."""
-        rest = self._map(points, contraction, 0)
+        rest = self.move(points, contraction, 0)
         cos, sin = np.cos(self.turn), np.sin(self.turn)
         x, y = cos * rest[..., 0] + sin * rest[..., 1], cos * rest[..., 1] - sin * rest[..., 0]
         z = rest[..., 2]

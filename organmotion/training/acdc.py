@@ -15,11 +15,15 @@ FIRST_TRAINING_PHANTOM = 1000
 
 @dataclass(frozen=True)
 class Patient:
-    """Images and labels, each at end-diastole and then at end-systole."""
+    """Images and labels, each at end-diastole and then at end-systole.
+
+    A generated patient has a `phantom`, which knows where every tissue point goes.
+    """
 
     name: str
     images: tuple[Image, Image]
     labels: tuple[Image, Image]
+    phantom: HeartPhantom | None = None
 
 
 def split_of(number: int) -> str:
@@ -37,13 +41,17 @@ def patient_folders(root: Path, split: str) -> list[Path]:
     return folders
 
 
-def read_patient(folder: Path) -> Patient:
-    info = folder / "Info.cfg"
+def ed_and_es(info: Path) -> tuple[int, int]:
     text = info.read_text(encoding="utf-8-sig", errors="replace") if info.is_file() else ""
-    frames = dict(re.findall(r"^\s*(ED|ES)\s*:\s*(\d+)\s*$", text, re.MULTILINE))
+    line = r"""^\s*(ED|ES)\s*:\s*["']?(\d+)["']?\s*(?:[#;].*)?$"""
+    frames = dict(re.findall(line, text.upper(), re.MULTILINE))
     if len(frames) != 2:
         raise InputError(f"{info}: is missing, or does not give the ED and ES frames.")
-    ed, es = (f"{folder.name}_frame{int(frames[phase]):02d}" for phase in ("ED", "ES"))
+    return int(frames["ED"]), int(frames["ES"])
+
+
+def read_patient(folder: Path) -> Patient:
+    ed, es = (f"{folder.name}_frame{number:02d}" for number in ed_and_es(folder / "Info.cfg"))
     images = (read_image(folder / f"{ed}.nii.gz"), read_image(folder / f"{es}.nii.gz"))
     # A label file's header need not place it on its image, but its voxels always match.
     first, second = (
@@ -57,5 +65,5 @@ def generated_patients(count: int) -> list[Patient]:
     for seed in range(FIRST_TRAINING_PHANTOM, FIRST_TRAINING_PHANTOM + count):
         phantom = HeartPhantom(seed)
         (ed, ed_labels), (es, es_labels) = phantom.frame(0), phantom.frame(1)
-        patients.append(Patient(f"phantom{seed}", (ed, es), (ed_labels, es_labels)))
+        patients.append(Patient(f"phantom{seed}", (ed, es), (ed_labels, es_labels), phantom))
     return patients

@@ -15,10 +15,13 @@ _ORGANS = """\
 Trained on {pairs} pairs of label maps, under simulated deformations. The bundled model saw
 patients 1 to 5 and 21 to 30 of Beyond the Cranial Vault (Landman et al., MICCAI 2015; labelled
 by its raters), which is for research use."""
+_OWN = "Trained on {cases} of your own cases. Their terms apply to these weights."
 # By kind: what the model does, its data, and the words of the command that trains it.
 _KINDS = {
     "shape": ("Finds the heart in a short-axis MRI, and fits a mesh to it.", _ACDC, "shape"),
     "motion": ("Moves a heart to match one short-axis slice, several or all.", _ACDC, "motion"),
+    "organ": ("Segments its label set, for `heart shape --model` to mesh.", _OWN, "shape"),
+    "sequence": ("Holds one shape, and its motion through one mesh sequence.", _OWN, "sequence"),
     **{
         f"{region}-{method}": (f"Aligns {what}.", data, f"registration --method {method}")
         for region, what, data in (("lung", "lung vessels", _LUNGS), ("abdomen", "organs", _ORGANS))
@@ -45,9 +48,13 @@ _CARD = """\
 
 ## Scores
 
-`organmotion evaluate` with `--model FOLDER` measures this model. The bundled models' scores are in
-the manual's page on accuracy.
+{scores}
 """
+
+
+_UNSCORED = (
+    "Not measured. `organmotion evaluate` with `--model FOLDER` scores a heart or a cascade."
+)
 
 
 def write_card(path: Path, record: dict[str, Any]) -> None:
@@ -57,6 +64,9 @@ def write_card(path: Path, record: dict[str, Any]) -> None:
         f"| {name} | {stage['steps']:,} | {stage['seconds'] / 60:.0f} |"
         for name, stage in training["stages"].items()
     )
+    rows = [f"| `{name}` | {value:.3f} |" for name, value in training["scores"].items()]
+    scores = "\n".join([training["scored_on"], "", "| Metric | Mean |", "|---|---|", *rows])
+    scores = scores if rows else _UNSCORED
     words = {"kind": kind, "purpose": purpose, "command": command, "device": training["device"]}
-    text = _CARD.format(**words, data=data.format_map(training), stages=stages)
+    text = _CARD.format(**words, data=data.format_map(training), stages=stages, scores=scores)
     path.write_text(text, encoding="utf-8")

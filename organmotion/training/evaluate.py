@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import permutations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from organmotion.errors import InputError, blaming
-from organmotion.geometry.heart_labels import LV, RV, STRUCTURES
+from organmotion.errors import InputError
 from organmotion.io.images import read_image, read_labels
 from organmotion.io.landmarks import read_landmark_pairs
 from organmotion.io.outputs import result_folder
@@ -17,54 +16,10 @@ from organmotion.progress import Progress
 from organmotion.registration import metrics, products
 from organmotion.registration.register import Registration, Settings, register
 from organmotion.registration.scan import Source, prepare, prepare_pair
-from organmotion.training.acdc import Patient, patient_folders, read_patient
 from organmotion.training.pair_folders import images_in, landmarks_in
-
-if TYPE_CHECKING:
-    from organmotion.heart.networks import Networks
 
 Row = dict[str, Any]
 _FOLDING_SAMPLES = 300_000
-
-
-def score_patient(patient: Patient, networks: "Networks") -> Row:
-    """Build the heart from the ED image, observe ES, and score both against their labels."""
-    from organmotion.heart.metrics import chamfer
-    from organmotion.heart.shape import build_heart
-    from organmotion.heart.tracker import Tracker
-
-    (ed, es), (ed_labels, es_labels) = patient.images, patient.labels
-    heart = build_heart(ed, networks.shape)
-    tracker = Tracker(heart, networks.shape.unet, networks.motion)
-    surfaces, rest = tracker.surfaces, heart.mesh.points
-    drawn = heart.drawn(rest)
-    row: Row = {"case": patient.name}
-    for name, label in STRUCTURES.items():
-        row[f"{name}_dice"] = metrics.dice(drawn == label, ed_labels.array == label)
-    row["chamfer_no_motion"] = chamfer(rest, surfaces, es_labels)
-
-    holding = np.flatnonzero(ed_labels.array.any(axis=(1, 2)))
-    middle = int(holding[len(holding) // 2])
-    views = {"one_slice": [middle], "three_slices": [middle - 1, middle, middle + 1], "full": None}
-    moved = {view: tracker.step(tracker.observe(es, slices)) for view, slices in views.items()}
-    row |= {
-        f"chamfer_{view}": chamfer(points, surfaces, es_labels) for view, points in moved.items()
-    }
-    for name, label, view in (("lv", LV, "one_slice"), ("lv", LV, "full"), ("rv", RV, "full")):
-        left = surfaces.volume_ml(moved[view], label) / surfaces.volume_ml(rest, label)
-        truly_left = np.sum(es_labels.array == label) / np.sum(ed_labels.array == label)
-        row[f"{name}_ef_error_{view}"] = float(100 * abs(left - truly_left))
-    return row
-
-
-def heart_rows(root: Path, split: str, networks: "Networks", progress: Progress) -> Iterator[Row]:
-    folders = patient_folders(root, split)
-    for number, folder in enumerate(folders):
-        progress.advance(number / len(folders))
-        patient = read_patient(folder)
-        with blaming(folder):
-            row = score_patient(patient, networks)
-        yield row
 
 
 def _checks(result: Registration) -> Row:

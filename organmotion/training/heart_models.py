@@ -15,29 +15,30 @@ from organmotion.io.outputs import result_folder
 from organmotion.progress import Progress
 from organmotion.training.acdc import Patient, generated_patients, patient_folders, read_patient
 from organmotion.training.beats import Beat
+from organmotion.training.examples import draw_example
 from organmotion.training.loop import Schedule, fast_precision
 from organmotion.training.motion_loss import motion_loss
 from organmotion.training.shape_loss import grid_loss
-from organmotion.training.slices import SliceBatches, segmentation_loss
+from organmotion.training.slices import Batches, SliceBatches, segmentation_loss
 from organmotion.training.trainer import Run, Trainer
 
 LOCATOR, UNET, GRAPH = Schedule(4000), Schedule(15000), Schedule(800, rate=3e-3)
-MOTION = Schedule(12000, rate=3e-3)
-_PHANTOMS = 3
+MOTION = Schedule(14000, rate=2e-3)
+_SHAPE_PHANTOMS, _MOTION_PHANTOMS = 3, 5
 _HEARTS_A_STEP = 2
 
 
 def _begin(
-    data: Path, run: Run, progress: Progress, depends_on: str = ""
+    data: Path, run: Run, progress: Progress, phantoms: int, depends_on: str = ""
 ) -> tuple[Trainer, list[Patient], dict[str, int]]:
     with progress.stage("read"):
         real = [read_patient(folder) for folder in patient_folders(data, "train")]
     arrays = (image.array for patient in real for image in patient.images + patient.labels)
-    facts = {"patients": len(real), "phantoms": _PHANTOMS}
-    return Trainer(run, progress, arrays, depends_on), real + generated_patients(_PHANTOMS), facts
+    facts = {"patients": len(real), "phantoms": phantoms}
+    return Trainer(run, progress, arrays, depends_on), real + generated_patients(phantoms), facts
 
 
-def _slice_loss(network: SliceUNet, batches: SliceBatches, rng: np.random.Generator) -> Tensor:
+def slice_loss(network: SliceUNet, batches: Batches, rng: np.random.Generator) -> Tensor:
     device = network.head.weight.device
     slices, linked, truth = (values.to(device) for values in batches.draw(rng))
     with fast_precision(device):
@@ -51,38 +52,42 @@ def _graph_loss(network: ShapeNetwork, patients: list[Patient], rng: np.random.G
 
 def train_shape(data: Path, run: Run, progress: Progress) -> None:
     with result_folder(run.out, "train shape") as folder:
-        trainer, patients, facts = _begin(data, run, progress)
+        stages = {"locator": LOCATOR, "unet": UNET, "graph": GRAPH}
+        settings = run.recipe.settings(ShapeSettings(), stages)
+        trainer, patients, facts = _begin(data, run, progress, _SHAPE_PHANTOMS)
         torch.manual_seed(0)
-        settings = ShapeSettings()
         network = ShapeNetwork(settings).to(run.device)
         for stage, schedule, part in (
             ("locator", LOCATOR, network.locator),
             ("unet", UNET, network.unet),
         ):
             batches = SliceBatches(patients, overview=stage == "locator")
-            trainer.fit(stage, schedule, part, partial(_slice_loss, part, batches))
+            trainer.fit(stage, schedule, part, partial(slice_loss, part, batches))
         trainer.fit("graph", GRAPH, network.graph, partial(_graph_loss, network, patients))
         trainer.save(folder, "shape", settings, network, **facts)
 
 
-def _beat_loss(network: MotionNetwork, beats: list[Beat], rng: np.random.Generator) -> Tensor:
-    device = network.embed.weight.device
-    examples = [beats[n].draw(rng, device) for n in rng.integers(len(beats), size=_HEARTS_A_STEP)]
-    return torch.stack([motion_loss(e, network(e.rig, e.planes)) for e in examples]).mean()
+def beat_loss(
+    network: MotionNetwork, distillation: float, beats: list[Beat], rng: np.random.Generator
+) -> Tensor:
+    device, chosen = network.embed.weight.device, rng.integers(len(beats), size=_HEARTS_A_STEP)
+    examples = [draw_example(beats[number], rng, device) for number in chosen]
+    return torch.stack([motion_loss(network, e, distillation) for e in examples]).mean()
 
 
 def train_motion(data: Path, run: Run, networks: Networks, progress: Progress) -> None:
     """The shape model stays frozen: its U-Net reads the slices that the motion network sees."""
     with result_folder(run.out, "train motion") as folder:
+        settings = run.recipe.settings(MotionSettings(), {"motion": MOTION})
         unet, reader = networks.shape.unet, networks.hashes["shape"]
-        trainer, patients, facts = _begin(data, run, progress, reader)
+        trainer, patients, facts = _begin(data, run, progress, _MOTION_PHANTOMS, reader)
         beats = []
         with progress.stage("prepare"):
             for patient in patients:
                 beats.append(Beat(patient, unet))
                 progress.advance(len(beats) / len(patients))
         torch.manual_seed(0)
-        settings = MotionSettings()
         network = MotionNetwork(settings).to(run.device)
-        trainer.fit("motion", MOTION, network, partial(_beat_loss, network, beats))
+        loss = partial(beat_loss, network, settings.distillation, beats)
+        trainer.fit("motion", MOTION, network, loss)
         trainer.save(folder, "motion", settings, network, **facts, shape_model_sha256=reader)

@@ -69,6 +69,7 @@ def fit(
             optimiser.load_state_dict(saved)
         done, seconds = state["step"], state["seconds"]
 
+    advance(done / schedule.steps)
     network.train()
     losses = []
     for step in range(done, schedule.steps):

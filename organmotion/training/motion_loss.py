@@ -6,14 +6,18 @@ from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn import functional
 
+from organmotion.geometry.heart_labels import MYOCARDIUM
 from organmotion.heart.metrics import CHAMFER_BOX_MM
+from organmotion.heart.motion_network import MotionNetwork
 from organmotion.heart.rig import NODE_SPACING_MM, Rig
-from organmotion.training.beats import Example
+from organmotion.training.examples import Example
 
 _FOLD_WEIGHT = 60.0
 _BEND_WEIGHT = 0.12
-_SLIDE_WEIGHT = 0.002
-_VOLUME_WEIGHT = 1.5
+_SLIDE_WEIGHT = 0.0005
+_VOLUME_WEIGHT, _MEASURED_VOLUME_WEIGHT = 2.0, 8.0
+_SWELLING_WEIGHT, _SHORTENING_WEIGHT, _SPIN_WEIGHT = 0.5, 20.0, 0.05
+_TISSUE_WEIGHT = 0.4
 
 
 def nearest(points: Tensor, among: Tensor) -> Tensor:
@@ -21,37 +25,63 @@ def nearest(points: Tensor, among: Tensor) -> Tensor:
     return torch.as_tensor(tree.query(points.detach().cpu().numpy())[1], device=points.device)
 
 
-def _jacobians(rig: Rig, displacement: Tensor) -> Tensor:
-    """The determinant at the eight corners of every cell."""
-    corners = (rig.nodes + displacement).index_select(0, rig.cells.flatten()).view(-1, 2, 2, 2, 3)
-    x, y, z = (corners.diff(dim=axis).expand_as(corners) / NODE_SPACING_MM for axis in (1, 2, 3))
-    return (torch.linalg.cross(x, y) * z).sum(dim=-1).flatten(1)
-
-
-def motion_loss(example: Example, displacements: list[Tensor]) -> Tensor:
-    """Chamfer after every iteration, using the last one's matches, and priors on the last."""
-    rig, final = example.rig, displacements[-1]
-    box = final.new_tensor(CHAMFER_BOX_MM)
-    truth = final.new_tensor(example.surface) / box
-    moved = rig.probe_ties.interpolate(torch.cat(displacements, dim=1)).view(len(rig.probes), -1, 3)
-    moved = ((rig.probes[:, None] + moved) / box).view(3, -1, len(displacements), 3)
-    chamfer = final.new_zeros(len(displacements))
-    for ours, true in zip(moved, truth, strict=True):
+def _fit(example: Example, displacements: list[Tensor]) -> Tensor:
+    """Chamfer after every iteration, using the last one's matches, and known tissue positions."""
+    rig = example.rig
+    box = rig.nodes.new_tensor(CHAMFER_BOX_MM)
+    shifts = rig.probe_ties.interpolate(torch.cat(displacements, dim=1))
+    moved = rig.probes[:, None] + shifts.view(len(rig.probes), -1, 3)
+    chamfer = box.new_zeros(len(displacements))
+    for ours, true in zip(
+        (moved / box).chunk(3), box.new_tensor(example.surface) / box, strict=True
+    ):
         outward = ours - true[nearest(ours[:, -1], true)][:, None]
-        some = true[: len(ours)]
+        some = true[-len(ours) :]
         inward = ours.index_select(0, nearest(some, ours[:, -1])) - some[:, None]
         chamfer = chamfer + (outward.square() + inward.square()).sum(dim=2).mean(dim=0) * 1000 / 3
-    weights = final.new_tensor(0.4 ** np.arange(len(displacements))[::-1])
+    weights = box.new_tensor(0.4 ** np.arange(len(displacements))[::-1])
     # The root keeps the few hearts that cannot be predicted from drowning out the rest.
-    fit = 3 * (weights * chamfer.sqrt()).sum() / weights.sum()
+    fit = 3 * (weights * (chamfer + 0.1).sqrt()).sum() / weights.sum()
+    if example.tissue is None:
+        return fit
+    misses = (moved[:, -1] - box.new_tensor(example.tissue)).square().sum(dim=1)
+    return fit + _TISSUE_WEIGHT * (misses + 0.1).sqrt().mean()
 
-    jacobians = _jacobians(rig, final)
-    volumes = jacobians.mean(dim=1) @ rig.cell_ml
-    true_volumes = final.new_tensor(example.volumes_ml)
-    volume = ((volumes - true_volumes).abs() / (true_volumes + 40)).mean()
-    fold = (0.12 - jacobians).relu().mean()
-    around = functional.embedding_bag(rig.neighbours, final, mode="mean")
-    bend = (final - around).square().sum(dim=1).mean()
-    slide = final.square().sum(dim=1).mean()
-    priors = _FOLD_WEIGHT * fold + _BEND_WEIGHT * bend + _SLIDE_WEIGHT * slide
-    return fit + priors + _VOLUME_WEIGHT * volume
+
+def _wall_priors(rig: Rig, displacement: Tensor, jacobians: Tensor) -> Tensor:
+    """What outlines cannot show: the wall swells and shortens evenly, and does not spin."""
+    wall = rig.corner_ml[:, MYOCARDIUM - 1] / rig.volumes_ml[MYOCARDIUM - 1]
+    shifts, places = (v.index_select(0, rig.cells.flatten()) for v in (displacement, rig.nodes))
+    shortening = shifts[:, 2].view(-1, 2).diff(dim=1).expand(-1, 2).flatten() / NODE_SPACING_MM
+    arms = places - wall @ places
+    spin_mm = wall @ (arms[:, 0] * shifts[:, 1] - arms[:, 1] * shifts[:, 0]) / 30
+    return (
+        _SWELLING_WEIGHT * (jacobians - jacobians @ wall).square() @ wall
+        + _SHORTENING_WEIGHT * (shortening - shortening @ wall).square() @ wall
+        + _SPIN_WEIGHT * spin_mm.square()
+    )
+
+
+def _physics(example: Example, displacement: Tensor) -> Tensor:
+    """True volumes, no folds, and a smooth field."""
+    rig = example.rig
+    jacobians = rig.jacobians(displacement)
+    volumes, true = jacobians @ rig.corner_ml, jacobians.new_tensor(example.volumes_ml)
+    weights = torch.where(example.signal > 0, _MEASURED_VOLUME_WEIGHT, _VOLUME_WEIGHT)
+    return (
+        (weights * (volumes - true).abs() / (true + 40)).mean()
+        + _wall_priors(rig, displacement, jacobians)
+        + _FOLD_WEIGHT * (0.12 - jacobians).relu().mean()
+        + _BEND_WEIGHT * (displacement - rig.around(displacement)).square().sum(dim=1).mean()
+        + _SLIDE_WEIGHT * displacement.square().sum(dim=1).mean()
+    )
+
+
+def motion_loss(network: MotionNetwork, example: Example, distillation: float) -> Tensor:
+    displacements, features = network(example.rig, example.planes, example.signal)
+    loss = _fit(example, displacements) + _physics(example, displacements[-1])
+    if example.whole is None or not distillation:
+        return loss
+    with torch.no_grad():
+        taught = network.features(example.rig, example.whole, example.signal)
+    return loss + distillation * functional.mse_loss(features, taught)

@@ -38,7 +38,7 @@ RECIPES = {
             symmetric=False,
             pooling_mm=3,
         ),
-        Schedule(3500, rate=3e-3),
+        Schedule(10000, rate=3e-3),
     ),
     "lung-two-step": (
         CascadeSettings([(18, 28, 16, 10, 6), (13, 12, 7, 4.5, 3)], True, 3, _WIDE),

@@ -1,5 +1,7 @@
 """Batches of labelled slices, and the segmentation loss, for the locator and the U-Net."""
 
+from typing import Protocol
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,6 +13,11 @@ from organmotion.geometry.image import Image
 from organmotion.heart.crop import CROP_PIXEL_MM, OVERVIEW_PIXEL_MM, crop_grid
 from organmotion.training.acdc import Patient
 from organmotion.training.augment import heartless, other_scanner, smooth_noise
+
+
+class Batches(Protocol):
+    def draw(self, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
+        """Slices, their links (see `SliceUNet`), and each pixel's share of each class."""
 
 
 class SliceBatches:
@@ -76,7 +83,6 @@ class SliceBatches:
         return other_scanner(pixels, rng), torch.cat([background, truth], dim=1)
 
     def draw(self, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
-        """Slices, their links (see `SliceUNet`), and each pixel's share of each class."""
         side = int(rng.choice([48, 64, 80]))
         shape = (side, side) if self.overview else (96, 112)
         runs: list[tuple[Tensor, Tensor]] = []

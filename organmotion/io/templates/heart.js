@@ -57,7 +57,9 @@ function show() {
   pen.drawImage(layer, 0, 0);
   pen.globalAlpha = 1;
   element("slices").src = player.pictures[frame];
-  element("now").setAttribute("transform", `translate(${(415 * frame) / (frames - 1)})`);
+  for (const line of document.querySelectorAll(".now")) {
+    line.setAttribute("transform", `translate(${(415 * frame) / (frames - 1)})`);
+  }
 }
 
 function setPlaying(value) {

@@ -8,32 +8,23 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
+from organmotion.api.images import as_image
 from organmotion.devices import resolve_device
 from organmotion.errors import AlignmentFailedError, InputError, blaming
-from organmotion.geometry.image import Image
 from organmotion.io import transforms
 from organmotion.io.images import as_labels
-from organmotion.io.itk import from_itk, to_itk
+from organmotion.io.itk import to_itk
 from organmotion.registration import metrics, products
 from organmotion.registration import register as engine
 from organmotion.registration.scan import Source, prepare_pair
 
 
-def _image(image: sitk.Image, name: str) -> Image:
-    if image.GetDimension() != 3 or image.GetNumberOfComponentsPerPixel() != 1:
-        raise InputError(f"{name}: must be a 3D image with one value a voxel.")
-    converted = from_itk(image)
-    if converted.array.dtype.kind == "f" and not np.isfinite(converted.array).all():
-        raise InputError(f"{name}: holds voxels that are not numbers (NaN or infinity).")
-    return converted
-
-
 def _source(data: sitk.Image | ArrayLike, mask: sitk.Image | None, name: str) -> Source:
-    inside = None if mask is None else _image(mask, f"{name}_mask")
+    inside = None if mask is None else as_image(mask, f"{name}_mask")
     if inside is not None and not (inside.array > 0).any():
         raise InputError(f"{name}_mask: is empty.")
     if isinstance(data, sitk.Image):
-        return Source(_image(data, name), inside, name)
+        return Source(as_image(data, name), inside, name)
     points = np.asarray(data, float)
     if points.ndim != 2 or points.shape[1] != 3:
         raise InputError(f"{name}: must be a SimpleITK image, or (n, 3) points in LPS mm.")
@@ -54,7 +45,7 @@ class Alignment:
 
     def warp(self, image: sitk.Image) -> sitk.Image:
         """Any image of the moving scan, on the fixed grid. Labels are not blended."""
-        moving, grid = _image(image, "image"), self._result.problem.fixed.grid
+        moving, grid = as_image(image, "image"), self._result.problem.fixed.grid
         nearest = as_labels(moving) is not None
         return to_itk(
             transforms.warp_image(moving, self._result.transform, grid, nearest).array, grid

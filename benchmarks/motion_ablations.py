@@ -1,0 +1,72 @@
+"""Short, equal training runs with and without distillation, scored on the validation split.
+
+python benchmarks/motion_ablations.py CHECKPOINT_FOLDER
+"""
+
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from organmotion.heart.metrics import chamfer
+from organmotion.heart.motion_network import MotionNetwork, MotionSettings
+from organmotion.heart.networks import Networks
+from organmotion.heart.shape import build_heart
+from organmotion.heart.tracker import Tracker
+from organmotion.training.acdc import generated_patients, patient_folders, read_patient
+from organmotion.training.beats import Beat
+from organmotion.training.heart_models import MOTION, beat_loss
+from organmotion.training.heart_scores import slices_with_heart
+from organmotion.training.loop import fit
+
+from common import DATA, row
+
+STEPS = 1500
+ACDC = DATA / "cardiac" / "acdc"
+
+
+def views(holding):
+    middle = holding[len(holding) // 2]
+    return {
+        "1, basal": [holding[1]],
+        "1, middle": [middle],
+        "1, apical": [holding[-2]],
+        "3, adjacent": [middle - 1, middle, middle + 1],
+        "3, two apart": [middle - 2, middle, middle + 2],
+        "5, adjacent": list(range(middle - 2, middle + 3)),
+        "All": None,
+    }
+
+
+def errors(networks):
+    found = {}
+    for patient in map(read_patient, patient_folders(ACDC, "validation")):
+        tracker = Tracker(build_heart(patient.images[0], networks), networks)
+        for name, slices in views(slices_with_heart(patient.labels[0])).items():
+            points = tracker.step(tracker.observe(patient.images[1], slices))
+            found.setdefault(name, []).append(chamfer(points, tracker.surfaces, patient.labels[1]))
+    return {name: float(np.mean(values)) for name, values in found.items()}
+
+
+def main(folder):
+    folder.mkdir(exist_ok=True)
+    networks = Networks()
+    patients = [*map(read_patient, patient_folders(ACDC, "train")), *generated_patients(5)]
+    beats = [Beat(patient, networks.shape.unet) for patient in patients]
+    results = {"Bundled": errors(networks)}
+    for title, weight in (("Short", MotionSettings.distillation), ("Short, no distillation", 0)):
+        torch.manual_seed(0)
+        networks.motion = MotionNetwork(MotionSettings())
+        loss = partial(beat_loss, networks.motion, weight, beats)
+        fit(networks.motion, loss, replace(MOTION, steps=STEPS), folder / f"{weight}.pt")
+        results[title] = errors(networks)
+    row("Slices", *results)
+    for name in results["Bundled"]:
+        row(name, *(each[name] for each in results.values()))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

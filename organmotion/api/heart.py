@@ -1,0 +1,123 @@
+"""The heart for Python programs: SimpleITK images in, and VTK meshes in LPS out."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import SimpleITK as sitk
+from vtkmodules.vtkCommonDataModel import vtkUnstructuredGrid
+
+from organmotion.api.images import as_cine, as_image
+from organmotion.devices import resolve_device
+from organmotion.errors import InputError
+from organmotion.heart import cine as cines
+from organmotion.heart import folder as folders
+from organmotion.heart.build import build
+from organmotion.heart.follow import Signal, follow
+from organmotion.heart.motion import Motion
+from organmotion.heart.networks import Networks
+from organmotion.heart.organ import Organ
+from organmotion.heart.shape import Heart
+from organmotion.heart.tracker import Tracker
+from organmotion.io.images import checked_labels
+from organmotion.io.itk import to_itk
+from organmotion.io.meshes import to_vtk
+from organmotion.io.outputs import result_folder
+from organmotion.io.signals import Sample
+from organmotion.progress import Progress
+
+__all__ = ["Frames", "HeartModel", "Sample", "analyse_cine", "build_heart", "load_heart"]
+Folders = Sequence[str | Path]
+
+
+class Frames:
+    """`meshes` has a mesh a frame, and `measures` the rows of `measures.csv`."""
+
+    def __init__(self, motion: Motion) -> None:
+        self._motion = motion
+
+    @cached_property
+    def meshes(self) -> list[vtkUnstructuredGrid]:
+        return [to_vtk(self._motion.heart.mesh.moved_to(points)) for points in self._motion.frames]
+
+    @property
+    def measures(self) -> list[dict[str, Any]]:
+        return self._motion.measures
+
+
+class HeartModel:
+    """`mesh` is the heart as built, and `report` what is known about it."""
+
+    def __init__(self, organ: Organ, networks: Networks, report: dict[str, Any]) -> None:
+        self._organ, self._networks, self.report = organ, networks, report
+        self.mesh: vtkUnstructuredGrid = to_vtk(organ.mesh)
+
+    @cached_property
+    def _tracker(self) -> Tracker:
+        if not isinstance(self._organ, Heart):
+            raise InputError(f"This mesh {folders.NOT_A_HEART}")
+        return Tracker(self._organ, self._networks)
+
+    def track(
+        self,
+        observation: sitk.Image | None = None,
+        *,
+        slices: Sequence[int] | None = None,
+        signal: Sequence[Sample] | None = None,
+    ) -> Frames:
+        """Follow a 3D or 4D image, a `Sample` a frame, or both."""
+        name = "observation"
+        observed = [] if observation is None else [(name, as_cine(observation, name))]
+        rows = Signal("signal", signal) if signal else None
+        return Frames(follow(self._tracker, observed, None if slices is None else [*slices], rows))
+
+    def labels(self) -> sitk.Image:
+        """The mesh as built, drawn on its image's grid."""
+        return to_itk(self._organ.drawn(self._organ.mesh.points), self._organ.grid)
+
+    def save(self, folder: str | Path) -> None:
+        """Write a heart folder."""
+        with result_folder(Path(folder), "HeartModel.save") as scratch:
+            folders.write_heart(scratch, self._organ)
+
+
+def _networks(device: str, models: Folders) -> Networks:
+    return Networks(resolve_device(device), [Path(folder) for folder in models])
+
+
+def build_heart(
+    image: sitk.Image,
+    segmentation: sitk.Image | None = None,
+    *,
+    align_slices: bool = False,
+    device: str = "auto",
+    models: Folders = (),
+) -> HeartModel:
+    """As `organmotion heart shape`. Raises `InputError` for bad input."""
+    networks, name, labels = _networks(device, models), "segmentation", None
+    if segmentation is not None:
+        labels = name, checked_labels(as_image(segmentation, name), name)
+    built = build(("image", as_image(image, "image")), labels, networks, align_slices)
+    return HeartModel(built.organ, networks, built.notes)
+
+
+def analyse_cine(
+    cine: sitk.Image,
+    segmentation: sitk.Image | None = None,
+    *,
+    align_slices: bool = False,
+    device: str = "auto",
+    models: Folders = (),
+) -> tuple[HeartModel, Frames]:
+    """As `organmotion heart cine`. The model's report also holds the rows of `segments.csv`."""
+    networks, name = _networks(device, models), "segmentation"
+    labels = None if segmentation is None else (name, as_cine(segmentation, name))
+    scan = "cine", as_cine(cine, "cine")
+    analysis = cines.analyse_cine(scan, networks, Progress(), labels, align_slices)
+    report = analysis.results() | {"segments": analysis.motion.segments()}
+    return HeartModel(analysis.motion.heart, networks, report), Frames(analysis.motion)
+
+
+def load_heart(folder: str | Path, *, device: str = "auto", models: Folders = ()) -> HeartModel:
+    return HeartModel(folders.read_heart(Path(folder)), _networks(device, models), {})

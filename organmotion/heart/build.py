@@ -1,0 +1,84 @@
+"""What `heart shape` builds: a heart or another organ, from a scan or from a user's labels."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from organmotion.errors import InputError, blaming
+from organmotion.geometry.heart_labels import STRUCTURES
+from organmotion.geometry.image import Cine, Image
+from organmotion.heart.breath_holds import Shift, misaligned_slices, realigned
+from organmotion.heart.locate import check_stack
+from organmotion.heart.networks import Networks
+from organmotion.heart.organ import Organ, mesh_labels
+from organmotion.heart.shape import Heart, build_heart, heart_from_labels, heart_numbering
+
+
+@dataclass(frozen=True)
+class Built:
+    """`notes` go into the report."""
+
+    organ: Organ
+    shifts: list[Shift] = field(default_factory=list)
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+def _is_short_axis_mri(image: Image) -> bool:
+    try:
+        check_stack(image.as_stack())
+    except InputError:
+        return False
+    return True
+
+
+def _other_organ(labels: Image, image: Image) -> Built:
+    organ = mesh_labels(labels, image.grid)
+    lost = np.setdiff1d(
+        np.flatnonzero(np.bincount(labels.array[labels.array > 0])), organ.mesh.labels
+    )
+    return Built(organ, notes={"left_out": lost.tolist()})
+
+
+def _heart(image: Image, labels: Image | None, networks: Networks, align: bool) -> Built:
+    def heart_of(scan: Image, drawn: Image | None) -> Heart:
+        return build_heart(scan, networks) if drawn is None else heart_from_labels(scan, drawn)
+
+    def in_line(frame: Image, is_labels: bool) -> Image:
+        return realigned(
+            Cine(frame.array[None], frame.grid), shifts, image.grid, is_labels
+        ).frames()[0]
+
+    heart = heart_of(image, labels)
+    shifts = misaligned_slices(heart)
+    if align and shifts:
+        heart = heart_of(in_line(image, False), labels and in_line(labels, True))
+    notes = {"misaligned_slices": [shift.as_dict() for shift in shifts], "slices_aligned": align}
+    return Built(heart, shifts, notes)
+
+
+def build(
+    scan: tuple[str, Image],
+    segmentation: tuple[str, Image] | None,
+    networks: Networks,
+    align_slices: bool = False,
+) -> Built:
+    """Each image comes with the name that starts any message about it."""
+    name, image = scan
+    if segmentation is None:
+        organ = networks.organ
+        with blaming(name):
+            if organ is not None:
+                return _other_organ(organ.segment(image), image)
+            return _heart(image, None, networks, align_slices)
+    name, labels = segmentation
+    with blaming(name):
+        if not image.grid.holds(labels.points_where(labels.array > 0).mean(axis=0)):
+            raise InputError("lies outside the image. Do the two belong together?")
+        table = heart_numbering(labels) if _is_short_axis_mri(image) else None
+        if table is None:
+            return _other_organ(labels, image)
+        built = _heart(image, Image(table[labels.array], labels.grid), networks, align_slices)
+    read_as = {key: int(np.flatnonzero(table == label)[0]) for key, label in STRUCTURES.items()}
+    built.notes["segmentation_labels"] = read_as
+    return built

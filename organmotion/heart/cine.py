@@ -1,0 +1,127 @@
+"""A whole cine: build the heart at end-diastole, follow it, and keep its beat."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from organmotion.errors import InputError, blaming
+from organmotion.geometry.grid import Array
+from organmotion.geometry.heart_labels import LV, RV
+from organmotion.geometry.image import Cine, Image
+from organmotion.heart.breath_holds import realigned
+from organmotion.heart.build import build
+from organmotion.heart.crop import cropped
+from organmotion.heart.folder import NOT_A_HEART
+from organmotion.heart.follow import beats_in, follow
+from organmotion.heart.locate import check_stack, locate
+from organmotion.heart.motion import Motion
+from organmotion.heart.networks import Networks
+from organmotion.heart.shape import Heart
+from organmotion.heart.shape_network import ShapeNetwork
+from organmotion.heart.tracker import Tracker
+from organmotion.io.images import checked_labels
+from organmotion.io.signals import Sample
+from organmotion.progress import Progress
+
+# A gated cine starts at the R wave, and end-diastole is within this share of a beat of it.
+_NEAR_THE_R_WAVE = 0.15
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """`cine` is as it was tracked, after any alignment of its slices."""
+
+    motion: Motion
+    cine: Cine
+    notes: dict[str, Any]
+
+    def results(self) -> dict[str, Any]:
+        return {"frames": len(self.cine), **self.motion.function(), **self.notes}
+
+
+def _frame_to_build_on(cine: Cine, network: ShapeNetwork, labels: Image | None) -> int:
+    """Where the LV is widest in the middle slice or, given labels, where it is most like theirs."""
+    stacks = [frame.as_stack() for frame in cine.frames()]
+    check_stack(stacks[0])
+    crop = locate(stacks[0], network)
+    areas = network.unet.read(cropped(stacks[0], crop))[0][:, LV].sum(axis=(1, 2))
+    middle = crop.slice(int(np.searchsorted(np.cumsum(areas), areas.sum() / 2)))
+    pixels = np.concatenate([cropped(stack, middle) for stack in stacks])
+    cavities = network.unet.read(pixels, linked=np.zeros(len(pixels), bool))[0][:, LV]
+    if labels is None:
+        return int(cavities.sum(axis=(1, 2)).argmax())
+    masks = [Image((labels.array == v).view("u1"), labels.grid) for v in np.unique(labels.array)]
+    misses = [np.abs(cavities - mask.resampled(middle).array).sum(axis=(1, 2)) for mask in masks]
+    return int(np.min(misses, axis=0).argmin())
+
+
+def _labelled_frames(name: str, labels: Cine, cine: Cine) -> dict[int, Image]:
+    if len(labels) not in (1, len(cine)):
+        raise InputError(f"{name}: has {len(labels)} frames, but the cine has {len(cine)}.")
+    numbers = [number for number, frame in enumerate(labels.array) if frame.any()] or [0]
+    return {number: checked_labels(labels.frames()[number], name) for number in numbers}
+
+
+def _with_drawn_volumes(
+    tracker: Tracker, motion: Motion, drawn: dict[int, Image], values: dict[str, int]
+) -> Motion:
+    """Give labelled frames the user's cavity volumes, and blend that correction into the rest."""
+    count, wanted = len(motion.frames), {}
+    for side, label in (("lv", LV), ("rv", RV)):
+        tracked = np.array([motion.surfaces.volume_ml(points, label) for points in motion.frames])
+        sizes = {n: np.sum(d.array == values[side]) * d.grid.voxel_ml for n, d in drawn.items()}
+        ratios = {number: ml / tracked[number] for number, ml in sizes.items() if ml}
+        blend = np.interp(np.arange(count), list(ratios), list(ratios.values()), period=count)
+        wanted[side] = blend * tracked
+    frames = [
+        tracker.adjusted(points, points, Sample(lv_ml, rv_ml))
+        for points, lv_ml, rv_ml in zip(motion.frames, wanted["lv"], wanted["rv"], strict=True)
+    ]
+    return replace(motion, frames=frames)
+
+
+def _one_beat(motion: Motion) -> Array:
+    """The frames from one R wave to the next."""
+    period = round(len(motion.frames) / beats_in(motion.lv_ml))
+    ed = int(motion.lv_ml[:period].argmax())
+    first = 0 if min(ed, period - ed) <= _NEAR_THE_R_WAVE * period else ed
+    return np.take(motion.frames, first + np.arange(period), axis=0, mode="wrap")
+
+
+def analyse_cine(
+    scan: tuple[str, Cine],
+    networks: Networks,
+    progress: Progress,
+    segmentation: tuple[str, Cine] | None = None,
+    align_slices: bool = False,
+) -> Analysis:
+    """A segmentation is of one frame, which is found, or 4D with some frames labelled."""
+    name, cine = scan
+    if len(cine) < 2:
+        raise InputError(f"{name}: has one frame, and a cine needs several. Use `heart shape`.")
+    shape = networks.shape
+    with progress.stage("shape"):
+        drawn = _labelled_frames(*segmentation, cine) if segmentation else {}
+        number = max(drawn, key=lambda n: np.count_nonzero(drawn[n].array), default=0)
+        labels = segmentation and (segmentation[0], drawn[number])
+        if segmentation is None or len(segmentation[1]) == 1:
+            with blaming(name):
+                number = _frame_to_build_on(cine, shape, drawn.get(0))
+        built = build((name, cine.frames()[number]), labels, networks, align_slices)
+        if not isinstance(built.organ, Heart):
+            raise InputError(f"{labels and labels[0]}: {NOT_A_HEART}")
+        if align_slices:
+            cine = realigned(cine, built.shifts, cine.grid)
+    with progress.stage("track"):
+        tracker = Tracker(built.organ, networks)
+        motion = follow(tracker, [(name, cine)], advance=progress.advance)
+        if labels is not None:
+            drawn = drawn if len(drawn) > 1 else {number: labels[1]}
+            with blaming(labels[0]):
+                values = built.notes["segmentation_labels"]
+                motion = _with_drawn_volumes(tracker, motion, drawn, values)
+        motion = replace(
+            motion, heart=replace(built.organ, beat=_one_beat(motion)), whole_beat=True
+        )
+    return Analysis(motion, cine, {"built_on_frame": number, **built.notes})

@@ -1,0 +1,49 @@
+"""The meshes, label maps and tables that the heart commands write."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from organmotion.geometry.heart_labels import STRUCTURES
+from organmotion.geometry.image import Cine
+from organmotion.geometry.mesh import Surfaces
+from organmotion.heart.motion import Motion
+from organmotion.heart.organ import Organ
+from organmotion.heart.shape import Heart
+from organmotion.io.images import write_cine
+from organmotion.io.meshes import surface_to_vtk, to_vtk, write_mesh, write_series
+from organmotion.io.records import write_table
+
+
+def structure_names(organ: Organ) -> dict[str, int]:
+    if isinstance(organ, Heart):
+        return STRUCTURES
+    return {f"label{label}": label for label in np.unique(organ.mesh.labels).tolist()}
+
+
+def write_surfaces(folder: Path, organ: Organ, surfaces: Surfaces) -> None:
+    (folder / "surfaces").mkdir()
+    for name, label in structure_names(organ).items():
+        surface = surface_to_vtk(organ.mesh.points, surfaces.of(label))
+        write_mesh(folder / "surfaces" / f"{name}.stl", surface)
+
+
+def write_motion(folder: Path, motion: Motion) -> None:
+    heart = motion.heart
+    times = None if None in motion.times_s else np.array(motion.times_s)
+    files = [f"frames/{number:03d}.vtu" for number in range(len(motion.frames))]
+    (folder / "frames").mkdir()
+
+    def write_frame(number: int) -> None:
+        write_mesh(folder / files[number], to_vtk(heart.mesh.moved_to(motion.frames[number])))
+
+    with ThreadPoolExecutor(4) as pool:
+        written = pool.map(write_frame, range(len(files)))
+        labels = np.stack([heart.drawn(points) for points in motion.frames])
+        write_cine(folder / "labels.nii.gz", Cine(labels, heart.grid, times))
+        write_table(folder / "measures.csv", motion.measures)
+        write_series(
+            folder / "frames.pvd", files, range(len(files)) if times is None else times.tolist()
+        )
+        list(written)
