@@ -31,7 +31,7 @@ class Split(StrEnum):
 def _show(report: dict[str, Any], out: Path) -> None:
     print(f"Means over {report['cases']} case(s); each is in {out / 'metrics.csv'}")
     for name, value in report["mean"].items():
-        print(f"  {name:<28}{value:8.3f}")
+        print(f"  {name:<32}{value:8.3f}")
 
 
 @app.command()

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
-from organmotion.geometry.heart_labels import NAMES
+from organmotion.geometry.heart_labels import MYOCARDIUM, NAMES
 from organmotion.geometry.mesh import TetMesh
 from organmotion.heart.crop import from_heart_frame, to_heart_frame
 from organmotion.heart.networks import Networks
@@ -18,7 +18,7 @@ from organmotion.heart.rig import Samples
 from organmotion.heart.shape import Heart, mesh_crop
 from organmotion.io.signals import Sample
 
-_LARGEST_MISFIT_MM = 5.0
+_LARGEST_MISFIT_MM = 3.0
 _SPARSE_COVERAGE = 0.75
 _VOLUME_RATIOS = (0.08, 6.0)
 _SMALL_CHANGE = 0.1
@@ -113,6 +113,8 @@ class Tracker:
         displacement = self._network(rig, planes, signal)[0][-1]
         heights = rig.probes[:, 2]
         middle = (heights - heights.mean()).abs() < (heights.max() - heights.min()) / 5
+        # Only the epicardium is judged: a cavity may all but close, and its outline with it.
+        middle &= rig.outline == MYOCARDIUM - 1
         probes = rig.probes + rig.probe_ties.interpolate(displacement)
         misfit = planes.misfit_mm(probes[middle], rig.outline[middle])
         if misfit > _LARGEST_MISFIT_MM:
