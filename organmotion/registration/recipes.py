@@ -75,7 +75,7 @@ ORGANS = Recipe(
 )
 
 BOUNDARIES = Recipe(
-    levels=(Level(5, 0, 9, 30, 2.5), Level(3, 0, 6, 30, 1.5)),
+    levels=(Level(5, 0, 9, 30, 2.5), Level(3.5, 0, 6.5, 30, 1.7), Level(2.5, 0, 4.8, 20, 1.1)),
     bending=0.004,
     barrier=100.0,
     blur_cells=0.8,
