@@ -19,6 +19,15 @@ DATA = Path(os.environ["ORGANMOTION_DATA"])
 LUNG, ABDOMEN = DATA / "registration" / "lung", DATA / "registration" / "abdomen"
 COPD = sorted(LUNG.glob("copd*"))
 
+# A child starts with its parent's peak memory, so a small parent is put in between.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.check_call(sys.argv[1:])
+peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+print(time.perf_counter() - started, peak_mb, end="")
+"""
+
 
 class Timing(NamedTuple):
     seconds: float
@@ -28,13 +37,9 @@ class Timing(NamedTuple):
 
 def timed_process(*words):
     """Wall time and peak memory of a whole process (on Linux)."""
-    started = time.perf_counter()
-    with subprocess.Popen([*map(str, words)], stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{words} failed")
-    return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024, output)
+    launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, words)]
+    output, _, usage = subprocess.check_output(launcher, text=True).rpartition("\n")
+    return Timing(*map(float, usage.split()), output)
 
 
 def timed_command(*arguments, runs=3):

@@ -34,7 +34,7 @@ def test_the_lung_ct_pair(data, tmp_path):
 
 
 def test_abdomens(data, tmp_path):
-    maps = [data / "registration" / "abdomen" / f"label{n:04d}.nii.gz" for n in (6, 7, 8)]
+    maps = [data / "registration" / "abdomen" / f"label{n:04d}.nii.gz" for n in (6, 7, 9)]
     mean = succeeds("evaluate", "organs", *maps, out=tmp_path)["mean"]
     assert mean["dice"] >= 0.86
     assert (mean["folding"], mean["passed"]) == (0, 1)
@@ -56,12 +56,22 @@ def test_the_acdc_test_split(data, tmp_path):
     report = succeeds("evaluate", "heart", data / "cardiac" / "acdc", out=tmp_path)
     mean = report["mean"]
     assert report["cases"] == 20
-    assert mean["lv_dice"] >= 0.93
-    assert mean["myocardium_dice"] >= 0.83
-    assert mean["rv_dice"] >= 0.88
-    assert mean["chamfer_one_slice"] <= 3.0
-    assert mean["chamfer_three_slices"] <= 2.5
-    assert mean["chamfer_full"] <= 1.6
+    least = {"lv_dice": 0.955, "myocardium_dice": 0.87, "rv_dice": 0.92, "well_shaped_percent": 99}
+    most = {
+        "chamfer_one_slice": 2.3,
+        "chamfer_three_slices": 1.9,
+        "chamfer_full": 1.2,
+        "chamfer_es_to_ed": 2.8,
+        "chamfer_lv_volume": 3.0,
+        "lv_ef_error_one_slice": 5,
+        "lv_ef_error_full": 3.3,
+        "rv_ef_error_full": 5.5,
+        "ed_to_ed_lv_percent": 3,
+        "signal_miss_percent": 3,
+        "inverted": 0,
+    }
+    assert [name for name, limit in least.items() if mean[name] < limit] == []
+    assert [name for name, limit in most.items() if mean[name] > limit] == []
 
 
 def test_an_acdc_cine(data, tmp_path):
@@ -84,11 +94,19 @@ def test_a_dicom_cine_from_another_scanner(data, tmp_path):
     volumes = (read_cine(folder / "SCD0000301_4d_gt.nii.gz").array == 3).sum(axis=(1, 2, 3))
     es, ed = np.sort(volumes)[-2:]
     assert report["lv_ef_percent"] == pytest.approx(100 * (1 - es / ed), abs=8)
+    assert report["orientation_known"]
 
     header = pydicom.dcmread(next((tmp_path / "dicom").rglob("*.dcm")))
     written = b"".join(path.read_bytes() for path in (tmp_path / "out").glob("*.*"))
     for identifier in (header.PatientID, header.StudyInstanceUID):
         assert identifier.encode() not in written
+
+
+def test_the_liver_is_meshed(data, tmp_path):
+    ct, liver = (data / "cardiac" / "chaos" / f"{name}.nii.gz" for name in ("ct_2mm", "liver_gt"))
+    report = succeeds("heart", "shape", ct, "--segmentation", liver, out=tmp_path)
+    labels = read_cine(liver)
+    assert report["label1_ml"] == pytest.approx(labels.array.sum() * labels.grid.voxel_ml, rel=0.01)
 
 
 def test_an_abdominal_ct_holds_no_heart(data, tmp_path):

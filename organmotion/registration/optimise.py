@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.transform import Transform
@@ -62,10 +63,12 @@ def optimise(
     evidence: Evidence, recipe: Recipe, start: PointMap, extent: Array, kernels: Kernels
 ) -> Transform:
     """The transform on the finest control grid, which lies around the points of `extent`."""
-    for level in recipe.levels:
-        control = Grid.around(extent, level.control_mm, level.control_mm)
-        nodes = control.points().reshape(-1, 3)
-        field = kernels.put((start(nodes) - nodes).reshape(*control.shape, 3))
-        objective = Objective(evidence(level, start), recipe, control, kernels)
-        start = result = Transform(kernels.get(_descend(objective, level, field)), control)
+    # Idle BLAS threads spin, and would take the kernels' cores.
+    with threadpool_limits(1, "blas"):
+        for level in recipe.levels:
+            control = Grid.around(extent, level.control_mm, level.control_mm)
+            nodes = control.points().reshape(-1, 3)
+            field = kernels.put((start(nodes) - nodes).reshape(*control.shape, 3))
+            objective = Objective(evidence(level, start), recipe, control, kernels)
+            start = result = Transform(kernels.get(_descend(objective, level, field)), control)
     return result

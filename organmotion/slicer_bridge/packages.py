@@ -10,6 +10,7 @@ REQUIREMENTS = [
     "numba>=0.62",
     "rich>=13.7",
     "safetensors>=0.4",
+    "threadpoolctl>=3.5",
     "typer>=0.16",
 ]
 
