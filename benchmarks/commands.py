@@ -41,11 +41,11 @@ def commands(scratch):
     yield "`heart shape`, 7 slices", ["heart", "shape", ED]
     yield "`heart track`, one slice", ["heart", "track", scratch / "heart", ES, "--slices", "3"]
     yield (
-        "`heart cine`, `patient090`: 12 frames of 7 slices",
+        "`heart cine`, `patient090`",
         ["heart", "cine", PATIENT / "patient090_4d.nii.gz"],
     )
     yield (
-        "`heart cine`, Sunnybrook DICOM: 20 frames of 10 slices",
+        "`heart cine`, Sunnybrook DICOM, 20 frames",
         ["heart", "cine", scratch / "dicom"],
     )
     for method in METHODS:
