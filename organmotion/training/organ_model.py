@@ -71,7 +71,7 @@ class _OrganBatches:
 
     def _run(self, shape: tuple[int, ...], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         pixels, classes = self.scans[rng.integers(len(self.scans))]
-        odds = 0.15 + classes.any(axis=(1, 2))
+        odds = np.where(classes.any(axis=(1, 2)), 1.15, 0.15)
         first = rng.choice(len(odds), p=odds / odds.sum()) - _SLICES_A_RUN // 2
         order = np.clip(first + np.arange(_SLICES_A_RUN), 0, len(odds) - 1)
         zoom = np.array(shape[::-1]) / pixels.shape[:0:-1] * np.exp(rng.normal(0, 0.08))
