@@ -6,7 +6,12 @@ import numpy as np
 import pytest
 
 from helpers import command, succeeds
+from organmotion.heart.metrics import chamfer
+from organmotion.heart.shape import build_heart
+from organmotion.heart.tracker import Tracker
 from organmotion.io.images import read_cine
+from organmotion.training.acdc import read_patient
+from organmotion.training.heart_scores import slices_with_heart
 
 
 def test_copd_pairs(data, tmp_path):
@@ -72,6 +77,20 @@ def test_the_acdc_test_split(data, tmp_path):
     }
     assert [name for name, limit in least.items() if mean[name] < limit] == []
     assert [name for name, limit in most.items() if mean[name] > limit] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "beside"), [("patient030", 0), ("patient086", -1), ("patient086", 1)]
+)
+def test_hearts_that_are_hard_to_fit_are_not_refused(data, networks, name, beside):
+    patient = read_patient(data / "cardiac" / "acdc" / name)
+    tracker = Tracker(build_heart(patient.images[0], networks), networks)
+    holding = slices_with_heart(patient.labels[0])
+    points = tracker.step(tracker.observe(patient.images[1], [holding[len(holding) // 2 + beside]]))
+    moved, still = (
+        chamfer(p, tracker.surfaces, patient.labels[1]) for p in (points, tracker.heart.mesh.points)
+    )
+    assert moved < still
 
 
 def test_an_acdc_cine(data, tmp_path):

@@ -18,7 +18,7 @@ from organmotion.heart.rig import Samples
 from organmotion.heart.shape import Heart, mesh_crop
 from organmotion.io.signals import Sample
 
-_LARGEST_MISFIT_MM = 3.0
+_LARGEST_MISFIT_MM = 5.0
 _SPARSE_COVERAGE = 0.75
 _VOLUME_RATIOS = (0.08, 6.0)
 _SMALL_CHANGE = 0.1
@@ -40,9 +40,13 @@ def _as_read(heart: Heart, mesh: TetMesh, networks: Networks) -> TetMesh:
 
 
 class Tracker:
-    """Holds all that depends on the pre-operative heart alone, so that a step is quick."""
+    """Holds all that depends on the pre-operative heart alone, so that a step is quick.
 
-    def __init__(self, heart: Heart, networks: Networks) -> None:
+    Unless it is `strict`, a mesh that does not fit its slices is returned all the same.
+    """
+
+    def __init__(self, heart: Heart, networks: Networks, strict: bool = True) -> None:
+        self._strict = strict
         self.heart, self._network = heart, networks.motion
         self._device = torch.device(networks.device)
         self.observe = Observer(heart, networks.shape.unet).observe
@@ -117,7 +121,7 @@ class Tracker:
         middle &= rig.outline == MYOCARDIUM - 1
         probes = rig.probes + rig.probe_ties.interpolate(displacement)
         misfit = planes.misfit_mm(probes[middle], rig.outline[middle])
-        if misfit > _LARGEST_MISFIT_MM:
+        if self._strict and misfit > _LARGEST_MISFIT_MM:
             raise InputError(
                 f"the heart cannot be fitted to its slices (they are {misfit:.0f} mm off). "
                 "Are they of the same patient, in the heart scan's coordinates?"

@@ -32,7 +32,8 @@ def score_patient(patient: Patient, networks: Networks) -> dict[str, Any]:
     """Build the heart from the ED image, observe ES, and score both against their labels."""
     (ed, es), (ed_labels, es_labels) = patient.images, patient.labels
     heart = build_heart(ed, networks)
-    tracker = Tracker(heart, networks)
+    # A weak model gets a poor score, not a refusal.
+    tracker = Tracker(heart, networks, strict=False)
     surfaces, rest = tracker.surfaces, heart.mesh.points
     drawn = heart.drawn(rest)
     row: dict[str, Any] = {"case": patient.name}
@@ -49,7 +50,7 @@ def score_patient(patient: Patient, networks: Networks) -> dict[str, Any]:
     moved["one_slice_and_lv_volume"] = tracker.step(planes["one_slice"], signal)
     for view, points in moved.items():
         row[f"chamfer_{view}"] = chamfer(points, surfaces, es_labels)
-    backwards = Tracker(build_heart(es, networks), networks)
+    backwards = Tracker(build_heart(es, networks), networks, strict=False)
     relaxed = backwards.step(backwards.observe(ed, [middle]))
     row["chamfer_es_to_ed"] = chamfer(relaxed, backwards.surfaces, ed_labels)
 
