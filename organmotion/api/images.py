@@ -1,10 +1,10 @@
 """Checking the SimpleITK images that a program passes in."""
 
-import numpy as np
 import SimpleITK as sitk
 
 from organmotion.errors import InputError
 from organmotion.geometry.image import Cine, Image
+from organmotion.io.images import checked_finite
 from organmotion.io.itk import cine_of
 
 
@@ -16,10 +16,7 @@ def as_cine(image: sitk.Image, name: str, dimensions: tuple[int, ...] = (3, 4)) 
     ):
         kinds = " or ".join(f"{number}D" for number in dimensions)
         raise InputError(f"{name}: must be a {kinds} image with one value a voxel.")
-    cine = cine_of(image)
-    if cine.array.dtype.kind == "f" and not np.isfinite(cine.array).all():
-        raise InputError(f"{name}: holds voxels that are not numbers (NaN or infinity).")
-    return cine
+    return checked_finite(cine_of(image), name)
 
 
 def as_image(image: sitk.Image, name: str) -> Image:

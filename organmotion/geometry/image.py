@@ -72,6 +72,13 @@ class Image:
         """One z slice, in its place."""
         return Image(self.array[index : index + 1], self.grid.slice(index))
 
+    def label_values(self) -> Array:
+        """The labels above 0 that a label map holds, in rising order."""
+        return np.flatnonzero(np.bincount(self.array[self.array > 0]))
+
+    def label_ml(self, label: int) -> float:
+        return np.count_nonzero(self.array == label) * self.grid.voxel_ml
+
     def points_where(self, mask: Array) -> Array:
         """The LPS centres of the voxels in `mask`."""
         indices = np.unravel_index(np.flatnonzero(mask), mask.shape)

@@ -34,9 +34,7 @@ def _is_short_axis_mri(image: Image) -> bool:
 
 def _other_organ(labels: Image, image: Image) -> Built:
     organ = mesh_labels(labels, image.grid)
-    lost = np.setdiff1d(
-        np.flatnonzero(np.bincount(labels.array[labels.array > 0])), organ.mesh.labels
-    )
+    lost = np.setdiff1d(labels.label_values(), organ.mesh.labels)
     return Built(organ, notes={"left_out": lost.tolist()})
 
 

@@ -70,7 +70,7 @@ def _with_drawn_volumes(
     count, wanted = len(motion.frames), {}
     for side, label in (("lv", LV), ("rv", RV)):
         tracked = np.array([motion.surfaces.volume_ml(points, label) for points in motion.frames])
-        sizes = {n: np.sum(d.array == values[side]) * d.grid.voxel_ml for n, d in drawn.items()}
+        sizes = {n: labels.label_ml(values[side]) for n, labels in drawn.items()}
         ratios = {number: ml / tracked[number] for number, ml in sizes.items() if ml}
         blend = np.interp(np.arange(count), list(ratios), list(ratios.values()), period=count)
         wanted[side] = blend * tracked

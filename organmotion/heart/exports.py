@@ -12,7 +12,7 @@ from organmotion.heart.motion import Motion
 from organmotion.heart.organ import Organ
 from organmotion.heart.shape import Heart
 from organmotion.io.images import write_cine
-from organmotion.io.meshes import surface_to_vtk, to_vtk, write_mesh, write_series
+from organmotion.io.meshes import surface_to_vtk, write_frames, write_mesh
 from organmotion.io.records import write_table
 
 
@@ -32,18 +32,9 @@ def write_surfaces(folder: Path, organ: Organ, surfaces: Surfaces) -> None:
 def write_motion(folder: Path, motion: Motion) -> None:
     heart = motion.heart
     times = None if None in motion.times_s else np.array(motion.times_s)
-    files = [f"frames/{number:03d}.vtu" for number in range(len(motion.frames))]
-    (folder / "frames").mkdir()
-
-    def write_frame(number: int) -> None:
-        write_mesh(folder / files[number], to_vtk(heart.mesh.moved_to(motion.frames[number])))
-
-    with ThreadPoolExecutor(4) as pool:
-        written = pool.map(write_frame, range(len(files)))
+    with ThreadPoolExecutor(1) as pool:
+        meshes = pool.submit(write_frames, folder, heart.mesh, motion.frames, times)
         labels = np.stack([heart.drawn(points) for points in motion.frames])
         write_cine(folder / "labels.nii.gz", Cine(labels, heart.grid, times))
         write_table(folder / "measures.csv", motion.measures)
-        write_series(
-            folder / "frames.pvd", files, range(len(files)) if times is None else times.tolist()
-        )
-        list(written)
+        meshes.result()

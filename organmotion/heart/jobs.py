@@ -9,6 +9,7 @@ from organmotion.heart.cine import analyse_cine
 from organmotion.heart.exports import structure_names, write_motion, write_surfaces
 from organmotion.heart.folder import read_heart, write_heart
 from organmotion.heart.follow import Signal, follow
+from organmotion.heart.motion import volumes_ml
 from organmotion.heart.networks import Networks
 from organmotion.heart.page import heart_section
 from organmotion.heart.tracker import Tracker
@@ -47,8 +48,7 @@ class HeartJobs:
                 write_heart(folder, organ)
                 write_surfaces(folder, organ, surfaces)
                 write_image(folder / "labels.nii.gz", organ.drawn(points), organ.grid)
-            names = structure_names(organ)
-            results = {f"{name}_ml": surfaces.volume_ml(points, n) for name, n in names.items()}
+            results = volumes_ml(surfaces, points, structure_names(organ))
             results |= {"tetrahedra": len(organ.mesh.tets), **built.notes}
             return self._report(folder, results, built_from="segmentation" if labels else "image")
 

@@ -16,8 +16,8 @@ from organmotion.heart.wall import Wall
 MYOCARDIUM_G_PER_ML = 1.05
 
 
-def volumes_ml(surfaces: Surfaces, points: Array) -> dict[str, float]:
-    return {f"{name}_ml": surfaces.volume_ml(points, label) for name, label in STRUCTURES.items()}
+def volumes_ml(surfaces: Surfaces, points: Array, names: dict[str, int]) -> dict[str, float]:
+    return {f"{name}_ml": surfaces.volume_ml(points, label) for name, label in names.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Motion:
     def measures(self) -> list[dict[str, Any]]:
         return [
             {"frame": number, "time_s": time}
-            | volumes_ml(self.surfaces, points)
+            | volumes_ml(self.surfaces, points, STRUCTURES)
             | self.wall.overall(points)
             for number, (points, time) in enumerate(zip(self.frames, self.times_s, strict=True))
         ]
@@ -64,7 +64,7 @@ class Motion:
             results[f"{side}_ef_percent"] = 100 * (1 - empty / full)
         results["lv_mass_g"] = MYOCARDIUM_G_PER_ML * ed["myocardium_ml"]
         results["ed_wall_thickness_mm"] = ed["wall_thickness_mm"]
-        results |= {f"es_{name}": es[name] for name in es if name.startswith("wall")}
+        results["es_wall_thickness_mm"] = es["wall_thickness_mm"]
         results |= {name: es[name] for name in es if "strain" in name}
         return results | {"orientation_known": self.wall.ventricle.oriented}
 

@@ -24,9 +24,7 @@ def segment_names(oriented: bool) -> list[tuple[str, str]]:
     for number, (name, other) in enumerate(zip(_NAMES, _MIRRORED, strict=True), 1):
         low, high = sorted((number, other))
         either = f"{_NAMES[low - 1]} or {_NAMES[high - 1].split()[-1]}"
-        unsure = f"{low} or {high}", f"{either} (side {'A' if number == low else 'B'})"
-        if number in (5, 6, 11, 12):
-            unsure = unsure[0], f"{either} (side {'B' if number == low else 'A'})"
+        unsure = f"{low} or {high}", f"{either} (side {'A' if 'anter' in name else 'B'})"
         names.append((str(number), name) if oriented or number == other else unsure)
     return names
 

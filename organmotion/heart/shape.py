@@ -94,7 +94,7 @@ def heart_numbering(labels: Image) -> Array | None:
     The LV is the label that another lines the most, and that other is the wall.
     """
     array = labels.as_stack().array
-    values = np.flatnonzero(np.bincount(array[array > 0]))
+    values = labels.label_values()
     if len(values) != 3:
         return None
     masks = {value: array == value for value in values}

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
-from organmotion.geometry.heart_labels import MYOCARDIUM, NAMES
+from organmotion.geometry.heart_labels import LV, MYOCARDIUM, NAMES, RV
 from organmotion.geometry.mesh import TetMesh
 from organmotion.heart.crop import from_heart_frame, to_heart_frame
 from organmotion.heart.networks import Networks
@@ -52,6 +52,7 @@ class Tracker:
         self.observe = Observer(heart, networks.shape.unet).observe
         self.surfaces = heart.mesh.surfaces()
         self._mesh = mesh = heart.mesh.moved_to(self._local(heart.mesh.points))
+        self._built_ml = {label: self.surfaces.volume_ml(mesh.points, label) for label in (LV, RV)}
         self._read = _as_read(heart, mesh, networks)
         self._read_surfaces = self.surfaces if self._read is mesh else self._read.surfaces()
         self._rest = self._pose(mesh.points)
@@ -99,7 +100,7 @@ class Tracker:
     def check(self, sample: Sample, with_slices: bool) -> None:
         """Refuse a sample that cannot move this heart."""
         for label, volume in sample.volumes_ml.items():
-            built = self.surfaces.volume_ml(self._mesh.points, label)
+            built = self._built_ml[label]
             if not _VOLUME_RATIOS[0] < volume / built < _VOLUME_RATIOS[1]:
                 raise InputError(
                     f"{volume:g} is no volume for this {NAMES[label]} of {built:.0f} ml. "

@@ -76,9 +76,12 @@ def read_cine(path: Path) -> Cine:
         from organmotion.io.dicom import read_dicom
 
         return read_dicom(path)
-    cine = _read_file(path)
+    return checked_finite(_read_file(path), path)
+
+
+def checked_finite(cine: Cine, name: object) -> Cine:
     if cine.array.dtype.kind == "f" and not np.isfinite(cine.array).all():
-        raise InputError(f"{path}: holds voxels that are not numbers (NaN or infinity).")
+        raise InputError(f"{name}: holds voxels that are not numbers (NaN or infinity).")
     return cine
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -173,11 +174,22 @@ def write_mesh(path: Path, data: vtkPointSet) -> None:
         raise InputError(f"{path.name}: cannot be written. Is the disk full?")
 
 
-def write_series(path: Path, files: Sequence[str], times: Sequence[float]) -> None:
-    """A `.pvd` file, by which ParaView plays meshes. `files` are relative to it."""
+def write_frames(
+    folder: Path, mesh: TetMesh, frames: Sequence[Array], times: Array | None = None
+) -> None:
+    """`frames/000.vtu` and onwards, and `frames.pvd`, by which ParaView plays them."""
+    files = [f"frames/{number:03d}.vtu" for number in range(len(frames))]
+    (folder / "frames").mkdir()
+
+    def write_frame(file: str, points: Array) -> None:
+        write_mesh(folder / file, to_vtk(mesh.moved_to(points)))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write_frame, files, frames))
+    steps = range(len(files)) if times is None else times.tolist()
     root = Element("VTKFile", type="Collection", version="0.1")
     collection = SubElement(root, "Collection")
-    for file, time in zip(files, times, strict=True):
+    for file, time in zip(files, steps, strict=True):
         SubElement(collection, "DataSet", timestep=str(round(time, 6)), part="0", file=file)
     indent(root)
-    ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+    ElementTree(root).write(folder / "frames.pvd", encoding="utf-8", xml_declaration=True)

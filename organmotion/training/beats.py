@@ -39,8 +39,8 @@ class Truth:
     def of(cls, labels: Image, crop: Grid) -> Truth:
         rng, order = np.random.default_rng(0), (RV, MYOCARDIUM, LV)
         surface = np.stack([surface_samples(labels, label, _TRUE_POINTS, rng) for label in order])
-        volumes = [np.count_nonzero(labels.array == label) for label in order]
-        return cls(to_heart_frame(surface, crop), np.array(volumes) * labels.grid.voxel_ml)
+        volumes = [labels.label_ml(label) for label in order]
+        return cls(to_heart_frame(surface, crop), np.array(volumes))
 
 
 class Reading:

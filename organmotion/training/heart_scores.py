@@ -24,10 +24,6 @@ def slices_with_heart(labels: Image) -> list[int]:
     return np.flatnonzero(labels.array.any(axis=(1, 2))).tolist()
 
 
-def _true_ml(labels: Image, label: int) -> float:
-    return np.count_nonzero(labels.array == label) * labels.grid.voxel_ml
-
-
 def score_patient(patient: Patient, networks: Networks) -> dict[str, Any]:
     """Build the heart from the ED image, observe ES, and score both against their labels."""
     (ed, es), (ed_labels, es_labels) = patient.images, patient.labels
@@ -42,7 +38,7 @@ def score_patient(patient: Patient, networks: Networks) -> dict[str, Any]:
     row["chamfer_no_motion"] = chamfer(rest, surfaces, es_labels)
 
     holding = slices_with_heart(ed_labels)
-    middle, signal = holding[len(holding) // 2], Sample(lv_ml=_true_ml(es_labels, LV))
+    middle, signal = holding[len(holding) // 2], Sample(lv_ml=es_labels.label_ml(LV))
     views = {"one_slice": [middle], "three_slices": [middle - 1, middle, middle + 1], "full": None}
     planes = {view: tracker.observe(es, slices) for view, slices in views.items()}
     moved = {view: tracker.step(seen) for view, seen in planes.items()}
@@ -58,10 +54,10 @@ def score_patient(patient: Patient, networks: Networks) -> dict[str, Any]:
         return surfaces.volume_ml(points, label) / surfaces.volume_ml(rest, label)
 
     for name, label, view in (("lv", LV, "one_slice"), ("lv", LV, "full"), ("rv", RV, "full")):
-        true_change = _true_ml(es_labels, label) / _true_ml(ed_labels, label)
+        true_change = es_labels.label_ml(label) / ed_labels.label_ml(label)
         row[f"{name}_ef_error_{view}"] = 100 * abs(change(moved[view], label) - true_change)
     still = tracker.step(tracker.observe(ed, [middle]))
-    reached = surfaces.volume_ml(moved["lv_volume"], LV) / _true_ml(es_labels, LV)
+    reached = surfaces.volume_ml(moved["lv_volume"], LV) / es_labels.label_ml(LV)
     return row | {
         "ed_to_ed_lv_percent": 100 * abs(change(still, LV) - 1),
         "signal_miss_percent": 100 * abs(reached - 1),

@@ -45,7 +45,7 @@ def _settings(label_files: list[Path]) -> OrganSettings:
     values: set[int] = set()
     sizes = []
     for labels in map(read_labels, label_files):
-        values |= set(np.flatnonzero(np.bincount(labels.array[labels.array > 0])).tolist())
+        values |= set(labels.label_values().tolist())
         width = np.ptp(labels.grid.corners(), axis=0)[:2].max() / (_PIXELS_ACROSS - 1)
         pixel = max(width, labels.grid.spacing.min())
         sizes.append((pixel, max(pixel, np.abs(labels.grid.axes[2]).max())))

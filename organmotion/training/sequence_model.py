@@ -16,7 +16,7 @@ from organmotion.geometry.lattice import Lattice
 from organmotion.geometry.marching import along, crossings, march
 from organmotion.geometry.mesh import TetMesh, sample_triangles
 from organmotion.heart.sequence_network import SequenceNetwork, SequenceSettings
-from organmotion.io.meshes import to_vtk, write_mesh, write_series
+from organmotion.io.meshes import write_frames
 from organmotion.io.outputs import result_folder
 from organmotion.io.records import write_report
 from organmotion.io.surfaces import Surface, read_surface
@@ -130,12 +130,9 @@ def train_sequence(files: Sequence[Path], run: Run, progress: Progress) -> dict[
         trainer = Trainer(run, progress, [points])
         trainer.fit("joint", JOINT, fit.network, lambda rng: fit.loss(rng, trainer.share_done))
 
-        mesh, names = fit.mesh(), [f"frames/{number:03d}.vtu" for number in range(len(files))]
-        (folder / "frames").mkdir()
-        for number, name in enumerate(names):
-            moved = mesh.moved_to(fit.move(mesh.points, number) * side + centre)
-            write_mesh(folder / name, to_vtk(moved))
-        write_series(folder / "frames.pvd", names, range(len(names)))
+        mesh = fit.mesh()
+        frames = [fit.move(mesh.points, number) * side + centre for number in range(len(files))]
+        write_frames(folder, mesh, frames)
         scores, box = _scores(fit, surfaces), {"centre": centre.tolist(), "side": side}
         facts = {"scores": scores, "scored_on": "On its own sequence, in the unit box.", "box": box}
         trainer.save(folder, "sequence", settings, fit.network, cases=len(files), **facts)
