@@ -19,3 +19,11 @@ def resolve_device(name: str) -> str:
     if name == "cuda":
         raise InputError("--device cuda: torch finds no CUDA GPU here. Use --device cpu.")
     return "cpu"
+
+
+def has_bfloat16(device: str) -> bool:
+    """Whether the hardware computes in it. Emulated, it is slower than float32."""
+    torch = import_module("torch")
+    if device == "cuda":
+        return bool(torch.cuda.is_bf16_supported())
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

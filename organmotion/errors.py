@@ -12,6 +12,14 @@ class InputError(Exception):
     """Something the user gave cannot be used. The message says what and why, in plain words."""
 
 
+class UselessSlicesError(InputError):
+    """Slices that must not move the heart. `cause` is the key under which a feed counts them."""
+
+    def __init__(self, cause: str, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
 class AlignmentFailedError(Exception):
     """A registration ran, but cannot be trusted. `alignment` is the result, for a closer look."""
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
 from helpers import carried, reordered
 from organmotion.errors import InputError
@@ -12,7 +11,7 @@ from organmotion.heart.folder import read_heart, write_heart
 from organmotion.heart.metrics import chamfer
 from organmotion.heart.networks import Networks
 from organmotion.heart.pose import Pose
-from organmotion.heart.rig import Samples
+from organmotion.heart.rig import Rig, Samples
 from organmotion.heart.shape import build_heart, heart_from_labels
 from organmotion.heart.tracker import Tracker
 from organmotion.io.signals import Sample
@@ -46,12 +45,10 @@ def test_a_slice_is_placed_by_its_geometry_and_nothing_else_is_seen(beating, tra
 def test_slices_that_cannot_show_the_heart_are_refused(beating, tracker):
     image, _ = beating.frame(1)
     noise = Image(np.random.default_rng(0).rayleigh(50, image.array.shape), image.grid)
-    long_axis = carried(image, Rotation.from_euler("x", 90, degrees=True).as_matrix(), 0)
     cases = [
         (carried(image, np.eye(3), (0, 0, 400)), None, "miss the heart"),
         (carried(image, np.eye(3), (400, 0, 0)), None, "miss the heart"),
         (carried(image, np.eye(3), (0, 60, 0)), None, "heart"),
-        (long_axis, None, "tilted 90 degrees"),
         (noise, [5], "no heart"),
         (image, [12], "slices 0 to 11"),
     ]
@@ -62,7 +59,9 @@ def test_slices_that_cannot_show_the_heart_are_refused(beating, tracker):
 
 def test_even_a_wild_motion_inverts_no_tetrahedron(tracker):
     mesh, surfaces = tracker.heart.mesh, tracker.surfaces
-    pose = Pose(mesh, surfaces, Samples.of(mesh, surfaces), torch.device("cpu"))
+    pose = Pose(
+        mesh, surfaces, Rig(Samples.of(mesh, surfaces, 1200), mesh.points, 8, torch.device("cpu"))
+    )
     wild = 6 * torch.randn(pose.rig.nodes.shape, generator=torch.Generator().manual_seed(0))
     shaken = mesh.points + np.random.default_rng(0).normal(0, 0.5, mesh.points.shape)
     for points in (pose.moved(wild), pose.towards(mesh.points, shaken)):

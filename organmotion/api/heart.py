@@ -11,6 +11,7 @@ from vtkmodules.vtkCommonDataModel import vtkUnstructuredGrid
 from organmotion.api.images import as_cine, as_image
 from organmotion.devices import resolve_device
 from organmotion.errors import InputError
+from organmotion.geometry.image import Cine
 from organmotion.heart import cine as cines
 from organmotion.heart import folder as folders
 from organmotion.heart.build import build
@@ -19,7 +20,7 @@ from organmotion.heart.motion import Motion
 from organmotion.heart.networks import Networks
 from organmotion.heart.organ import Organ
 from organmotion.heart.shape import Heart
-from organmotion.heart.tracker import Tracker
+from organmotion.heart.tracker import Tracker, any_steep
 from organmotion.io.images import checked_labels
 from organmotion.io.itk import to_itk
 from organmotion.io.meshes import to_vtk
@@ -52,12 +53,15 @@ class HeartModel:
     def __init__(self, organ: Organ, networks: Networks, report: dict[str, Any]) -> None:
         self._organ, self._networks, self.report = organ, networks, report
         self.mesh: vtkUnstructuredGrid = to_vtk(organ.mesh)
+        self._trackers: dict[bool, Tracker] = {}
 
-    @cached_property
-    def _tracker(self) -> Tracker:
+    def _tracker(self, cines: list[Cine]) -> Tracker:
         if not isinstance(self._organ, Heart):
             raise InputError(f"This mesh {folders.NOT_A_HEART}")
-        return Tracker(self._organ, self._networks)
+        steep = any_steep(self._organ, cines)
+        if steep not in self._trackers:
+            self._trackers[steep] = Tracker(self._organ, self._networks, live=steep)
+        return self._trackers[steep]
 
     def track(
         self,
@@ -70,7 +74,8 @@ class HeartModel:
         name = "observation"
         observed = [] if observation is None else [(name, as_cine(observation, name))]
         rows = Signal("signal", signal) if signal else None
-        return Frames(follow(self._tracker, observed, None if slices is None else [*slices], rows))
+        tracker = self._tracker([cine for _, cine in observed])
+        return Frames(follow(tracker, observed, None if slices is None else [*slices], rows))
 
     def labels(self) -> sitk.Image:
         """The mesh as built, drawn on its image's grid."""

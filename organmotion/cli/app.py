@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from organmotion import __version__
-from organmotion.cli import demo, evaluate, heart, register, train, warp
+from organmotion.cli import demo, evaluate, heart, live, register, replay, train, warp
 from organmotion.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app.command()(demo.demo)
 app.command()(register.register)
 app.command()(warp.warp)
 app.add_typer(heart.app, name="heart")
+app.command()(live.live)
+app.command()(replay.replay)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="evaluate")
 

@@ -34,6 +34,21 @@ def _show(report: dict[str, Any], out: Path) -> None:
         print(f"  {name:<32}{value:8.3f}")
 
 
+def _hearts(
+    live: bool, data: Path, out: Path, split: Split, device: Device, models: Models
+) -> None:
+    with shown_progress() as progress:
+        from organmotion.training.evaluate import run_evaluate
+        from organmotion.training.heart_scores import heart_rows, score_patient
+        from organmotion.training.live_scores import score_live
+
+        chosen = networks(device, models)
+        settings = {"split": split, "model_sha256": chosen.hashes}
+        rows = heart_rows(data, split, chosen, progress, score_live if live else score_patient)
+        report = run_evaluate(rows, out, settings, chosen.device, progress)
+    _show(report, out)
+
+
 @app.command()
 def heart(
     data: Annotated[Path, Argument(help="A folder of ACDC patients.")],
@@ -43,15 +58,19 @@ def heart(
     models: Models = None,
 ) -> None:
     """Dice of the heart built at ED, and the error of tracking it to ES."""
-    with shown_progress() as progress:
-        from organmotion.training.evaluate import run_evaluate
-        from organmotion.training.heart_scores import heart_rows
+    _hearts(False, data, out, split, device, models)
 
-        chosen = networks(device, models)
-        settings = {"split": split, "model_sha256": chosen.hashes}
-        rows = heart_rows(data, split, chosen, progress)
-        report = run_evaluate(rows, out, settings, chosen.device, progress)
-    _show(report, out)
+
+@app.command()
+def live(
+    data: Annotated[Path, Argument(help="A folder of ACDC patients.")],
+    out: Out,
+    split: Annotated[Split, Option(help="By patient number modulo 5.")] = Split.test,
+    device: DeviceOption = Device.auto,
+    models: Models = None,
+) -> None:
+    """The error of a feed with breathing, noise or a moved patient, and its refusals."""
+    _hearts(True, data, out, split, device, models)
 
 
 def _registrations(

@@ -6,12 +6,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
 from organmotion.devices import resolve_device
+from organmotion.errors import InputError
 from organmotion.progress import LINES_VARIABLE, Progress
 
 if TYPE_CHECKING:
@@ -37,28 +39,46 @@ class Space(StrEnum):
     dirlab = "dirlab"
 
 
-Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder for the results.")]
-DeviceOption = Annotated[Device, typer.Option("--device", help="Where to compute.")]
+class WireSpace(StrEnum):
+    lps = "lps"
+    ras = "ras"
+
+
+Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder for the results.")]
+DeviceOption = Annotated[Device, Option("--device", help="Where to compute.")]
 Models = Annotated[
     list[Path] | None,
-    typer.Option("--model", metavar="DIR", help="A model folder to use in place of a bundled one."),
+    Option("--model", metavar="DIR", help="A model folder to use in place of a bundled one."),
 ]
 Intensities = Annotated[
-    bool, typer.Option(help="End with a stage on the images' intensities, or the organs' masks.")
+    bool, Option(help="End with a stage on the images' intensities, or the organs' masks.")
 ]
 LandmarkSpace = Annotated[
     Space | None,
-    typer.Option(
+    Option(
         case_sensitive=False,
         help="For point files that do not say; dirlab is voxel indices from 1.",
     ),
 ]
 
 
-def networks(device: Device, models: list[Path] | None) -> "Networks":
+Listen = Annotated[
+    str | None, Option(metavar="[HOST:]PORT", help="Be the server; on loopback without a HOST.")
+]
+Connect = Annotated[str | None, Option(metavar="HOST:PORT", help="Be a client of this server.")]
+Duration = Annotated[float | None, Option(min=0, metavar="SECONDS", help="Stop after this time.")]
+
+
+def check_finite(**options: float | None) -> None:
+    for name, value in options.items():
+        if value is not None and not isfinite(value):
+            raise InputError(f"--{name} {value}: give a number.")
+
+
+def networks(device: Device, models: list[Path] | None, float32: bool = False) -> "Networks":
     from organmotion.heart.networks import Networks
 
-    return Networks(resolve_device(device), models or ())
+    return Networks(resolve_device(device), models or (), float32)
 
 
 @contextmanager

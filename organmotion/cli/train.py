@@ -66,6 +66,23 @@ def motion(
 
 
 @app.command()
+def live(
+    data: Data,
+    out: Out,
+    effort: Effort = 1.0,
+    recipe: RecipeFile = None,
+    device: DeviceOption = Device.auto,
+    models: Models = None,
+) -> None:
+    """Train the model for feeds and steep slices, starting from the shape and motion models."""
+    with shown_progress() as progress:
+        from organmotion.training.live_model import train_live
+
+        train_live(data, _run(out, effort, device, recipe), networks(device, models), progress)
+    print(f"Wrote the model folder {out}")
+
+
+@app.command()
 def sequence(
     meshes: Annotated[list[Path], Argument(help="Closed surfaces in the order of time.")],
     out: Out,

@@ -60,6 +60,12 @@ class Grid:
         return self.to_lps((np.array(self.size) - 1) / 2)
 
     @property
+    def normal(self) -> Array:
+        """The unit vector across the slices. It is the z axis, up to sign, unless they slide."""
+        normal = np.cross(self.direction[:, 0], self.direction[:, 1])
+        return np.asarray(normal / np.linalg.norm(normal))
+
+    @property
     def voxel_ml(self) -> float:
         return float(self.spacing.prod() / 1000)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -45,12 +46,20 @@ class Surfaces:
     inside: Array
     outside: Array
 
+    @cached_property
+    def _by_label(self) -> dict[int, Array]:
+        return {label: self.triangles[self.inside == label] for label in np.unique(self.inside)}
+
     def of(self, label: int) -> Array:
-        return self.triangles[self.inside == label]
+        return self._by_label.get(label, self.triangles[:0])
 
     def volume_ml(self, points: Array, label: int) -> float:
-        a, b, c = (points - points[0]).astype(float)[self.of(label).T]
-        return float(np.einsum("ij,ij->", np.cross(a, b), c) / 6000)
+        triangles = self.of(label)
+        x, y, z = np.subtract(points.T, points[0, :, None], dtype=float, order="C").take(
+            triangles.T, 1
+        )
+        terms = (x[n] @ (y[n - 2] * z[n - 1] - y[n - 1] * z[n - 2]) for n in range(3))
+        return float(sum(terms) / 6000)
 
 
 @dataclass(frozen=True, eq=False)

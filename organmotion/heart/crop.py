@@ -52,6 +52,30 @@ def crop_grid(labels: Image, stack: Grid) -> Grid:
     return Grid.centred(direction @ centre, (*CROP_PIXELS, len(planes)), spacing, direction)
 
 
+def facing(normal: Array) -> Array:
+    """The axes, in the heart's frame, in which the networks see a plane with this normal.
+
+    A short-axis slice has the RV on the left. A steep one also has the base on top.
+    """
+    x_axis, _, z_axis = np.eye(3) - np.outer(normal, normal)
+    if abs(normal[2]) > np.sqrt(0.5):
+        across = x_axis / np.linalg.norm(x_axis)
+        down = np.cross(normal * np.sign(normal[2]), across)
+    else:
+        down = z_axis / np.linalg.norm(z_axis)
+        across = np.cross(down, normal)
+        across *= np.copysign(1, across[0])
+    return np.stack([across, down, np.cross(across, down)], axis=1)
+
+
+def window(crop: Grid, plane: Grid, shift: Array) -> Grid:
+    """The crop, moved by `shift` in the heart's frame and laid onto a one-slice grid."""
+    direction = crop.direction @ facing(plane.normal @ crop.direction)
+    middle, normal = crop.centre + crop.direction @ shift, direction[:, 2]
+    centre = middle + normal * ((plane.origin - middle) @ normal)
+    return Grid.centred(centre, (*CROP_PIXELS, 1), (*crop.spacing[:2], plane.spacing[2]), direction)
+
+
 def cropped(stack: Image, grid: Grid) -> Array:
     """The pixels of `stack` on a grid that is parallel to its slices."""
     return stack.smoothed_for(grid.spacing).resampled(grid).array

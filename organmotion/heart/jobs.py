@@ -12,7 +12,7 @@ from organmotion.heart.follow import Signal, follow
 from organmotion.heart.motion import volumes_ml
 from organmotion.heart.networks import Networks
 from organmotion.heart.page import heart_section
-from organmotion.heart.tracker import Tracker
+from organmotion.heart.tracker import Tracker, any_steep
 from organmotion.io.html import write_page
 from organmotion.io.images import read_cine, read_image, read_labels, write_image
 from organmotion.io.outputs import result_folder
@@ -65,7 +65,9 @@ class HeartJobs:
             with progress.stage("read"):
                 rows = Signal(str(signal), read_signal(signal)) if signal else None
                 cines = [(str(path), read_cine(path)) for path in observations]
-                tracker = Tracker(read_heart(heart), self._networks)
+                built = read_heart(heart)
+                steep = any_steep(built, [cine for _, cine in cines])
+                tracker = Tracker(built, self._networks, live=steep)
             with progress.stage("track"):
                 motion = follow(tracker, cines, slices, rows, progress.advance)
             with progress.stage("write"):

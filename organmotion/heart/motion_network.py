@@ -1,14 +1,15 @@
 """MedTet's motion model: encoders for slices and signals, and a graph-GRU that moves the grid."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from organmotion.heart.graph import GraphConvolution
-from organmotion.heart.planes import LOOKUP_CHANNELS, Planes
-from organmotion.heart.rig import Rig
+from organmotion.heart.planes import LOOKUP_CHANNELS, STEEP_CHANNELS, Planes
+from organmotion.heart.rig import NODE_SPACING_MM, Rig
 
 _ANATOMY_CHANNELS = 11
 _PROBE_CHANNELS = 16
@@ -22,6 +23,18 @@ class MotionSettings:
     hidden_channels: int = 64
     iterations: int = 4
     distillation: float = 0.2
+    node_spacing_mm: float = NODE_SPACING_MM
+
+
+class Prediction(NamedTuple):
+    """The nodes' displacements in mm after each iteration, and the encoder's features.
+
+    `shift` is the part of the last that moves the heart as a whole, and is no contraction.
+    """
+
+    displacements: list[Tensor]
+    features: Tensor
+    shift: Tensor
 
 
 class _VolumeEncoder(nn.Module):
@@ -49,15 +62,18 @@ class MotionNetwork(nn.Module):
     """Displaces a rig's nodes to match the outlines read from slices, and measured volumes.
 
     A `signal` holds each structure's volume over its volume at rest, or 0 if it was not measured.
+    Only a `live` network takes notice of steep planes, and tells a shift from the beat.
     """
 
-    def __init__(self, settings: MotionSettings) -> None:
+    def __init__(self, settings: MotionSettings, live: bool = False) -> None:
         super().__init__()
-        self.iterations = settings.iterations
+        self.iterations, self.spacing_mm = settings.iterations, settings.node_spacing_mm
+        self._live = live
+        probe_inputs = LOOKUP_CHANNELS + 10 + live * (STEEP_CHANNELS + 3)
         channels, hidden = settings.encoder_channels, settings.hidden_channels
         evidence = _PROBE_CHANNELS + 3 * LOOKUP_CHANNELS
         self.probe = nn.Sequential(
-            nn.Linear(LOOKUP_CHANNELS + 10, 32), nn.ReLU(), nn.Linear(32, _PROBE_CHANNELS)
+            nn.Linear(probe_inputs, 32), nn.ReLU(), nn.Linear(32, _PROBE_CHANNELS)
         )
         self.summary = nn.Sequential(
             nn.Linear(3 * _PROBE_CHANNELS, hidden), nn.ReLU(), nn.Linear(hidden, channels)
@@ -70,6 +86,7 @@ class MotionNetwork(nn.Module):
         self.graph = nn.ModuleList(GraphConvolution(hidden) for _ in range(2))
         self.gru = nn.GRUCell(hidden, hidden)
         self.head = nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, 3))
+        self.stillness = nn.Linear(hidden + _ANATOMY_CHANNELS, 3) if live else None
 
     def _volume_evidence(self, rig: Rig, signal: Tensor, displacement: Tensor) -> Tensor:
         """The 1D encoder: how far the volumes must change in all, and how far they still must."""
@@ -85,19 +102,22 @@ class MotionNetwork(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """What is observed around each node, and of the heart as a whole, at this pose."""
         ties = rig.probe_ties
-        seen = planes.look_up(rig.probes + ties.interpolate(displacement), rig.outline)
+        places, normals = rig.probes + ties.interpolate(displacement), rig.normals
+        both = planes.look_up(places, rig.outline, normals if self._live else None)
+        seen, steep = both[:, :LOOKUP_CHANNELS], both[:, LOOKUP_CHANNELS:]
         push = seen[:, 2:3] * rig.normals
         cap = seen[:, 3:4] * rig.normals[:, 2:]
         inputs = [seen, rig.normals, push, cap, functional.one_hot(rig.outline, 3)]
         observed = seen[:, :1]
+        if self._live:
+            inputs += [steep, steep[:, 2:3] * normals]
+            observed = (observed + steep[:, :1]).clamp_max(1)
         probes = self.probe(torch.cat(inputs, dim=1)) * observed
 
-        spread = ties.weights[:, :, None] * torch.cat([probes, observed], dim=1)[:, None]
-        sums = spread.new_zeros(len(rig.nodes), _PROBE_CHANNELS + 1)
-        sums = sums.index_add(0, ties.nodes.flatten(), spread.flatten(0, 1))
+        sums = ties.spread(torch.cat([probes, observed], dim=1))
         outlines = torch.arange(3, device=rig.device).repeat(len(rig.nodes))
         at_nodes = planes.look_up((rig.nodes + displacement).repeat_interleave(3, dim=0), outlines)
-        local = [sums[:, :-1] / (sums[:, -1:] + 0.3), at_nodes.view(len(rig.nodes), -1)]
+        local = [sums[:, :-1] / (sums[:, -1:] + 0.3), at_nodes.reshape(len(rig.nodes), -1)]
 
         means = probes.view(3, -1, _PROBE_CHANNELS).sum(1) / (observed.view(3, -1, 1).sum(1) + 10)
         whole = self.summary(means.flatten()) + self._volume_evidence(rig, signal, displacement)
@@ -118,8 +138,7 @@ class MotionNetwork(nn.Module):
         """The encoder's features alone."""
         return self._encode(rig, *self._evidence(rig, planes, signal, 0 * rig.nodes))[1]
 
-    def forward(self, rig: Rig, planes: Planes, signal: Tensor) -> tuple[list[Tensor], Tensor]:
-        """The nodes' displacements in mm after each iteration, and the encoder's features."""
+    def forward(self, rig: Rig, planes: Planes, signal: Tensor) -> Prediction:
         displacement = torch.zeros_like(rig.nodes)
         local, whole = self._evidence(rig, planes, signal, displacement)
         embedded, encoded = self._encode(rig, local, whole)
@@ -139,4 +158,7 @@ class MotionNetwork(nn.Module):
             hidden = self.gru(features, hidden)
             displacements.append(displacement + 4 * self.head(hidden))
             displacement = displacements[-1].detach()
-        return displacements, encoded
+        if self.stillness is None:
+            return Prediction(displacements, encoded, displacement.new_zeros(3))
+        weights = 1 + 4 * self.stillness(torch.cat([hidden, rig.anatomy], dim=1))
+        return Prediction(displacements, encoded, (weights * displacement).mean(dim=0))

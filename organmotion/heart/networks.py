@@ -4,7 +4,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+import torch
+
+from organmotion.devices import has_bfloat16
 from organmotion.errors import InputError
+from organmotion.heart.live_network import LiveNetwork, LiveSettings
 from organmotion.heart.motion_network import MotionNetwork, MotionSettings
 from organmotion.heart.organ_network import OrganNetwork, OrganSettings
 from organmotion.heart.shape_network import ShapeNetwork, ShapeSettings
@@ -12,10 +16,16 @@ from organmotion.models.folder import Model, read_models
 
 
 class Networks:
-    """The bundled models, or the user's own in their place. Each loads when first needed."""
+    """The bundled models, or the user's own in their place. Each loads when first needed.
 
-    def __init__(self, device: str = "cpu", folders: Sequence[Path] = ()) -> None:
-        self.device, self._own = device, read_models(folders, ["shape", "motion", "organ"])
+    The live model reads slices in bfloat16 where the hardware has it, unless `float32` is set.
+    """
+
+    def __init__(
+        self, device: str = "cpu", folders: Sequence[Path] = (), float32: bool = False
+    ) -> None:
+        self.device, self._float32 = device, float32
+        self._own = read_models(folders, ["shape", "motion", "live", "organ"])
         self.hashes: dict[str, str] = {}
 
     def _model(self, kind: str) -> Model:
@@ -40,6 +50,15 @@ class Networks:
         model = self._model("organ")
         network = OrganNetwork(OrganSettings(**model.settings))
         model.load_into(network, self.device)
+        return network
+
+    @cached_property
+    def live(self) -> LiveNetwork:
+        model = self._model("live")
+        network = LiveNetwork(LiveSettings(**model.settings))
+        model.load_into(network, self.device)
+        quick = has_bfloat16(self.device) and not self._float32
+        network.reader.freeze(torch.bfloat16 if quick else torch.float32)
         return network
 
     @cached_property

@@ -1,35 +1,70 @@
 """Reading observed slices: where each cuts the heart, and which outlines it shows."""
 
-import numpy as np
+from abc import ABC, abstractmethod
 
-from organmotion.errors import InputError
-from organmotion.geometry.grid import Grid
+import numpy as np
+import torch
+from scipy import ndimage
+
+from organmotion.errors import InputError, UselessSlicesError
+from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.heart_labels import LV, MYOCARDIUM, RV
 from organmotion.geometry.image import Image
-from organmotion.heart.crop import CROP_PIXELS, cropped, slice_step, to_heart_frame
-from organmotion.heart.outlines import Outlines
+from organmotion.heart import crop as crops
+from organmotion.heart.crop import cropped, slice_step, to_heart_frame
+from organmotion.heart.outlines import Outlines, sample_crop
 from organmotion.heart.planes import Planes, placement
+from organmotion.heart.reader import GUIDE_BLUR_MM, GuidedReader
 from organmotion.heart.shape import Heart
 from organmotion.heart.unet import SliceUNet
 
-STEEPEST_TILT_DEGREES = 20.0
+NO_SHIFT = np.zeros(3)
+_MISS = "misses_heart", "its slices miss the heart. Are they in the heart scan's coordinates?"
+_NO_HEART = "shows_no_heart", "no heart found where its slices cross the heart's scan."
+_GUIDE_GRID = Grid.centred((0, 0, 0), (88, 80, 88), 2.5)
+_LEAST_CUT_MM2, _LEAST_IN_VIEW = 120.0, 0.7
 
 
-class Observer:
+class Observer(ABC):
+    def __init__(self, heart: Heart, device: torch.device) -> None:
+        self._crop, self._device = heart.crop.grid, device
+
+    def _windows(self, stack: Grid, slices: list[int] | None, shift: Array) -> dict[int, Grid]:
+        """The heart's crop, moved by `shift` and laid onto each chosen slice."""
+        crop, count = self._crop, stack.size[2]
+        if slices is not None and not all(0 <= number < count for number in slices):
+            raise InputError(f"has slices 0 to {count - 1}, but {slices} were asked for.")
+        numbers = range(0, count, _stride(stack)) if slices is None else sorted(set(slices))
+        return {number: crops.window(crop, stack.slice(number), shift) for number in numbers}
+
+    def _planes(self, outlines: Outlines, windows: list[Grid], stack: Grid) -> Planes:
+        crop = self._crop
+        placements = np.stack([placement(window, crop) for window in windows])
+        thickness = slice_step(stack) if stack.size[2] > 1 else crop.spacing[2]
+        return Planes.of(outlines, placements, thickness, self._device)
+
+    @abstractmethod
+    def observe(
+        self, image: Image, slices: list[int] | None = None, shift: Array = NO_SHIFT
+    ) -> Planes:
+        """Read the chosen slices of `image`, or all of them, wherever its geometry puts them.
+
+        `shift` is where to expect the heart, in its own frame.
+        """
+
+
+def _stride(stack: Grid) -> int:
+    return round(slice_step(stack) / stack.spacing[2])
+
+
+class StackObserver(Observer):
+    """For short-axis slices of diagnostic quality, which it reads together."""
+
     def __init__(self, heart: Heart, unet: SliceUNet) -> None:
-        self._crop, self._unet = heart.crop.grid, unet
+        super().__init__(heart, unet.head.weight.device)
+        self._unet = unet
         heights = to_heart_frame(heart.mesh.points, self._crop)[:, 2]
         self._base, self._length = heights.min(), np.ptp(heights)
-
-    def _window(self, stack: Grid, number: int) -> Grid:
-        """The heart's crop, laid onto one observed slice."""
-        crop = self._crop
-        normal = stack.direction[:, 2] * np.sign(stack.direction[:, 2] @ crop.direction[:, 2])
-        x_axis = crop.direction[:, 0] - normal * (crop.direction[:, 0] @ normal)
-        x_axis /= np.linalg.norm(x_axis)
-        direction = np.stack([x_axis, np.cross(normal, x_axis), normal], axis=1)
-        centre = crop.centre + normal * ((stack.to_lps((0, 0, number)) - crop.centre) @ normal)
-        spacing = (*crop.spacing[:2], stack.spacing[2])
-        return Grid.centred(centre, (*CROP_PIXELS, 1), spacing, direction)
 
     def _depth(self, stack: Grid, window: Grid) -> float:
         """Where a slice cuts the heart: 0 at the base and 1 at the apex."""
@@ -39,35 +74,70 @@ class Observer:
             return np.inf
         return float((height - self._base) / self._length)
 
-    def observe(self, image: Image, slices: list[int] | None = None) -> Planes:
-        """Read the chosen slices of `image`, or all of them, wherever its geometry puts them."""
-        stack, crop = image.as_stack(), self._crop
-        count = stack.grid.size[2]
-        tilt = np.degrees(
-            np.arccos(abs(stack.grid.direction[:, 2] @ crop.direction[:, 2]).clip(0, 1))
-        )
-        if tilt > STEEPEST_TILT_DEGREES:
-            raise InputError(
-                f"its slices are tilted {tilt:.0f} degrees from the heart's short-axis slices; "
-                f"the limit is {STEEPEST_TILT_DEGREES:.0f}."
-            )
-        if slices is not None and not all(0 <= number < count for number in slices):
-            raise InputError(f"has slices 0 to {count - 1}, but {slices} were asked for.")
-        stride = round(slice_step(stack.grid) / stack.grid.spacing[2])
-        numbers = range(0, count, stride) if slices is None else set(slices)
-        windows = {number: self._window(stack.grid, number) for number in numbers}
+    def observe(
+        self, image: Image, slices: list[int] | None = None, shift: Array = NO_SHIFT
+    ) -> Planes:
+        stack = image.as_stack()
+        windows = self._windows(stack.grid, slices, shift)
         depths = {number: self._depth(stack.grid, window) for number, window in windows.items()}
         near = sorted((n for n in depths if -0.4 < depths[n] < 1.4), key=depths.__getitem__)
         if not any(0 <= depth <= 1 for depth in depths.values()):
-            raise InputError("its slices miss the heart. Are they in the heart scan's coordinates?")
+            raise UselessSlicesError(*_MISS)
 
         pixels = np.concatenate([cropped(stack.slice(n), windows[n]) for n in near])
-        linked = np.append(np.abs(np.diff(near)) == stride, False)
+        linked = np.append(np.abs(np.diff(near)) == _stride(stack.grid), False)
         outlines = Outlines.from_classes(self._unet.read(pixels, linked)[0])
         # Base and apex move out of their slices, but the middle of the heart never does.
         middle = np.array([0.3 < depths[n] < 0.7 for n in near])
         if middle.any() and not outlines.present()[middle, 1].any():
-            raise InputError("no heart found where its slices cross the heart's scan.")
-        placements = np.stack([placement(windows[n], crop) for n in near])
-        thickness = stride * stack.grid.spacing[2] if count > 1 else crop.spacing[2]
-        return Planes.of(outlines, placements, thickness, self._unet.head.weight.device)
+            raise UselessSlicesError(*_NO_HEART)
+        return self._planes(outlines, [windows[n] for n in near], stack.grid)
+
+
+class GuidedObserver(Observer):
+    """For slices of any direction and quality. Each is read alone, beside the heart as built."""
+
+    def __init__(self, heart: Heart, reader: GuidedReader, device: torch.device) -> None:
+        super().__init__(heart, device)
+        self._reader = reader
+        labels = heart.drawn(to_heart_frame(heart.mesh.points, self._crop), _GUIDE_GRID)
+        insides = np.stack([labels == RV, labels >= MYOCARDIUM, labels == LV])
+        sigma = GUIDE_BLUR_MM / _GUIDE_GRID.spacing[0]
+        blurred = ndimage.gaussian_filter(insides, sigma, output=np.float32, axes=(1, 2, 3))
+        self._insides = torch.from_numpy(blurred)
+
+    def _guide(self, stack: Grid, window: Grid, shift: Array) -> Array | None:
+        """None if the slice misses the heart, or its field of view cuts too much of it off."""
+        # The guide is smooth, so every other pixel is enough.
+        half = (window.size[0] // 2, window.size[1] // 2, 1)
+        sparse = Grid.centred(window.centre, half, window.spacing * (2, 2, 1), window.direction)
+        points = sparse.points().reshape(-1, 3)
+        local = to_heart_frame(points, self._crop) - shift
+        guide = sample_crop(self._insides, local, _GUIDE_GRID).numpy().T
+        inside = guide[0] + guide[1] > 0.5
+        if inside.sum() * sparse.spacing[:2].prod() < _LEAST_CUT_MM2:
+            return None
+        pixels = stack.to_index(points[inside])[:, :2]
+        in_view = ((pixels > -2) & (pixels < np.add(stack.size[:2], 1))).all(axis=1)
+        return guide.reshape(3, *sparse.shape[1:]) if in_view.mean() > _LEAST_IN_VIEW else None
+
+    def observe(
+        self, image: Image, slices: list[int] | None = None, shift: Array = NO_SHIFT
+    ) -> Planes:
+        stack = image.as_stack()
+        windows, guides, pixels = [], [], []
+        for number, window in self._windows(stack.grid, slices, shift).items():
+            guide = self._guide(stack.grid, window, shift)
+            if guide is not None:
+                windows.append(window)
+                guides.append(guide)
+                pixels.append(cropped(stack.slice(number), window))
+        if not windows:
+            raise UselessSlicesError(*_MISS)
+        classes, sound = self._reader.read(np.concatenate(pixels), np.stack(guides))
+        if (
+            not sound.any()
+            or not (outlines := Outlines.from_classes(classes[sound])).present().any()
+        ):
+            raise UselessSlicesError(*_NO_HEART)
+        return self._planes(outlines, [windows[n] for n in np.flatnonzero(sound)], stack.grid)

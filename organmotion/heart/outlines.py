@@ -49,7 +49,10 @@ class Outlines:
     def from_classes(cls, classes: Array) -> Outlines:
         """From each pixel's share of each class, (n, 4, y, x)."""
         left = classes[:, MYOCARDIUM] + classes[:, LV]
-        shares = np.stack([classes[:, RV], left, classes[:, LV]], axis=1)
+        return cls.from_shares(np.stack([classes[:, RV], left, classes[:, LV]], axis=1))
+
+    @classmethod
+    def from_shares(cls, shares: Array) -> Outlines:
         return cls(shares, np.array([[_distances(share) for share in plane] for plane in shares]))
 
     @classmethod
@@ -86,19 +89,26 @@ class Solid:
     distances: Array
     ends: Array
 
+    def ends_mm(self, crop: Grid) -> Array:
+        """`ends` as heights in the heart's frame."""
+        return (self.ends - (crop.size[2] - 1) / 2) * crop.spacing[2]
+
+    def base_mm(self, crop: Grid) -> float:
+        return float(self.ends_mm(crop)[LV - 1, 0])
+
     def at(self, points: Array, crop: Grid) -> Tensor:
         """(n, 3) signed distances at points in the heart's frame."""
         in_plane = sample_crop(torch.from_numpy(self.distances), points, crop)
-        height = points[:, 2:] / crop.spacing[2] + (crop.size[2] - 1) / 2
-        beyond = np.maximum(self.ends[:, 0] - height, height - self.ends[:, 1]) * crop.spacing[2]
+        height, (base, apex) = points[:, 2:], self.ends_mm(crop).T
+        beyond = np.maximum(base - height, height - apex)
         rim = np.abs(points[:, :2]) - np.array(crop.size[:2]) * crop.spacing[:2] / 2
         beyond = np.maximum(beyond, rim.max(axis=1, keepdims=True))
         return in_plane.maximum(torch.from_numpy(beyond).float())
 
 
-def sample_crop(layers: Tensor, points: Array, crop: Grid) -> Tensor:
+def sample_crop(layers: Tensor, points: Array | Tensor, crop: Grid) -> Tensor:
     """(n, c) values of (c, z, y, x) `layers` at points in the heart's frame."""
-    where = torch.from_numpy(2 * points / (np.array(crop.size) * crop.spacing)).to(layers)
+    where = torch.as_tensor(points).to(layers) * layers.new_tensor(2 / (crop.spacing * crop.size))
     values = functional.grid_sample(
         layers[None], where[None, None, None], padding_mode="border", align_corners=False
     )

@@ -26,6 +26,10 @@ class OwnBeat:
         carriers = KDTree(points).query(probes.cpu().numpy())[1]
         self._probes = (probes + probes.new_tensor((poses - points)[:, carriers])).flatten(0, 1)
         self._outline = rest.rig.outline[::_EVERY]
+        self._kinds = (
+            self._outline.repeat(len(poses)),
+            rest.rig.normals[::_EVERY].repeat(len(poses), 1),
+        )
 
     def nearest(self, moment: float) -> int:
         return round(moment) % len(self.poses)
@@ -49,7 +53,7 @@ class OwnBeat:
         """The pose that fits best. An outline's size counts most, since a shift leaves it alone."""
         offsets, weights = (
             values.view(len(self.poses), -1)
-            for values in planes.offsets_mm(self._probes, self._outline.repeat(len(self.poses)))
+            for values in planes.offsets_mm(self._probes, *self._kinds)
         )
         outlines = torch.nn.functional.one_hot(self._outline, 3).float()
         sizes = ((offsets @ outlines) / (weights @ outlines + 1)).abs().mean(dim=1)

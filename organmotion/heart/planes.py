@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
@@ -13,9 +14,18 @@ from organmotion.geometry.grid import Array, Grid
 from organmotion.heart.crop import to_heart_frame
 from organmotion.heart.outlines import Outlines
 
-LOOKUP_CHANNELS = 7
+LOOKUP_CHANNELS, STEEP_CHANNELS = 7, 4
+# A plane is *steep* if it is tilted further than this from the heart's short-axis slices.
+STEEP_DEGREES = 20.0
+_STEEP_REACH_MM = 8.0
+_WHOLE_STACK = 6
 _LOOK_AHEAD_MM = 6.0
 _DISTANCE_UNIT_MM = 6.0
+
+
+def is_steep(cosine: Array) -> Array:
+    """From the cosine between a plane's normal and the heart's long axis."""
+    return np.asarray(np.abs(cosine) < np.cos(np.radians(STEEP_DEGREES)))
 
 
 def placement(plane: Grid, crop: Grid) -> Array:
@@ -27,44 +37,62 @@ def placement(plane: Grid, crop: Grid) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Planes:
-    """`layers` is (n, distance and share, outline, y, x); a slice fades out over `thickness` mm."""
+    """`layers` is (n, distance and share, outline, y, x).
+
+    Each slice counts by its `weight`, and fades out over its `reach` in mm.
+    """
 
     layers: Tensor
     present: Tensor
     placements: Tensor
-    thickness: float
+    steep: Tensor
+    reach: Tensor
+    weight: Tensor
 
     @classmethod
     def of(
         cls, outlines: Outlines, placements: Array, thickness: float, device: torch.device
     ) -> Planes:
         layers = np.stack([outlines.distances, outlines.shares], axis=1)
-        tensors = [
-            torch.as_tensor(values, dtype=torch.float32, device=device)
-            for values in (layers, outlines.present(), placements)
-        ]
-        return cls(tensors[0], tensors[1], tensors[2], float(np.clip(thickness, 5, 12)))
+        normals = placements[:, 2, :3]
+        steep = is_steep(normals[:, 2:] / np.linalg.norm(normals, axis=1, keepdims=True))
+        reach = np.where(steep, _STEEP_REACH_MM, np.clip(thickness, 5, 12))
+        arrays = (layers, outlines.present(), placements, steep, reach, np.ones_like(reach))
+        return cls(*(torch.as_tensor(a, dtype=torch.float32, device=device) for a in arrays))
 
     @classmethod
     def none(cls, device: torch.device) -> Planes:
-        shapes = ((0, 2, 3, 1, 1), (0, 3), (0, 3, 4))
-        layers, present, placements = (torch.zeros(shape, device=device) for shape in shapes)
-        return cls(layers, present, placements, 1.0)
+        shapes = ((0, 2, 3, 1, 1), (0, 3), (0, 3, 4), (0, 1), (0, 1), (0, 1))
+        return cls(*(torch.zeros(shape, device=device) for shape in shapes))
 
-    def offsets_mm(self, points: Tensor, outline: Tensor) -> tuple[Tensor, Tensor]:
+    @classmethod
+    def joined(cls, parts: Sequence[Planes]) -> Planes:
+        return cls(*(torch.cat([getattr(part, f.name) for part in parts]) for f in fields(cls)))
+
+    def weighted(self, weight: float) -> Planes:
+        return replace(self, weight=self.weight * weight)
+
+    def without(self, shift: Array) -> Planes:
+        """The slices as they would lie had the heart not moved by `shift`."""
+        placements = self.placements.clone()
+        placements[:, :, 3] += placements[:, :, :3] @ placements.new_tensor(shift)
+        return replace(self, placements=placements)
+
+    def show_height(self) -> bool:
+        """Whether they can tell a shift along the heart's axis from contraction."""
+        return len(self.steep) >= _WHOLE_STACK or bool(self.steep.any())
+
+    def offsets_mm(self, points: Tensor, outline: Tensor, normals: Tensor) -> tuple[Tensor, Tensor]:
         """How far each point is outside its outline, times its weight, and that weight."""
-        _, shown, distance, *_ = self.look_up(points, outline).unbind(dim=1)
+        flat, steep = self.look_up(points, outline, normals).split(LOOKUP_CHANNELS, dim=1)
+        shown, distance = (flat[:, 1:3] + steep[:, 1:3]).unbind(dim=1)
         return _DISTANCE_UNIT_MM * distance, shown
 
-    def misfit_mm(self, points: Tensor, outline: Tensor) -> float:
-        """The mean distance from the points near a slice to the outlines that it shows."""
-        offsets, weights = self.offsets_mm(points, outline)
-        return float(offsets.abs().sum() / (weights.sum() + 1))
-
-    def look_up(self, points: Tensor, outline: Tensor) -> Tensor:
+    def look_up(self, points: Tensor, outline: Tensor, normals: Tensor | None = None) -> Tensor:
         """(n, LOOKUP_CHANNELS) evidence on one outline at each point; zero far from all slices.
 
-        The first channel is how well the point is observed.
+        The first channel is how well the point is observed. Steep planes count only for points
+        with surface `normals`, in STEEP_CHANNELS further channels that are like the first.
         """
         local = self.placements[:, :, :3] @ points.T + self.placements[:, :, 3:]
         across, down, height = local.unbind(dim=1)
@@ -73,21 +101,30 @@ class Planes:
         distance, share = functional.grid_sample(
             self.layers.flatten(2, 3), where[:, None], padding_mode="border", align_corners=False
         )[:, :, 0].unbind(dim=1)
-        inside = 2 * share - 1
+        inside, present = 2 * share - 1, self.present[:, outline]
 
-        def weights(shift: float) -> Tensor:
-            weight = (1 - (height + shift).abs() / self.thickness).clamp_min(0)
+        def weights(counted: Tensor, shift: float = 0) -> Tensor:
+            weight = (1 - (height + shift).abs() / self.reach).clamp_min(0) * counted * self.weight
             return weight / weight.sum(dim=0).clamp_min(1)
 
-        near = weights(0)
-        shown = near * self.present[:, outline]
+        flat = 1 - self.steep
+        near = weights(flat)
+        shown = near * present
         terms = [
             near,
             shown,
             shown * distance / _DISTANCE_UNIT_MM,
             near * inside,
-            weights(_LOOK_AHEAD_MM) * inside,
-            weights(-_LOOK_AHEAD_MM) * inside,
+            weights(flat, _LOOK_AHEAD_MM) * inside,
+            weights(flat, -_LOOK_AHEAD_MM) * inside,
             near * height / 4,
         ]
-        return torch.stack([term.sum(dim=0) for term in terms], dim=1)
+        if normals is not None:
+            # The distance is taken to the outline's tangent plane, unless the slice only grazes it.
+            leaning = self.placements[:, 2, :3] @ normals.T
+            square_on = (1 - leaning.square()).clamp_min(0)
+            distance = distance * square_on.sqrt() + height * leaning
+            near = weights(self.steep)
+            shown = near * present * square_on
+            terms += [near, shown, shown * distance / _DISTANCE_UNIT_MM, near * inside]
+        return torch.stack(terms).sum(dim=1).T

@@ -1,15 +1,17 @@
 """A mesh in one pose, with the rig that moves it from there without inverting a tetrahedron."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
-from organmotion.geometry.heart_labels import NAMES
+from organmotion.geometry.heart_labels import MYOCARDIUM, NAMES
 from organmotion.geometry.mesh import Surfaces, TetMesh, tet_volumes
 from organmotion.heart.kernels import flattened
-from organmotion.heart.rig import Rig, Samples
+from organmotion.heart.rig import Rig
 
 _LEAST_VOLUME_SHARE = 0.01
 _SMOOTHING_ROUNDS = 60
@@ -19,13 +21,17 @@ _CLOSE_ENOUGH, _LARGEST_VOLUME_MISS = 0.002, 0.03
 class Pose:
     """All points are in the heart's frame."""
 
-    def __init__(
-        self, mesh: TetMesh, surfaces: Surfaces, samples: Samples, device: torch.device
-    ) -> None:
-        self.mesh, self._surfaces = mesh, surfaces
-        self.rig = Rig(samples, mesh.points, device)
+    def __init__(self, mesh: TetMesh, surfaces: Surfaces, rig: Rig) -> None:
+        self.mesh, self._surfaces, self.rig = mesh, surfaces, rig
         self._ties = self.rig.tie(mesh.points)
         self._least = _LEAST_VOLUME_SHARE * tet_volumes(mesh.points, mesh.tets)
+
+    @cached_property
+    def epicardium(self) -> Tensor:
+        """The numbers of the probes around its middle."""
+        heights, outer = self.rig.probes[:, 2], self.rig.outline == MYOCARDIUM - 1
+        middle = (heights - heights.mean()).abs() < (heights.max() - heights.min()) / 5
+        return (outer & middle).nonzero()[:, 0]
 
     def moved(self, displacement: Tensor, start: Array | None = None) -> Array:
         """The vertices. Wherever a tetrahedron would flatten, the motion is smoothed first."""
@@ -55,11 +61,7 @@ class Pose:
         a, b, c = points[triangles.T]
         areas = np.repeat(np.cross(b - a, c - a) / 6000, 3, axis=0)
         slopes = [np.bincount(triangles.ravel(), axis, len(points)) for axis in areas.T]
-        spread = (
-            self._ties.weights[:, :, None] * self.rig.nodes.new_tensor(np.array(slopes).T)[:, None]
-        )
-        total = torch.zeros_like(self.rig.nodes)
-        return total.index_add_(0, self._ties.nodes.flatten(), spread.flatten(0, 1))
+        return self._ties.spread(self.rig.nodes.new_tensor(np.column_stack(slopes)))
 
     def with_volumes(self, points: Array, volumes_ml: dict[int, float]) -> Array:
         """The smallest smooth change that gives the cavities these volumes, by Newton's method."""

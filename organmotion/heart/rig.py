@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -21,9 +22,13 @@ from organmotion.geometry.mesh import (
 )
 
 NODE_SPACING_MM = 8.0
-PROBES_PER_STRUCTURE = 1200
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
 _NEIGHBOURS = np.concatenate([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
+
+
+def probe_count(spacing_mm: float = NODE_SPACING_MM) -> int:
+    """How many probes a rig with this spacing has on each structure."""
+    return round(1200 * NODE_SPACING_MM / spacing_mm)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +47,7 @@ class Samples:
     tissue_ml: Array
 
     @classmethod
-    def of(cls, mesh: TetMesh, surfaces: Surfaces, count: int = PROBES_PER_STRUCTURE) -> Samples:
+    def of(cls, mesh: TetMesh, surfaces: Surfaces, count: int) -> Samples:
         rng = np.random.default_rng(0)
         parts = []
         for label in (RV, MYOCARDIUM, LV):
@@ -62,10 +67,24 @@ class Samples:
 
 @dataclass(frozen=True, eq=False)
 class Carried:
-    """Points tied to the eight nodes around each, by trilinear weights."""
+    """Points tied to the eight nodes around each, of `count` in all, by trilinear weights."""
 
     nodes: Tensor
     weights: Tensor
+    count: int
+
+    @cached_property
+    def _by_node(self) -> tuple[Tensor, Tensor, Tensor]:
+        nodes, order = self.nodes.flatten().sort(stable=True)
+        starts = torch.searchsorted(nodes, torch.arange(self.count, device=nodes.device))
+        return order // 8, starts, self.weights.flatten()[order]
+
+    def spread(self, values: Tensor) -> Tensor:
+        """Each node's weighted sum of its points' values: the transpose of `interpolate`."""
+        points, starts, weights = self._by_node
+        return functional.embedding_bag(
+            points, values, starts, mode="sum", per_sample_weights=weights
+        )
 
     def interpolate(self, values: Tensor) -> Tensor:
         return functional.embedding_bag(
@@ -76,11 +95,13 @@ class Carried:
 class Rig:
     """The nodes of a cubic grid that touch the heart, and the probes on its surfaces."""
 
-    def __init__(self, samples: Samples, vertices: Array, device: torch.device) -> None:
-        self.device = device
+    def __init__(
+        self, samples: Samples, vertices: Array, spacing_mm: float, device: torch.device
+    ) -> None:
+        self.device, self.spacing_mm = device, spacing_mm
         surface = samples.surface.reshape(-1, 3)
         covered = np.concatenate([surface, samples.tissue, vertices])
-        self.grid = Grid.around(covered, NODE_SPACING_MM, 0.5)
+        self.grid = Grid.around(covered, spacing_mm, 0.5)
         size = np.array(self.grid.size)
         self._strides = np.array([1, size[0], size[0] * size[1]])
 
@@ -128,7 +149,8 @@ class Rig:
     def tie(self, points: Array) -> Carried:
         cells, weights = self._weights(points)
         nodes = self._node_at[cells[:, None] + _CORNERS @ self._strides]
-        return Carried(self._tensor(nodes), self._tensor(np.ascontiguousarray(weights)))
+        weights = np.ascontiguousarray(weights)
+        return Carried(self._tensor(nodes), self._tensor(weights), len(self.nodes))
 
     def around(self, values: Tensor) -> Tensor:
         """The mean over each node's six neighbours."""
@@ -136,7 +158,7 @@ class Rig:
 
     def jacobians(self, displacement: Tensor) -> Tensor:
         """The change of volume at each corner of each cell, in the order of `corner_ml`."""
-        moved = (self.nodes + displacement).T / NODE_SPACING_MM
+        moved = (self.nodes + displacement).T / self.spacing_mm
         corners = moved.index_select(1, self.cells.T.flatten()).view(3, 2, 2, 2, -1)
         x, y, z = (corners.diff(dim=axis) for axis in (1, 2, 3))
         terms = [(x[a - 2] * y[a - 1] - x[a - 1] * y[a - 2]) * z[a] for a in range(3)]

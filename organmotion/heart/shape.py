@@ -45,7 +45,7 @@ def mesh_outlines(outlines: Outlines, crop: Grid) -> TetMesh:
     return march(lattice, class_distances(solid.at(lattice.points, crop)).numpy())
 
 
-def _walled(distances: Tensor, above_base_mm: Tensor) -> Tensor:
+def walled(distances: Tensor, above_base_mm: Tensor) -> Tensor:
     """Keep a wall around the LV everywhere but over its base, so that it has no holes."""
     right, outer, inner = distances.unbind(dim=1)
     outer = outer.minimum((inner - THINNEST_WALL_MM).maximum(above_base_mm))
@@ -63,8 +63,7 @@ def mesh_crop(crop: Image, network: ShapeNetwork) -> TetMesh:
     solid = outlines.solid()
     lattice = lattice_around(solid, grid)
     points, distances = (part.cpu() for part in network.graph(lattice, features, outlines, grid))
-    base = (solid.ends[LV - 1, 0] - (grid.size[2] - 1) / 2) * grid.spacing[2]
-    distances = class_distances(_walled(distances, base - points[:, 2]))
+    distances = class_distances(walled(distances, solid.base_mm(grid) - points[:, 2]))
     return _whole(march(replace(lattice, points=points.double().numpy()), distances.numpy()))
 
 

@@ -1,20 +1,27 @@
 """The tracking step: from observed slices and a signal to the mesh's new vertices."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from organmotion.errors import InputError
+from organmotion.errors import InputError, UselessSlicesError
 from organmotion.geometry.grid import Array
-from organmotion.geometry.heart_labels import LV, MYOCARDIUM, NAMES, RV
+from organmotion.geometry.heart_labels import LV, NAMES, RV
+from organmotion.geometry.image import Cine
 from organmotion.geometry.mesh import TetMesh
 from organmotion.heart.crop import from_heart_frame, to_heart_frame
 from organmotion.heart.networks import Networks
-from organmotion.heart.observer import Observer
+from organmotion.heart.observer import NO_SHIFT, GuidedObserver, StackObserver
 from organmotion.heart.own_beat import OwnBeat
-from organmotion.heart.planes import Planes
+from organmotion.heart.planes import Planes, is_steep
 from organmotion.heart.pose import Pose
-from organmotion.heart.rig import Samples
+from organmotion.heart.rig import Rig, Samples, probe_count
 from organmotion.heart.shape import Heart, mesh_crop
 from organmotion.io.signals import Sample
 
@@ -22,6 +29,34 @@ _LARGEST_MISFIT_MM = 5.0
 _SPARSE_COVERAGE = 0.75
 _VOLUME_RATIOS = (0.08, 6.0)
 _SMALL_CHANGE = 0.1
+_SMALL_SHIFT_MM, _LARGE_SHIFT_MM, _SHIFT_ROUNDS = 3.0, 5.0, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The mesh's LPS vertices, and the mean distance from its epicardium to the observed one.
+
+    `shift` is how far the heart as a whole has moved, as by breathing, in its own frame.
+    """
+
+    points: Array
+    misfit_mm: float
+    shift: Array
+
+    def checked(self) -> Fit:
+        if not self.misfit_mm <= _LARGEST_MISFIT_MM:
+            raise UselessSlicesError(
+                "does_not_fit",
+                f"the heart cannot be fitted to its slices (they are {self.misfit_mm:.0f} mm off). "
+                "Are they of the same patient, in the heart scan's coordinates?",
+            )
+        return self
+
+
+def any_steep(heart: Heart, cines: Iterable[Cine]) -> bool:
+    """Whether these observations need a live tracker."""
+    axis = heart.crop.grid.normal
+    return any(is_steep(cine.frames()[0].as_stack().grid.normal @ axis) for cine in cines)
 
 
 def _as_read(heart: Heart, mesh: TetMesh, networks: Networks) -> TetMesh:
@@ -42,14 +77,19 @@ def _as_read(heart: Heart, mesh: TetMesh, networks: Networks) -> TetMesh:
 class Tracker:
     """Holds all that depends on the pre-operative heart alone, so that a step is quick.
 
-    Unless it is `strict`, a mesh that does not fit its slices is returned all the same.
+    A `live` tracker takes slices of any direction and follows breathing. The other is slower,
+    and a little more exact on short-axis slices, which are all that it takes.
     """
 
-    def __init__(self, heart: Heart, networks: Networks, strict: bool = True) -> None:
-        self._strict = strict
-        self.heart, self._network = heart, networks.motion
+    def __init__(self, heart: Heart, networks: Networks, live: bool = False) -> None:
+        self.heart, self.live = heart, live
         self._device = torch.device(networks.device)
-        self.observe = Observer(heart, networks.shape.unet).observe
+        if live:
+            self._network = networks.live.motion
+            self.observe = GuidedObserver(heart, networks.live.reader, self._device).observe
+        else:
+            self._network = networks.motion
+            self.observe = StackObserver(heart, networks.shape.unet).observe
         self.surfaces = heart.mesh.surfaces()
         self._mesh = mesh = heart.mesh.moved_to(self._local(heart.mesh.points))
         self._built_ml = {label: self.surfaces.volume_ml(mesh.points, label) for label in (LV, RV)}
@@ -73,7 +113,9 @@ class Tracker:
             carriers = KDTree(self._mesh.points).query(self._read.points, 8)[1]
             shifts = (points - self._mesh.points)[carriers].mean(axis=1)
             read = self._read.moved_to(self._read.points + shifts)
-        return Pose(mesh, self.surfaces, Samples.of(read, self._read_surfaces), self._device)
+        spacing = self._network.spacing_mm
+        samples = Samples.of(read, self._read_surfaces, probe_count(spacing))
+        return Pose(mesh, self.surfaces, Rig(samples, points, spacing, self._device))
 
     def _moment(self, planes: Planes | None, sample: Sample) -> float | None:
         """Where in the patient's own beat to start. A full view needs no such help."""
@@ -112,44 +154,76 @@ class Tracker:
             if self._beat is None:
                 raise InputError("a phase alone moves only a heart that `heart cine` built.")
 
-    def _predict(self, pose: Pose, planes: Planes | None, sample: Sample) -> Array:
+    def _predict(self, pose: Pose, planes: Planes | None, sample: Sample) -> Fit:
         rig, planes = pose.rig, planes or Planes.none(self._device)
         signal = rig.nodes.new_tensor(self._ratios(pose.mesh.points, sample))
-        displacement = self._network(rig, planes, signal)[0][-1]
-        heights = rig.probes[:, 2]
-        middle = (heights - heights.mean()).abs() < (heights.max() - heights.min()) / 5
+        (*_, displacement), _, shift = self._network(rig, planes, signal)
+        moves = rig.probe_ties.interpolate(displacement)
         # Only the epicardium is judged: a cavity may all but close, and its outline with it.
-        middle &= rig.outline == MYOCARDIUM - 1
-        probes = rig.probes + rig.probe_ties.interpolate(displacement)
-        misfit = planes.misfit_mm(probes[middle], rig.outline[middle])
-        if self._strict and misfit > _LARGEST_MISFIT_MM:
-            raise InputError(
-                f"the heart cannot be fitted to its slices (they are {misfit:.0f} mm off). "
-                "Are they of the same patient, in the heart scan's coordinates?"
-            )
-        return pose.moved(displacement)
+        middle = pose.epicardium
+        offsets, weights = planes.offsets_mm(
+            rig.probes[middle] + moves[middle], rig.outline[middle], rig.normals[middle]
+        )
+        misfit = offsets.abs().sum() / (weights.sum() + 1)
+        return Fit(pose.moved(displacement), float(misfit), shift.cpu().numpy())
 
-    def _move(self, planes: Planes | None, sample: Sample) -> Array:
-        moment = self._moment(planes, sample)
-        if self._beat is None or moment is None:
+    def _stored_pose(self, beat: OwnBeat, number: int) -> Pose:
+        if number not in self._poses:
+            self._poses[number] = self._pose(beat.poses[number])
+        return self._poses[number]
+
+    def _move(self, planes: Planes | None, sample: Sample) -> Fit:
+        moment, beat = self._moment(planes, sample), self._beat
+        if beat is None or moment is None:
             return self._predict(self._rest, planes, sample)
         if planes is None:
-            points = self._beat.at(moment)
+            points = beat.at(moment)
             ratios = self._ratios(points, sample)
             if (np.abs(ratios[ratios > 0] - 1) < _SMALL_CHANGE).all():
-                return points
-        number = self._beat.nearest(moment)
-        if number not in self._poses:
-            self._poses[number] = self._pose(self._beat.poses[number])
-        return self._predict(self._poses[number], planes, sample)
+                return Fit(points, 0, NO_SHIFT)
+        return self._predict(self._stored_pose(beat, beat.nearest(moment)), planes, sample)
+
+    def _move_and_shift(self, planes: Planes, sample: Sample, shift: Array) -> tuple[Fit, Array]:
+        """The fit about a shift, which is renewed while the heart turns out to be far from it."""
+        seen = np.array([1, 1, planes.show_height()])
+        for _ in range(_SHIFT_ROUNDS):
+            # A small shift is more likely this heart's own way of beating, so it counts for none.
+            used = (
+                shift * seen * (1 - _SMALL_SHIFT_MM**2 / max(shift**2 @ seen, _SMALL_SHIFT_MM**2))
+            )
+            fit = self._move(planes.without(used), sample)
+            shift = used + fit.shift * seen
+            if np.linalg.norm(shift - used) < _LARGE_SHIFT_MM:
+                break
+        return replace(fit, shift=shift), used
 
     @torch.no_grad()
-    def step(self, planes: Planes | None = None, sample: Sample | None = None) -> Array:
-        """The LPS positions of the mesh's vertices."""
+    def fit(
+        self, planes: Planes | None = None, sample: Sample | None = None, shift: Array = NO_SHIFT
+    ) -> Fit:
+        """The one tracking step. `shift` is that of the fit before, if there was one."""
         sample = sample or Sample()
         self.check(sample, planes is not None)
-        points = self._rest.with_volumes(self._move(planes, sample), sample.volumes_ml)
-        return self._in_patient(points)
+        if planes is not None and self.live:
+            fit, shift = self._move_and_shift(planes, sample, shift)
+        else:
+            fit = replace(self._move(planes, sample), shift=shift)
+        points = self._rest.with_volumes(fit.points, sample.volumes_ml)
+        return replace(fit, points=self._in_patient(points + shift))
+
+    def step(self, planes: Planes | None = None, sample: Sample | None = None) -> Array:
+        """The vertices of a fit that can be trusted."""
+        return self.fit(planes, sample).checked().points
+
+    def prepare(self) -> None:
+        """Do now what would make some later step slow."""
+        if self._beat is not None:
+            for number in range(len(self._beat.poses)):
+                self._stored_pose(self._beat, number)
+        middle = round(self.heart.crop.grid.size[2] / 2)
+        with suppress(InputError):
+            self.fit(None, Sample(lv_ml=0.8 * self._built_ml[LV]))
+            self.fit(self.observe(self.heart.crop, [middle]))
 
     def adjusted(self, tracked: Array, wanted: Array, sample: Sample) -> Array:
         """`wanted` in place of tracked LPS vertices, as far as the limits and volumes allow."""

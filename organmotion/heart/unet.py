@@ -37,10 +37,10 @@ class _AcrossSlices(nn.Module):
 class _Level(nn.Module):
     """One resolution below the input's: its way down and its way back up."""
 
-    def __init__(self, above: int, channels: int, depth: int) -> None:
+    def __init__(self, above: int, channels: int, depth: int, stacks: bool) -> None:
         super().__init__()
         self.down = _convolution(above, channels, stride=2)
-        self.across = _AcrossSlices(channels) if depth > 0 else None
+        self.across = _AcrossSlices(channels) if stacks and depth > 0 else None
         self.encode = _convolution(channels, channels)
         self.narrow = nn.Conv2d(channels, above, 1, bias=False)
         self.decode = nn.Sequential(
@@ -51,26 +51,34 @@ class _Level(nn.Module):
 class SliceUNet(nn.Module):
     """A pseudo-3D U-Net: it sees a volume that is zero wherever no slice was observed.
 
-    Only the observed slices are computed, so one slice costs a tenth of ten.
+    Only the observed slices are computed, so one slice costs a tenth of ten. With `guides`,
+    each slice stands alone, and comes with that many further channels.
     """
 
-    def __init__(self, channels: Sequence[int], classes: int = CLASSES) -> None:
+    def __init__(self, channels: Sequence[int], classes: int = CLASSES, guides: int = 0) -> None:
         super().__init__()
-        self.stem = _convolution(1, channels[0])
+        self.channels = tuple(channels)
+        self.stem = _convolution(1 + guides, channels[0])
         self.levels = nn.ModuleList(
-            _Level(above, below, depth) for depth, (above, below) in enumerate(pairwise(channels))
+            _Level(above, below, depth, stacks=not guides)
+            for depth, (above, below) in enumerate(pairwise(channels))
         )
         self.head = nn.Conv2d(channels[0], classes, 1)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, slices: Tensor, linked: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, slices: Tensor, linked: Tensor | None = None, guides: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Class scores and features for (n, y, x) slices in any intensity units.
 
         `linked[i]` says that slice i + 1 is the next in slice i's stack; the last is False.
         """
         spread, mean = torch.std_mean(slices, dim=(1, 2), keepdim=True)
-        standard = ((slices - mean) / spread.clamp_min(1e-12)).clamp(-5, 5)
-        features = self.stem(standard[:, None]).contiguous(memory_format=torch.channels_last)
+        standard = ((slices - mean) / spread.clamp_min(1e-12)).clamp(-5, 5)[:, None]
+        if guides is not None:
+            standard = torch.cat([standard, guides], dim=1)
+        features = self.stem(standard.to(self.head.weight.dtype, memory_format=torch.channels_last))
+        features = features.contiguous(memory_format=torch.channels_last)
         levels = [level for level in self.levels if isinstance(level, _Level)]
         skips = []
         for level in levels:

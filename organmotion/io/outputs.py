@@ -1,8 +1,9 @@
 """Results appear whole or not at all, and replace nothing but an earlier result of the same job."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,6 +25,10 @@ def _scratch_near(target: Path) -> Iterator[Path]:
         raise InputError(f"{target}: cannot be written ({error.strerror}).") from None
     with scratch as name:
         yield Path(name)
+
+
+def _not_ours(path: Path) -> InputError:
+    return InputError(f"{path}: exists, and is not ours to replace. Choose another --out.")
 
 
 def _checksum(path: Path) -> int:
@@ -60,9 +65,7 @@ def result_folder(out: Path, job: str, inputs: Iterable[object] = ()) -> Iterato
         ours = _earlier_files(out, job)
         for name in written.keys() - ours:
             if (out / name).exists():
-                raise InputError(
-                    f"{out / name}: exists, and is not ours to replace. Choose another --out."
-                )
+                raise _not_ours(out / name)
         write_json(scratch / _MANIFEST, {"job": job, "files": written})
         for name in written:
             (out / name).parent.mkdir(parents=True, exist_ok=True)
@@ -70,6 +73,30 @@ def result_folder(out: Path, job: str, inputs: Iterable[object] = ()) -> Iterato
             (scratch / name).replace(out / name)
         for name in ours - written.keys():
             (out / name).unlink()
+
+
+@contextmanager
+def running_folder(out: Path, job: str, names: Sequence[str]) -> Iterator[Path]:
+    """For a job that writes `names` as it goes. An earlier run's move to `earlier/1`, and so on."""
+    from filelock import FileLock, Timeout
+
+    with _scratch_near(out):
+        _earlier_files(out, job)
+    present = [out / name for name in names if (out / name).exists()]
+    if present and not (out / _MANIFEST).is_file():
+        raise _not_ours(present[0])
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / ".organmotion.lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"{out}: another run is writing there. Choose another --out.") from None
+    with lock:
+        write_json(out / _MANIFEST, {"job": job, "files": {}})
+        shelf = next(path for n in count(1) if not (path := out / "earlier" / str(n)).exists())
+        for path in present:
+            shelf.mkdir(parents=True, exist_ok=True)
+            path.rename(shelf / path.name)
+        yield out
 
 
 @contextmanager

@@ -15,7 +15,10 @@ _LIBRARIES = ("numpy", "scipy", "SimpleITK", "numba", "torch", "vtkmodules")
 
 
 def write_json(path: Path, record: Mapping[str, Any]) -> None:
-    path.write_text(json.dumps(record, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    """The file is replaced whole, so a reader never sees half of it."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(json.dumps(record, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    partial.replace(path)
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -59,15 +62,15 @@ def as_text(name: str) -> str:
     return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
 
 
+def as_cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return as_text(value)
+    return round(value, 4) if isinstance(value, float) else value
+
+
 def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     """One row a mapping. None, and a column that a row lacks, are left blank."""
-
-    def cell(value: Any) -> Any:
-        if isinstance(value, str):
-            return as_text(value)
-        return round(value, 4) if isinstance(value, float) else value
-
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
         writer.writeheader()
-        writer.writerows({name: cell(value) for name, value in row.items()} for row in rows)
+        writer.writerows({name: as_cell(value) for name, value in row.items()} for row in rows)

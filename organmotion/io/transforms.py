@@ -8,6 +8,7 @@ import SimpleITK as sitk
 from organmotion.errors import InputError, blaming
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
+from organmotion.geometry.rigid import Rigid
 from organmotion.geometry.transform import Transform
 from organmotion.io.files import require_file, silenced
 from organmotion.io.itk import from_itk, grid_of, to_itk
@@ -39,13 +40,36 @@ def write_transform(path: Path, transform: Transform) -> None:
     sitk.WriteTransform(transform_to_itk(transform), str(path))
 
 
-def read_transform(path: Path, fixed: Grid | None = None) -> Transform:
+def _read(path: Path) -> sitk.Transform:
     require_file(path)
     try:
         with silenced():
-            transform = sitk.ReadTransform(str(path))
+            return sitk.ReadTransform(str(path))
     except RuntimeError:
         raise InputError(f"{path}: is truncated, damaged or not an ITK transform.") from None
+
+
+def write_rigid(path: Path, rigid: Rigid) -> None:
+    affine = sitk.AffineTransform(rigid.rotation.ravel().tolist(), rigid.shift.tolist())
+    try:
+        with silenced():
+            sitk.WriteTransform(affine, str(path))
+    except RuntimeError:
+        raise InputError(f"{path}: cannot be written.") from None
+
+
+def read_rigid(path: Path) -> Rigid:
+    transform, rigid = _read(path), None
+    if transform.GetDimension() == 3 and transform.IsLinear():
+        origin, *ends = np.array([transform.TransformPoint(p) for p in np.eye(4, 3, -1).tolist()])
+        rigid = Rigid.of(np.column_stack([*(ends - origin), origin]))
+    if rigid is None:
+        raise InputError(f"{path}: is not a rigid transform in 3D: it may only turn and shift.")
+    return rigid
+
+
+def read_transform(path: Path, fixed: Grid | None = None) -> Transform:
+    transform = _read(path)
     with blaming(path):
         return transform_from_itk(transform, fixed)
 

@@ -1,6 +1,7 @@
 """A short-axis heart that contracts, thickens, shortens and twists by a known map."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from organmotion.geometry.grid import Array, Grid
@@ -94,15 +95,23 @@ class HeartPhantom:
         return labels.astype(np.uint8), brightness
 
     def frame(self, contraction: float) -> tuple[Image, Image]:
-        """An MRI-like image and its true labels."""
-        labels, brightness = self._tissues(self.grid.points(), contraction)
+        """An MRI-like short-axis stack and its true labels."""
+        pixels, labels = self._scanned(self.grid.points(), contraction)
+        return Image(pixels, self.grid), Image(labels, self.grid)
+
+    def view(self, grid: Grid, contraction: float, shift: ArrayLike = 0) -> Image:
+        """Any other planes, after a breath has moved the whole body by `shift`."""
+        return Image(self._scanned(grid.points() - np.asarray(shift), contraction)[0], grid)
+
+    def _scanned(self, points: Array, contraction: float) -> tuple[Array, Array]:
+        labels, brightness = self._tissues(points, contraction)
         shading = np.random.default_rng(self.seed).normal(size=labels.shape)
         shading = ndimage.gaussian_filter(shading, (1, 5, 5))
         clean = ndimage.gaussian_filter(brightness, (0, 0.7, 0.7))
         clean *= 1 + 0.07 * shading / shading.std()
         rng = np.random.default_rng([self.seed, round(1000 * contraction)])
         noisy = np.hypot(clean + rng.normal(0, 0.02, clean.shape), rng.normal(0, 0.02, clean.shape))
-        return Image((400 * noisy).astype(np.float32), self.grid), Image(labels, self.grid)
+        return (400 * noisy).astype(np.float32), labels
 
     def cine(self, frames: int) -> tuple[Cine, Cine]:
         """One beat of 0.9 s that starts at ED: the images and their true labels."""

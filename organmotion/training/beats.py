@@ -15,7 +15,7 @@ from organmotion.heart.crop import crop_grid, cropped, to_heart_frame
 from organmotion.heart.metrics import surface_samples
 from organmotion.heart.outlines import Outlines
 from organmotion.heart.planes import placement
-from organmotion.heart.rig import PROBES_PER_STRUCTURE, Samples
+from organmotion.heart.rig import Samples, probe_count
 from organmotion.heart.shape import mesh_outlines
 from organmotion.heart.unet import SliceUNet
 from organmotion.training.acdc import Patient
@@ -58,7 +58,7 @@ class Reading:
         self.hearts = {}
         for phase in STARTS:
             mesh = mesh_outlines(self.at(phase, np.arange(crop.size[2])), crop)
-            self.hearts[phase] = Samples.of(mesh, mesh.surfaces(), 3 * PROBES_PER_STRUCTURE)
+            self.hearts[phase] = Samples.of(mesh, mesh.surfaces(), 3 * probe_count())
 
     def at(self, phase: float, slices: Array) -> Outlines:
         if phase in self._between:

@@ -20,6 +20,7 @@ _OWN = "Trained on {cases} of your own cases. Their terms apply to these weights
 _KINDS = {
     "shape": ("Finds the heart in a short-axis MRI, and fits a mesh to it.", _ACDC, "shape"),
     "motion": ("Moves a heart to match one short-axis slice, several or all.", _ACDC, "motion"),
+    "live": ("Reads slices of any direction in real time, and moves a heart.", _ACDC, "live"),
     "organ": ("Segments its label set, for `heart shape --model` to mesh.", _OWN, "shape"),
     "sequence": ("Holds one shape, and its motion through one mesh sequence.", _OWN, "sequence"),
     **{

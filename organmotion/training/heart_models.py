@@ -1,5 +1,6 @@
 """`organmotion train shape` and `train motion`: the stages that make each model folder."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from organmotion.training.motion_loss import motion_loss
 from organmotion.training.shape_loss import grid_loss
 from organmotion.training.slices import Batches, SliceBatches, segmentation_loss
 from organmotion.training.trainer import Run, Trainer
+from organmotion.training.views import StackView, View
 
 LOCATOR, UNET, GRAPH = Schedule(4000), Schedule(15000), Schedule(800, rate=3e-3)
 MOTION = Schedule(14000, rate=2e-3)
@@ -28,7 +30,7 @@ _SHAPE_PHANTOMS, _MOTION_PHANTOMS = 3, 5
 _HEARTS_A_STEP = 2
 
 
-def _begin(
+def begin(
     data: Path, run: Run, progress: Progress, phantoms: int, depends_on: str = ""
 ) -> tuple[Trainer, list[Patient], dict[str, int]]:
     with progress.stage("read"):
@@ -54,7 +56,7 @@ def train_shape(data: Path, run: Run, progress: Progress) -> None:
     with result_folder(run.out, "train shape") as folder:
         stages = {"locator": LOCATOR, "unet": UNET, "graph": GRAPH}
         settings = run.recipe.settings(ShapeSettings(), stages)
-        trainer, patients, facts = _begin(data, run, progress, _SHAPE_PHANTOMS)
+        trainer, patients, facts = begin(data, run, progress, _SHAPE_PHANTOMS)
         torch.manual_seed(0)
         network = ShapeNetwork(settings).to(run.device)
         for stage, schedule, part in (
@@ -68,11 +70,26 @@ def train_shape(data: Path, run: Run, progress: Progress) -> None:
 
 
 def beat_loss(
-    network: MotionNetwork, distillation: float, beats: list[Beat], rng: np.random.Generator
+    network: MotionNetwork,
+    settings: MotionSettings,
+    view: Callable[[Beat, np.random.Generator], View],
+    beats: list[Beat],
+    rng: np.random.Generator,
 ) -> Tensor:
-    device, chosen = network.embed.weight.device, rng.integers(len(beats), size=_HEARTS_A_STEP)
-    examples = [draw_example(beats[number], rng, device) for number in chosen]
-    return torch.stack([motion_loss(network, e, distillation) for e in examples]).mean()
+    device, losses = network.embed.weight.device, []
+    for number in rng.integers(len(beats), size=_HEARTS_A_STEP):
+        example = draw_example(beats[number], view(beats[number], rng), settings, rng, device)
+        losses.append(motion_loss(network, example, settings.distillation))
+    return torch.stack(losses).mean()
+
+
+def prepared_beats(patients: list[Patient], unet: SliceUNet, progress: Progress) -> list[Beat]:
+    beats = []
+    with progress.stage("prepare"):
+        for patient in patients:
+            beats.append(Beat(patient, unet))
+            progress.advance(len(beats) / len(patients))
+    return beats
 
 
 def train_motion(data: Path, run: Run, networks: Networks, progress: Progress) -> None:
@@ -80,14 +97,10 @@ def train_motion(data: Path, run: Run, networks: Networks, progress: Progress) -
     with result_folder(run.out, "train motion") as folder:
         settings = run.recipe.settings(MotionSettings(), {"motion": MOTION})
         unet, reader = networks.shape.unet, networks.hashes["shape"]
-        trainer, patients, facts = _begin(data, run, progress, _MOTION_PHANTOMS, reader)
-        beats = []
-        with progress.stage("prepare"):
-            for patient in patients:
-                beats.append(Beat(patient, unet))
-                progress.advance(len(beats) / len(patients))
+        trainer, patients, facts = begin(data, run, progress, _MOTION_PHANTOMS, reader)
+        beats = prepared_beats(patients, unet, progress)
         torch.manual_seed(0)
         network = MotionNetwork(settings).to(run.device)
-        loss = partial(beat_loss, network, settings.distillation, beats)
+        loss = partial(beat_loss, network, settings, StackView, beats)
         trainer.fit("motion", MOTION, network, loss)
         trainer.save(folder, "motion", settings, network, **facts, shape_model_sha256=reader)

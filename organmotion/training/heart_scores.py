@@ -1,6 +1,6 @@
 """`organmotion evaluate heart`: shape, tracking and mesh quality, patient by patient."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +28,7 @@ def score_patient(patient: Patient, networks: Networks) -> dict[str, Any]:
     """Build the heart from the ED image, observe ES, and score both against their labels."""
     (ed, es), (ed_labels, es_labels) = patient.images, patient.labels
     heart = build_heart(ed, networks)
-    # A weak model gets a poor score, not a refusal.
-    tracker = Tracker(heart, networks, strict=False)
+    tracker = Tracker(heart, networks)
     surfaces, rest = tracker.surfaces, heart.mesh.points
     drawn = heart.drawn(rest)
     row: dict[str, Any] = {"case": patient.name}
@@ -41,13 +40,14 @@ def score_patient(patient: Patient, networks: Networks) -> dict[str, Any]:
     middle, signal = holding[len(holding) // 2], Sample(lv_ml=es_labels.label_ml(LV))
     views = {"one_slice": [middle], "three_slices": [middle - 1, middle, middle + 1], "full": None}
     planes = {view: tracker.observe(es, slices) for view, slices in views.items()}
-    moved = {view: tracker.step(seen) for view, seen in planes.items()}
+    # Fits are not checked, so that a weak model gets a poor score and not a refusal.
+    moved = {view: tracker.fit(seen).points for view, seen in planes.items()}
     moved["lv_volume"] = tracker.step(None, signal)
-    moved["one_slice_and_lv_volume"] = tracker.step(planes["one_slice"], signal)
+    moved["one_slice_and_lv_volume"] = tracker.fit(planes["one_slice"], signal).points
     for view, points in moved.items():
         row[f"chamfer_{view}"] = chamfer(points, surfaces, es_labels)
-    backwards = Tracker(build_heart(es, networks), networks, strict=False)
-    relaxed = backwards.step(backwards.observe(ed, [middle]))
+    backwards = Tracker(build_heart(es, networks), networks)
+    relaxed = backwards.fit(backwards.observe(ed, [middle])).points
     row["chamfer_es_to_ed"] = chamfer(relaxed, backwards.surfaces, ed_labels)
 
     def change(points: Any, label: int) -> float:
@@ -56,7 +56,7 @@ def score_patient(patient: Patient, networks: Networks) -> dict[str, Any]:
     for name, label, view in (("lv", LV, "one_slice"), ("lv", LV, "full"), ("rv", RV, "full")):
         true_change = es_labels.label_ml(label) / ed_labels.label_ml(label)
         row[f"{name}_ef_error_{view}"] = 100 * abs(change(moved[view], label) - true_change)
-    still = tracker.step(tracker.observe(ed, [middle]))
+    still = tracker.fit(tracker.observe(ed, [middle])).points
     reached = surfaces.volume_ml(moved["lv_volume"], LV) / es_labels.label_ml(LV)
     return row | {
         "ed_to_ed_lv_percent": 100 * abs(change(still, LV) - 1),
@@ -67,12 +67,16 @@ def score_patient(patient: Patient, networks: Networks) -> dict[str, Any]:
 
 
 def heart_rows(
-    root: Path, split: str, networks: Networks, progress: Progress
+    root: Path,
+    split: str,
+    networks: Networks,
+    progress: Progress,
+    score: Callable[[Patient, Networks], dict[str, Any]] = score_patient,
 ) -> Iterator[dict[str, Any]]:
     folders = patient_folders(root, split)
     for number, folder in enumerate(folders):
         progress.advance(number / len(folders))
         patient = read_patient(folder)
         with blaming(folder):
-            row = score_patient(patient, networks)
+            row = score(patient, networks)
         yield row

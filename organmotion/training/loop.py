@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from organmotion.devices import has_bfloat16
+
 Loss = Callable[[np.random.Generator], Tensor]
 CHECKPOINT_EVERY = 200
 
@@ -29,11 +31,17 @@ class Schedule:
 
 def fast_precision(device: torch.device) -> torch.autocast:
     """bfloat16, where the hardware has it."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported()
-    else:
-        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device.type))
+
+
+def start_from(trained: nn.Module, network: nn.Module) -> None:
+    """Copy the weights of a like network. All that it lacks starts at zero."""
+    known = trained.state_dict()
+    for name, values in network.state_dict().items():
+        values.zero_()
+        if name in known:
+            shared = tuple(map(slice, map(min, values.shape, known[name].shape)))
+            values[shared] = known[name][shared]
 
 
 def _as_matrix(weight: Tensor) -> Tensor:

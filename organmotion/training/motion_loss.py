@@ -17,7 +17,7 @@ _BEND_WEIGHT = 0.12
 _SLIDE_WEIGHT = 0.0005
 _VOLUME_WEIGHT, _MEASURED_VOLUME_WEIGHT = 2.0, 8.0
 _SWELLING_WEIGHT, _SHORTENING_WEIGHT, _SPIN_WEIGHT = 0.5, 20.0, 0.05
-_TISSUE_WEIGHT = 0.4
+_TISSUE_WEIGHT, _SHIFT_WEIGHT = 0.4, 0.5
 
 
 def nearest(points: Tensor, among: Tensor) -> Tensor:
@@ -52,7 +52,7 @@ def _wall_priors(rig: Rig, displacement: Tensor, jacobians: Tensor) -> Tensor:
     """What outlines cannot show: the wall swells and shortens evenly, and does not spin."""
     wall = rig.corner_ml[:, MYOCARDIUM - 1] / rig.volumes_ml[MYOCARDIUM - 1]
     shifts, places = (v.index_select(0, rig.cells.flatten()) for v in (displacement, rig.nodes))
-    shortening = shifts[:, 2].view(-1, 2).diff(dim=1).expand(-1, 2).flatten() / NODE_SPACING_MM
+    shortening = shifts[:, 2].view(-1, 2).diff(dim=1).expand(-1, 2).flatten() / rig.spacing_mm
     arms = places - wall @ places
     spin_mm = wall @ (arms[:, 0] * shifts[:, 1] - arms[:, 1] * shifts[:, 0]) / 30
     return (
@@ -67,20 +67,25 @@ def _physics(example: Example, displacement: Tensor) -> Tensor:
     rig = example.rig
     jacobians = rig.jacobians(displacement)
     volumes, true = jacobians @ rig.corner_ml, jacobians.new_tensor(example.volumes_ml)
+    bend_weight = _BEND_WEIGHT * (NODE_SPACING_MM / rig.spacing_mm) ** 3
     weights = torch.where(example.signal > 0, _MEASURED_VOLUME_WEIGHT, _VOLUME_WEIGHT)
     return (
         (weights * (volumes - true).abs() / (true + 40)).mean()
         + _wall_priors(rig, displacement, jacobians)
         + _FOLD_WEIGHT * (0.12 - jacobians).relu().mean()
-        + _BEND_WEIGHT * (displacement - rig.around(displacement)).square().sum(dim=1).mean()
+        + bend_weight * (displacement - rig.around(displacement)).square().sum(dim=1).mean()
         + _SLIDE_WEIGHT * displacement.square().sum(dim=1).mean()
     )
 
 
 def motion_loss(network: MotionNetwork, example: Example, distillation: float) -> Tensor:
-    displacements, features = network(example.rig, example.planes, example.signal)
+    displacements, features, shift = network(example.rig, example.planes, example.signal)
     loss = _fit(example, displacements) + _physics(example, displacements[-1])
-    if example.whole is None or not distillation:
+    if shift.requires_grad:
+        loss = loss + _SHIFT_WEIGHT * functional.smooth_l1_loss(
+            shift, shift.new_tensor(example.shift), beta=3
+        )
+    if example.whole is None:
         return loss
     with torch.no_grad():
         taught = network.features(example.rig, example.whole, example.signal)

@@ -1,0 +1,116 @@
+"""`organmotion live`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from organmotion.cli import console
+from organmotion.cli.shared import (
+    Connect,
+    Device,
+    DeviceOption,
+    Duration,
+    LandmarkSpace,
+    Listen,
+    Models,
+    Out,
+    WireSpace,
+    check_finite,
+    networks,
+    shown_progress,
+)
+from organmotion.errors import InputError
+
+if TYPE_CHECKING:
+    from organmotion.live.session import Session
+
+
+def _obey(session: "Session", line: str) -> None:
+    from organmotion.io.transforms import read_rigid
+    from organmotion.live.job import read_localiser
+
+    word, _, rest = line.partition(" ")
+    path = Path(rest.strip().strip("'\""))
+    try:
+        if word in ("a", "align"):
+            session.localise(read_localiser([path]) if rest else None)
+        elif word in ("t", "transform") and rest:
+            session.align(read_rigid(path))
+        elif word:
+            session.tell("not understood: type align, align FILE or transform FILE")
+    except InputError as error:
+        session.tell(f"not aligned: {error}")
+
+
+def _show(report: dict[str, Any], out: Path) -> None:
+    print(
+        "Received {received}: {processed} used, {dropped} dropped, {rejected} rejected.".format(
+            **report
+        )
+    )
+    if report["latency_ms"]["p99"] is not None:
+        words = "{updates_per_second:.0f} updates a second; 99% within {latency_ms[p99]:.0f} ms."
+        print(words.format(**report))
+    if report["rows_unwritten"]:
+        raise InputError(
+            f"{out / 'measures.csv'}: the disk refused {report['rows_unwritten']} rows."
+        )
+    print(f"Wrote {out / 'measures.csv'}")
+
+
+def live(
+    heart: Annotated[Path, Argument(help="A heart folder.")],
+    out: Out,
+    listen: Listen = None,
+    connect: Connect = None,
+    play: Annotated[
+        Path | None, Option(metavar="FILE", help="Follow a recording instead, at full speed.")
+    ] = None,
+    duration: Duration = None,
+    localiser: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Align on these slices. May be repeated.")
+    ] = None,
+    localiser_name: Annotated[
+        str | None, Option(metavar="PATTERN", help="Align on the feed's images with this name.")
+    ] = None,
+    transform: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A rigid ITK transform, from the scan to the feed."),
+    ] = None,
+    targets: Annotated[
+        Path | None, Option(metavar="FILE", help="Points on the heart as built, to follow.")
+    ] = None,
+    landmark_space: LandmarkSpace = None,
+    name: Annotated[str, Option(metavar="PATTERN", help="Use only images with this name.")] = "*",
+    feed_space: Annotated[
+        WireSpace | None, Option(case_sensitive=False, help="Overrides what the images say.")
+    ] = None,
+    record: Annotated[bool, Option("--record", help="Also write the feed, as feed.igtl.")] = False,
+    float32: Annotated[bool, Option("--float32", help="Never compute in bfloat16.")] = False,
+    device: DeviceOption = Device.auto,
+    models: Models = None,
+) -> None:
+    """Move HEART with an OpenIGTLink feed. By default, listen on this computer's port 18944."""
+    from organmotion.live.link import LOOPBACK, Address, Port
+
+    check_finite(duration=duration)
+    if play and (listen or connect):
+        raise InputError("Give --play, or --listen and --connect, not both.")
+    server = Address.parse(connect) if connect else None
+    port = Port(Address.parse(listen or LOOPBACK)) if listen or not (play or connect) else None
+    with shown_progress() as progress:
+        from organmotion.live.intake import Names
+        from organmotion.live.job import LiveInputs, LiveJob, Source
+
+        source = Source(
+            port, server, play, Names(name, localiser_name, feed_space and feed_space.upper())
+        )
+        inputs = LiveInputs(heart, localiser or (), transform, targets, landmark_space, record)
+        job = LiveJob(inputs, source, networks(device, models, float32), progress)
+    console.stop_on_signals(job.stop)
+    with job.opened(out, console.announce) as session, console.shown_status(session.status):
+        console.hear_lines(lambda line: session.later(partial(_obey, session, line)))
+        job.run(session, duration)
+    _show(job.report, out)

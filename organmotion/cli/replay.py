@@ -1,0 +1,54 @@
+"""`organmotion replay`."""
+
+from contextlib import suppress
+from itertools import count
+from math import hypot, isfinite
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from organmotion.cli.shared import Connect, Device, DeviceOption, Duration, Listen, check_finite
+from organmotion.errors import InputError
+
+
+def _breath(size_mm: float, direction: str) -> tuple[float, ...]:
+    with suppress(ValueError, ZeroDivisionError):
+        parts = [float(part) for part in direction.split(",")]
+        if len(parts) == 3 and all(map(isfinite, parts)):
+            return tuple(size_mm * part / hypot(*parts) for part in parts)
+    raise InputError(f"--breathing-direction {direction}: give L,P,S, as in 0,0,-1.")
+
+
+def replay(
+    sources: Annotated[
+        list[Path], Argument(metavar="CINE...", help="Cines, or one recording (.igtl).")
+    ],
+    connect: Connect = None,
+    listen: Listen = None,
+    rate: Annotated[float, Option(min=0.01, max=5000, help="Slices a second.")] = 25,
+    planes: Annotated[
+        str, Option("--planes", "--slices", help="Slice numbers from 0, middle, 4ch or 2ch.")
+    ] = "middle",
+    breathing: Annotated[float, Option(min=0, max=100, metavar="MM", help="Its depth.")] = 0,
+    breathing_direction: Annotated[str, Option(metavar="L,P,S")] = "0,-0.3,-1",
+    noise: Annotated[float, Option(min=0, max=1, help="A share of the brightest tissue.")] = 0,
+    duration: Duration = None,
+    device: DeviceOption = Device.auto,
+) -> None:
+    """Send CINE over OpenIGTLink, beat after beat. By default, to this computer's port 18944."""
+    from organmotion.live import replay as sending
+    from organmotion.live.link import LOOPBACK, Address, Port
+    from organmotion.live.scanner import Disturbance
+
+    check_finite(rate=rate, breathing=breathing, noise=noise, duration=duration)
+    if connect and listen:
+        raise InputError("Give --connect or --listen, not both.")
+    address = Address.parse(listen or connect or LOOPBACK)
+    disturbance = Disturbance(_breath(breathing, breathing_direction), noise)
+    names = [name.strip().lower() for name in planes.split(",")]
+    items, sent = sending.read_feed(sources, names, rate, disturbance), count()
+    with suppress(KeyboardInterrupt):
+        connection = sending.accept(Port(address)) if listen else sending.connect(address)
+        sending.send(items, connection, duration, sent.__next__)
+    print(f"Sent {next(sent)} message(s).")

@@ -1,0 +1,1 @@
+"""Following an OpenIGTLink feed, and sending one."""

@@ -1,0 +1,49 @@
+"""What a feed delivers, once it is off the wire."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from organmotion.geometry.grid import Grid
+from organmotion.geometry.image import Image
+
+SIGNALS = ("lv_ml", "rv_ml", "phase")
+_SAME_PLANE_MM, _SAME_PLANE_COSINE = 3.0, np.cos(np.radians(6))
+
+
+@dataclass(frozen=True)
+class When:
+    """Seconds by our monotonic clock.
+
+    `moment` is when an item would have come at the feed's least delay. Latency counts from `sent`.
+    """
+
+    moment: float
+    sent: float
+
+
+@dataclass(frozen=True, eq=False)
+class Slices:
+    """One IMAGE message. A `localiser` serves to align the patient, and does not move the mesh."""
+
+    when: When
+    image: Image
+    localiser: bool = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One SENSOR message. `name` is one of SIGNALS."""
+
+    when: When
+    name: str
+    value: float
+
+
+def same_plane(first: Grid, second: Grid) -> bool:
+    normal = first.normal
+    return bool(
+        first.size[2] == second.size[2]
+        and abs(normal @ second.normal) > _SAME_PLANE_COSINE
+        and abs(normal @ (first.centre - second.centre)) < _SAME_PLANE_MM
+    )

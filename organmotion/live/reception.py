@@ -1,0 +1,96 @@
+"""The desk between the link's thread and the tracker's: who may send, and what is waiting."""
+
+import threading
+import time
+from collections.abc import Callable
+from weakref import WeakKeyDictionary
+
+from organmotion.live.contents import ContentError
+from organmotion.live.inbox import Batch, Inbox
+from organmotion.live.intake import Intake, Names
+from organmotion.live.items import Reading, Slices
+from organmotion.live.link import Peer
+from organmotion.live.navigation import REQUESTS, Navigation
+from organmotion.live.recording import Entry, Turn
+from organmotion.live.rhythm import Rhythm
+from organmotion.live.tally import Tally
+from organmotion.live.wire import Damage, Message
+
+
+class Reception:
+    """Slices are taken from one sender, until that one leaves or falls silent.
+
+    `record` hears every item and turn, in order, and `tell` the first fault of each kind.
+    """
+
+    def __init__(
+        self,
+        names: Names,
+        navigation: Navigation,
+        record: Callable[[Entry], None],
+        tell: Callable[[str], None],
+    ) -> None:
+        self.inbox, self.tally, self.changed = Inbox(), Tally(), threading.Condition()
+        self._names, self._navigation, self._record, self._tell = names, navigation, record, tell
+        self._intakes: WeakKeyDictionary[Peer, Intake] = WeakKeyDictionary()
+        self._sender: Peer | None = None
+        self._rhythm = Rhythm()
+
+    def reject(self, cause: str) -> None:
+        with self.changed:
+            self.tally.rejected[cause] += 1
+            if self.tally.rejected[cause] == 1:
+                self._tell(f"rejected: {cause}")
+
+    def put(self, item: Slices | Reading) -> None:
+        with self.changed:
+            if isinstance(item, Slices) and item.localiser:
+                self.tally.skipped["localiser"] += 1
+            else:
+                self.tally.received += 1
+            self._record(item)
+            self.inbox.put(item)
+            self.changed.notify()
+
+    def take(self, timeout_s: float) -> Batch | None:
+        with self.changed:
+            if not self.changed.wait_for(lambda: len(self.inbox), timeout_s):
+                return None
+            self._record(Turn())
+            return self.inbox.take()
+
+    def _admit(self, peer: Peer) -> None:
+        now, sender = time.monotonic(), self._sender
+        if peer is not sender:
+            if sender and not sender.gone.is_set() and self._rhythm.on_time(now):
+                raise ContentError("second_sender")
+            self._sender, self._rhythm = peer, Rhythm()
+        self._rhythm.beat(now)
+
+    def _read(self, peer: Peer, message: Message | Damage) -> None:
+        if isinstance(message, Damage):
+            raise ContentError(message.cause)
+        if message.kind in REQUESTS:
+            self._navigation.answer(peer, message)
+            return
+        if peer not in self._intakes:
+            self._intakes[peer] = Intake(self._names)
+        item = self._intakes[peer].read(message)
+        if isinstance(item, str):
+            with self.changed:
+                self.tally.skipped[item] += 1
+            return
+        if isinstance(item, Slices) and not item.localiser:
+            self._admit(peer)
+        self.put(item)
+
+    def hear(self, peer: Peer, message: Message | Damage) -> None:
+        try:
+            self._read(peer, message)
+        except ContentError as error:
+            with self.changed:
+                self.tally.received += 1
+                self.reject(error.args[0])
+
+    def tick(self) -> None:
+        self._navigation.stream()

@@ -1,0 +1,75 @@
+"""`organmotion replay`: sending a made-up or recorded feed, as a scanner bridge would."""
+
+import socket
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from organmotion.errors import InputError, blaming
+from organmotion.io.images import read_cine
+from organmotion.live.items import Reading, Slices, When
+from organmotion.live.link import Address, Port
+from organmotion.live.recording import SUFFIX, message_of, read_recording
+from organmotion.live.scanner import Disturbance, choose_planes, scan
+
+Item = Slices | Reading
+_PATIENCE_S = 30.0
+_RESTAMP_AFTER_S = 0.02
+
+
+def read_feed(
+    sources: Sequence[Path], planes: Sequence[str], rate: float, disturbance: Disturbance
+) -> Iterator[Item]:
+    """One recording as it was, or the planes of several cines in turn."""
+    if sources[0].suffix.lower() == SUFFIX and len(sources) == 1:
+        return (entry for entry in read_recording(sources[0]) if isinstance(entry, Item))
+    chosen = []
+    for path in sources:
+        cine = read_cine(path)
+        with blaming(path):
+            chosen += choose_planes(cine, planes)
+    return (Slices(When(at, at), image) for at, image in scan(chosen, rate, disturbance))
+
+
+def connect(server: Address) -> socket.socket:
+    """The receiver may still be starting."""
+    deadline = time.monotonic() + _PATIENCE_S
+    while True:
+        try:
+            return socket.create_connection((server.host, server.port), _PATIENCE_S)
+        except (OSError, UnicodeError) as error:
+            if not isinstance(error, ConnectionRefusedError) or time.monotonic() > deadline:
+                raise InputError(f"Nothing answers at {server}. Is the receiver running?") from None
+            time.sleep(0.1)
+
+
+def accept(port: Port) -> socket.socket:
+    with port.socket:
+        port.open()
+        return port.socket.accept()[0]
+
+
+def send(
+    items: Iterable[Item],
+    connection: socket.socket,
+    duration_s: float | None = None,
+    sent: Callable[[], object] = lambda: None,
+) -> None:
+    """Each item at its time, until they end, the time is up, or the receiver leaves."""
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    first = start = None
+    with connection, suppress(ConnectionError, TimeoutError):
+        for item in items:
+            now = time.time()
+            if first is None or start is None:
+                first, start = item.when.moment, now
+            due = start + item.when.moment - first
+            if duration_s is not None and max(due, now) - start >= duration_s:
+                return
+            time.sleep(max(due - now, 0))
+            # The planned time keeps the intervals exact, unless this sender has fallen behind.
+            connection.sendall(
+                message_of(item, due if now < due + _RESTAMP_AFTER_S else now).packed()
+            )
+            sent()
