@@ -3,8 +3,13 @@ slicerMacroBuildScriptedModule(
   SCRIPTS
     FastForwardRegistration.py
     FastForwardRegistrationLib/__init__.py
+    FastForwardRegistrationLib/deform.py
+    FastForwardRegistrationLib/inputs.py
     FastForwardRegistrationLib/logic.py
+    FastForwardRegistrationLib/presenter.py
+    FastForwardRegistrationLib/results.py
     FastForwardRegistrationLib/widget.py
   RESOURCES
+    Resources/Icons/FastForwardRegistration.png
     Resources/UI/FastForwardRegistration.ui
   )

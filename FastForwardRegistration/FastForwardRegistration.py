@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import slicer
 from slicer.i18n import tr as _
 from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
@@ -21,7 +22,7 @@ class FastForwardRegistration(ScriptedLoadableModule):
         super().__init__(parent)
         parent.title = _("Fast Forward Registration")
         parent.categories = [translate("qSlicerAbstractCoreModule", "Registration")]
-        parent.dependencies = ["Markups", "Segmentations", "Tables"]
+        parent.dependencies = ["SampleData", "Markups", "Segmentations", "Tables"]
         parent.contributors = ["The OrganMotion developers"]
         parent.helpText = _(
             "Aligns lungs and organs by splatting point clouds, and shows the landmark error. "
@@ -30,3 +31,11 @@ class FastForwardRegistration(ScriptedLoadableModule):
         parent.acknowledgementText = _(
             "After Fast forward (Heinrich, Bigalke and Hansen, MIDL 2025)."
         )
+        slicer.app.connect("startupCompleted()", _register)
+
+
+def _register() -> None:
+    from organmotion.slicer_bridge.samples import lung_sample, register_sample
+
+    icon = Path(__file__).parent / "Resources" / "Icons" / "FastForwardRegistration.png"
+    register_sample("FastForwardRegistration", _("Lung phantoms"), str(icon), lung_sample)

@@ -3,8 +3,17 @@ slicerMacroBuildScriptedModule(
   SCRIPTS
     MedTetSlicer.py
     MedTetSlicerLib/__init__.py
+    MedTetSlicerLib/inputs.py
+    MedTetSlicerLib/live_scene.py
+    MedTetSlicerLib/live_view.py
     MedTetSlicerLib/logic.py
+    MedTetSlicerLib/parts.py
+    MedTetSlicerLib/presenter.py
+    MedTetSlicerLib/results.py
+    MedTetSlicerLib/segments.py
+    MedTetSlicerLib/stored.py
     MedTetSlicerLib/widget.py
   RESOURCES
+    Resources/Icons/MedTetSlicer.png
     Resources/UI/MedTetSlicer.ui
   )

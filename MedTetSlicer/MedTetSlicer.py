@@ -4,6 +4,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import slicer
+import vtk
 from slicer.i18n import tr as _
 from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
@@ -21,7 +23,7 @@ class MedTetSlicer(ScriptedLoadableModule):
         super().__init__(parent)
         parent.title = _("MedTet Heart")
         parent.categories = [translate("qSlicerAbstractCoreModule", "Cardiac")]
-        parent.dependencies = ["Sequences", "Segmentations", "Tables"]
+        parent.dependencies = ["SampleData", "Sequences", "Segmentations", "Tables"]
         parent.contributors = ["The OrganMotion developers"]
         parent.helpText = _(
             "Builds a tetrahedral heart from a short-axis MRI, and moves it to follow slices. "
@@ -30,3 +32,52 @@ class MedTetSlicer(ScriptedLoadableModule):
         parent.acknowledgementText = _(
             "After MedTet (Chen et al.). Trained on ACDC (Bernard et al., 2018), CC BY-NC-SA 4.0."
         )
+        slicer.app.connect("startupCompleted()", _register)
+
+
+def _register() -> None:
+    from organmotion.slicer_bridge.layouts import register_layouts
+    from organmotion.slicer_bridge.samples import heart_sample, register_sample
+
+    icon = Path(__file__).parent / "Resources" / "Icons" / "MedTetSlicer.png"
+    register_sample("MedTetSlicer", _("Heart phantom"), str(icon), heart_sample)
+    register_layouts(slicer.mrmlScene)
+
+
+class MedTetSlicerFileReader:
+    """Opens a 4D NIfTI file as a sequence."""
+
+    def __init__(self, parent: Any) -> None:
+        self.parent = parent
+
+    def description(self) -> str:
+        return str(_("Cine"))
+
+    def fileType(self) -> str:
+        return "OrganMotionCine"
+
+    def extensions(self) -> list[str]:
+        return [_("Cine") + " (*.nii *.nii.gz)"]
+
+    def canLoadFileConfidence(self, path: str) -> float:
+        if not self.parent.supportedNameFilters(path):
+            return 0
+        from organmotion.io.images import has_frames
+
+        return 0.8 if has_frames(Path(path)) else 0
+
+    def load(self, properties: dict[str, Any]) -> bool:
+        from MedTetSlicerLib.logic import MedTetSlicerLogic
+        from organmotion.errors import InputError
+        from organmotion.slicer_bridge import from_scene
+
+        try:
+            sequence = MedTetSlicerLogic(slicer.mrmlScene).load(properties["fileName"])
+        except InputError as error:
+            self.parent.userMessages().AddMessage(vtk.vtkCommand.ErrorEvent, str(error))
+            return False
+        if slicer.app.layoutManager() is not None:
+            slicer.util.setSliceViewerLayers(from_scene.shown_volume(sequence), fit=True)
+            slicer.modules.sequences.showSequenceBrowser(from_scene.browser_of(sequence))
+        self.parent.loadedNodes = [sequence.GetID()]
+        return True

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-# With this environment variable set, a command prints its progress as JSON lines: [stage, share].
-LINES_VARIABLE = "ORGANMOTION_PROGRESS_LINES"
+# In what Slicer's worker prints, this starts an event in JSON, which runs to the end of the line.
+EVENT_MARK = "\x1e"
 
 
 class Progress:

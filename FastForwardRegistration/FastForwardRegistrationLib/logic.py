@@ -1,104 +1,167 @@
-"""From two scans in the scene to their transform and its landmark error. Needs no Qt."""
+"""From two scans in the scene to their transform and its scores. Needs no Qt and no main window."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from organmotion.errors import InputError
-from organmotion.io.images import write_image
-from organmotion.io.landmarks import write_landmarks
+from FastForwardRegistrationLib import results
+from FastForwardRegistrationLib.deform import Deformer
+from FastForwardRegistrationLib.inputs import PRESETS, Outputs, RegistrationInputs
+from organmotion.geometry.grid import Grid
+from organmotion.io.landmarks import Landmarks, write_landmarks
 from organmotion.io.records import read_json
-from organmotion.io.transforms import read_transform
+from organmotion.io.transforms import read_transform, write_transform
 from organmotion.slicer_bridge import from_scene, to_scene
-from organmotion.slicer_bridge.worker import Job
+from organmotion.slicer_bridge.job import Job, Steps, all_or_nothing, engine_options
+from organmotion.slicer_bridge.logic import Logic
+from organmotion.slicer_bridge.record import Record
 
-
-@dataclass(frozen=True)
-class RegistrationInputs:
-    """Scans and masks are volume or segmentation nodes; landmarks are point lists."""
-
-    fixed: Any
-    moving: Any
-    fixed_mask: Any = None
-    moving_mask: Any = None
-    fixed_landmarks: Any = None
-    moving_landmarks: Any = None
+__all__ = ["FastForwardRegistrationLogic", "Outputs", "RegistrationInputs", "RegistrationResult"]
+_FACTS = ("verdict", "reasons", "tre_mm", "tre_before_mm")
 
 
 @dataclass(frozen=True)
 class RegistrationResult:
-    """`errors` is a table with a row a landmark, or None. `left_out` names unmatched structures."""
+    """Each node is None unless it was asked for. `errors` and `dice` are tables.
+
+    `left_out` names the structures that only one scan has. `node` knows all the rest.
+    """
 
     transform: Any
     errors: Any
     left_out: list[str]
     report: dict[str, Any]
+    warped: Any
+    deformed: list[Any]
+    jacobian: Any
+    dice: Any
+    node: Any
 
 
-def _is_segmentation(node: Any) -> bool:
-    return bool(node.IsA("vtkMRMLSegmentationNode"))
+def _given(choice: Any) -> Any:
+    """The user's own output node, if it is still there."""
+    return None if isinstance(choice, bool) or choice.GetScene() is None else choice
 
 
-def _export(job: Job, node: Any, names: list[str] | None = None) -> Path:
-    """Segments are numbered by their place in `names`, or else all 1, as for a mask."""
-    if _is_segmentation(node):
-        segments = from_scene.segment_names(node)
-        labels = {id_: names.index(name) + 1 if names else 1 for id_, name in segments.items()}
-        image = from_scene.segmentation_image(node, labels)
-    else:
-        image = from_scene.volume_image(node)
-    path = job.file_for(node, ".nrrd")
-    write_image(path, image.array, image.grid)
-    return path
+class _Run:
+    def __init__(
+        self, scene: Any, inputs: RegistrationInputs, job: Job[RegistrationResult]
+    ) -> None:
+        self._scene, self._inputs, self._job = scene, inputs, job
+        self._name = f"{inputs.moving.GetName()} to {inputs.fixed.GetName()}"
+        drawn = [scan for scan in (inputs.fixed, inputs.moving) if from_scene.is_segmentation(scan)]
+        self._segments = sorted(
+            {n for scan in drawn for n in from_scene.segment_names(scan).values()}
+        )
+        self._landmarks: list[Landmarks] = []
+        self._out = job.folder / "result"
+
+    def _export(self, node: Any, names: list[str] | None = None) -> tuple[Path, Grid]:
+        """Segments are numbered by their place in `names`, or else all 1, as for a mask."""
+        if from_scene.is_segmentation(node):
+            segments = from_scene.segment_names(node)
+            labels = {id_: names.index(name) + 1 if names else 1 for id_, name in segments.items()}
+            image = from_scene.segmentation_image(node, labels)
+        else:
+            image = from_scene.volume_image(node)
+        return self._job.exported(node, image), image.grid
+
+    def _options(self, fixed: Grid) -> list[object]:
+        inputs, job, (method, cloud) = self._inputs, self._job, PRESETS[self._inputs.preset]
+        options = [
+            "--method",
+            method,
+            "--cloud",
+            cloud,
+            *engine_options(inputs.device, inputs.model),
+        ]
+        options += [
+            f"--{n}" for n in ("clouds", "jacobian", "report") if getattr(inputs.outputs, n)
+        ]
+        for side in ("fixed", "moving"):
+            if (mask := getattr(inputs, f"{side}_mask")) is not None:
+                options += [f"--{side}-mask", self._export(mask)[0]]
+            if (points := getattr(inputs, f"{side}_landmarks")) is not None:
+                self._landmarks.append(from_scene.markups_landmarks(points))
+                write_landmarks(path := job.file_for(points, ".json"), self._landmarks[-1])
+                options += [f"--{side}-landmarks", path]
+        # A scan that already lies under the initial transform has been exported with it.
+        initial = inputs.initial_transform
+        if initial is not None and not from_scene.lies_under(inputs.moving, initial):
+            path = job.file_for(initial, ".h5")
+            write_transform(path, from_scene.resampling_transform(initial, fixed))
+            options += ["--initial-transform", path]
+        return options
+
+    def steps(self) -> Steps[RegistrationResult]:
+        inputs, job, outputs = self._inputs, self._job, self._inputs.outputs
+        fixed, grid = self._export(inputs.fixed, self._segments)
+        yield
+        moving, _ = self._export(inputs.moving, self._segments)
+        yield
+        warped = [Deformer(job, inputs.moving, moving)] if outputs.warped is not False else []
+        others = [Deformer(job, node) for node in outputs.deform]
+        yield from job.command("register", fixed, moving, *self._options(grid), "--out", self._out)
+        for deformer in warped + others:
+            yield from deformer.run(self._out / "transform.h5", fixed)
+        with all_or_nothing(self._scene):
+            return self._load(warped, others)
+
+    def _segment(self, label: int | str) -> str:
+        return self._segments[int(label) - 1] if self._segments else str(label)
+
+    def _add_scores(self, record: Record, report: dict[str, Any]) -> None:
+        out, outputs = self._out, self._inputs.outputs
+        if self._landmarks:
+            fixed, moving = self._landmarks
+            results.add_errors(record, fixed, moving, report["landmark_errors_mm"])
+        if report.get("dice"):
+            results.add_dice(record, {self._segment(n): dice for n, dice in report["dice"].items()})
+        if outputs.clouds:
+            results.add_clouds(record, out / "clouds")
+        if outputs.jacobian:
+            results.add_jacobian(record, out / "jacobian.nrrd")
+        if outputs.report:
+            record.keep_text("report", (out / "report.html").read_text(encoding="utf-8"))
+
+    def _load(self, warped: list[Deformer], others: list[Deformer]) -> RegistrationResult:
+        report, outputs = read_json(self._out / "report.json"), self._inputs.outputs
+        failed = report["verdict"] == "failed"
+        record = Record.create(self._scene, results.KIND, "FAILED " * failed + self._name)
+        left_out = [self._segment(label) for label in report["left_out"]]
+        record.facts = {key: report[key] for key in _FACTS if key in report} | {
+            "left_out": left_out
+        }
+        record.link("fixed", self._inputs.fixed)
+        record.link("moving", self._inputs.moving)
+        self._add_scores(record, report)
+        # A failed alignment never replaces what the user's own nodes hold.
+        deformed = [deformer.place(record, "deformed") for deformer in others]
+        for deformer in warped:
+            deformer.place(record, "warped", None if failed else _given(outputs.warped))
+        for node in deformed + record.all("warped") if failed else ():
+            node.SetName(f"FAILED {node.GetName()}")
+        if outputs.transform is not False:
+            record.link("transform", None if failed else _given(outputs.transform))
+            node = record.get("transform") or record.add("transform", "vtkMRMLTransformNode")
+            node.SetAndObserveTransformNodeID(None)
+            to_scene.set_transform(node, read_transform(self._out / "transform.h5"))
+            node.SetAttribute(
+                "OrganMotion.TRE", f"{report['tre_mm']['mean']:.3f}" if self._landmarks else None
+            )
+        nodes = {
+            role: record.get(role) for role in ("transform", "errors", "warped", "jacobian", "dice")
+        }
+        return RegistrationResult(
+            left_out=left_out, report=report, deformed=deformed, node=record.node, **nodes
+        )
 
 
-class FastForwardRegistrationLogic:
-    def __init__(self, scene: Any, python: str | None = None) -> None:
-        """`python` runs the engine; by default it is Slicer's own interpreter."""
-        self.scene, self.python = scene, python
-
+class FastForwardRegistrationLogic(Logic):
     def run(self, inputs: RegistrationInputs) -> RegistrationResult:
         """Do what Apply does, and wait for it."""
-        result: RegistrationResult = self.job(inputs).run(self.python)
-        return result
+        return self.job(inputs).wait()
 
-    def job(self, inputs: RegistrationInputs) -> Job:
-        scans = (inputs.fixed, inputs.moving)
-        if None in scans or inputs.fixed is inputs.moving:
-            raise InputError("Choose a fixed scan and another, moving one.")
-        if _is_segmentation(inputs.fixed) != _is_segmentation(inputs.moving):
-            raise InputError("Choose two volumes or two segmentations, not one of each.")
-        names = sorted(
-            {n for s in scans if _is_segmentation(s) for n in from_scene.segment_names(s).values()}
-        )
-        job = Job()
-        arguments: list[object] = [_export(job, scan, names) for scan in scans]
-        for side, mask in (("fixed", inputs.fixed_mask), ("moving", inputs.moving_mask)):
-            if mask is not None:
-                arguments += [f"--{side}-mask", _export(job, mask)]
-        points: list[str] = []
-        for side, node in (("moving", inputs.moving_landmarks), ("fixed", inputs.fixed_landmarks)):
-            if node is not None:
-                landmarks, path = from_scene.markups_landmarks(node), job.file_for(node, ".json")
-                write_landmarks(path, landmarks)
-                arguments += [f"--{side}-landmarks", path]
-                points = landmarks.names
-        out, name = job.folder / "result", f"{inputs.moving.GetName()} to {inputs.fixed.GetName()}"
-        job.add("register", *arguments, "--out", out)
-        job.finish = lambda: self._load(out, name, names, points)
-        return job
-
-    def _load(
-        self, out: Path, name: str, segments: list[str], points: list[str]
-    ) -> RegistrationResult:
-        report = read_json(out / "report.json")
-        if report["verdict"] == "failed":
-            name = f"FAILED {name}"
-        transform = to_scene.add_transform(self.scene, name, read_transform(out / "transform.h5"))
-        errors = None
-        if points:
-            columns = {"Landmark": points, "Error (mm)": report["landmark_errors_mm"]}
-            errors = to_scene.add_table(self.scene, f"{name} TRE", columns)
-            transform.SetAttribute("OrganMotion.TRE", f"{report['tre_mm']['mean']:.3f}")
-        left_out = [segments[label - 1] if segments else str(label) for label in report["left_out"]]
-        return RegistrationResult(transform, errors, left_out, report)
+    def job(self, inputs: RegistrationInputs) -> Job[RegistrationResult]:
+        inputs.check()
+        return Job(self.python, lambda job: _Run(self.scene, inputs, job).steps())

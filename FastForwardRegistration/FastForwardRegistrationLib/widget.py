@@ -2,41 +2,48 @@
 
 from typing import Any
 
+import qt
 import slicer
-from slicer.i18n import tr as _
 
-from organmotion.slicer_bridge.form import JobForm
-from organmotion.slicer_bridge.worker import Job
+from organmotion.slicer_bridge.form import Form
 
 
-class FastForwardRegistrationWidget(JobForm):
-    def make_job(self) -> Job:
-        from FastForwardRegistrationLib.logic import (
-            FastForwardRegistrationLogic,
-            RegistrationInputs,
-        )
+def _fill(table: Any, rows: list[list[Any]]) -> None:
+    """Each cell knows its row's first place, since the user may sort them."""
+    table.sortingEnabled, table.rowCount, table.visible = False, len(rows), bool(rows)
+    for number, row in enumerate(rows):
+        for column, value in enumerate(row):
+            item = qt.QTableWidgetItem()
+            item.setData(qt.Qt.DisplayRole, value)
+            item.setData(qt.Qt.UserRole, number)
+            table.setItem(number, column, item)
+    table.sortingEnabled = True
 
-        inputs = RegistrationInputs(
-            self.ui.fixedSelector.currentNode(),
-            self.ui.movingSelector.currentNode(),
-            self.ui.fixedMaskSelector.currentNode(),
-            self.ui.movingMaskSelector.currentNode(),
-            self.ui.fixedLandmarksSelector.currentNode(),
-            self.ui.movingLandmarksSelector.currentNode(),
-        )
-        return FastForwardRegistrationLogic(slicer.mrmlScene).job(inputs)
 
-    def show_result(self, result: Any) -> str:
-        lines = [_("Added the transform {name}.").format(name=result.transform.GetName())]
-        if result.report["verdict"] == "failed":
-            reasons = "; ".join(result.report["reasons"])
-            lines.insert(0, _("The alignment FAILED: {reasons}.").format(reasons=reasons))
-        if result.errors is not None:
-            after, before = (result.report[key]["mean"] for key in ("tre_mm", "tre_before_mm"))
-            lines.append(
-                _("TRE {after:.2f} mm, from {before:.2f} mm.").format(after=after, before=before)
-            )
-        if result.left_out:
-            names = ", ".join(result.left_out)
-            lines.append(_("Left out, since only one scan has them: {names}.").format(names=names))
-        return "\n".join(lines)
+class FastForwardRegistrationWidget(Form):
+    def make_presenter(self) -> Any:
+        from FastForwardRegistrationLib.presenter import RegistrationPresenter
+        from FastForwardRegistrationLib.results import KIND
+        from organmotion.slicer_bridge.record import KIND_ATTRIBUTE
+
+        self.ui.result.addAttribute("vtkMRMLScriptedModuleNode", KIND_ATTRIBUTE, KIND)
+        return RegistrationPresenter(slicer.mrmlScene)
+
+    def connect_rest(self) -> None:
+        self._tabled: Any = False
+        self.on_click("reportButton", lambda: self.open_page(self.presenter.record.text("report")))
+        self.ui.errorsTable.connect("cellClicked(int,int)", self._jump)
+
+    def _jump(self, row: int, column: int) -> None:
+        self.presenter.jump(self.ui.errorsTable.item(row, column).data(qt.Qt.UserRole))
+
+    def update_rest(self) -> None:
+        presenter, ui, record = self.presenter, self.ui, self.presenter.record
+        ui.output_transform.enabled = ui.make_transform.checked
+        ui.output_warped.enabled = ui.make_warped.checked
+        ui.summaryLabel.text, ui.blend.enabled = presenter.summary(), record is not None
+        ui.reportButton.enabled = record is not None and record.get("report") is not None
+        if self._tabled is not presenter.settings["result"]:
+            self._tabled = presenter.settings["result"]
+            _fill(ui.errorsTable, presenter.rows("errors"))
+            _fill(ui.diceTable, presenter.rows("dice"))

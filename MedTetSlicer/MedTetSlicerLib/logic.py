@@ -1,117 +1,116 @@
-"""From the scene's scans to a moving heart in the scene. Needs no Qt."""
+"""From the scene's scans to a moving heart in the scene. Needs no Qt and no main window."""
 
-import csv
-import re
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from organmotion.errors import InputError
-from organmotion.geometry.heart_labels import LV, MYOCARDIUM, RV
-from organmotion.geometry.image import Image
-from organmotion.io.images import write_cine, write_image
-from organmotion.io.meshes import read_tet_mesh
-from organmotion.io.records import read_json
-from organmotion.slicer_bridge import from_scene, to_scene
-from organmotion.slicer_bridge.worker import Job
+import numpy as np
 
-_STRUCTURE_NAMES = {
-    MYOCARDIUM: r"myo|wall|^(segment|label)? ?2$",
-    LV: r"\blvc?\b|left ventric|ventricle left|^(segment|label)? ?3$",
-    RV: r"\brvc?\b|right ventric|ventricle right|^(segment|label)? ?1$",
-}
+from MedTetSlicerLib import stored
+from MedTetSlicerLib.inputs import HeartInputs, LiveInputs, TrackInputs
+from MedTetSlicerLib.live_view import LiveView
+from MedTetSlicerLib.results import HeartResult, Loader, Origin
+from MedTetSlicerLib.segments import segment_labels
+from organmotion.geometry.image import Cine, Image
+from organmotion.geometry.rigid import Rigid
+from organmotion.io.images import write_cine
+from organmotion.io.records import write_table
+from organmotion.slicer_bridge import from_scene
+from organmotion.slicer_bridge.job import Job, Steps, engine_options
+from organmotion.slicer_bridge.logic import Logic
 
-
-@dataclass(frozen=True)
-class HeartInputs:
-    """`scan` and `observation` are volume or sequence nodes. `slices` is as in `2,4,6`."""
-
-    scan: Any
-    segmentation: Any = None
-    observation: Any = None
-    slices: str = ""
+__all__ = ["HeartInputs", "HeartResult", "LiveInputs", "MedTetSlicerLogic", "TrackInputs"]
 
 
-@dataclass(frozen=True)
-class HeartResult:
-    """`measures` is None if nothing was tracked, and `browser` if no sequence was."""
-
-    model: Any
-    measures: Any
-    browser: Any
-    report: dict[str, Any]
-
-
-def _is_sequence(node: Any) -> bool:
-    return bool(node.IsA("vtkMRMLSequenceNode"))
-
-
-def _heart_labels(node: Any) -> Image:
-    if not node.IsA("vtkMRMLSegmentationNode"):
-        return from_scene.volume_image(node)
-    labels = {}
-    for id_, name in from_scene.segment_names(node).items():
-        words = re.sub(r"[\W_]+", " ", name.lower()).strip()
-        matches = [
-            label for label, pattern in _STRUCTURE_NAMES.items() if re.search(pattern, words)
-        ]
-        if matches:
-            labels[id_] = matches[0]
-    if sorted(labels.values()) != [RV, MYOCARDIUM, LV]:
-        raise InputError(f"{node.GetName()}: needs one segment each named LV, RV and myocardium.")
-    return from_scene.segmentation_image(node, labels)
-
-
-def _export(job: Job, node: Any, image: Image | None = None) -> Path:
-    path = job.file_for(node, ".nrrd")
-    if _is_sequence(node):
-        write_cine(path, from_scene.sequence_cine(node))
-    else:
-        image = image or from_scene.volume_image(node)
-        write_image(path, image.array, image.grid)
+def _export(job: Job[Any], node: Any, placement: Rigid) -> Path:
+    """In the coordinates of a heart that has this `placement`."""
+    path, cine = job.file_for(node, ".nrrd"), from_scene.sequence_cine(node)
+    write_cine(path, Cine(cine.array, placement.inverse().grid(cine.grid), cine.times_s))
     return path
 
 
-class MedTetSlicerLogic:
-    def __init__(self, scene: Any, python: str | None = None) -> None:
-        """`python` runs the engine; by default it is Slicer's own interpreter."""
-        self.scene, self.python = scene, python
+def _export_signal(job: Job[Any], inputs: TrackInputs) -> Path:
+    path, columns = job.file_for(inputs.table, ".csv"), {inputs.meaning: inputs.column}
+    if "time_s" in from_scene.table_columns(inputs.table):
+        columns["time_s"] = "time_s"
+    cells = [from_scene.table_cells(inputs.table, column) for column in columns.values()]
+    rows = enumerate(zip(*cells, strict=True))
+    write_table(path, [{"frame": n, **dict(zip(columns, row, strict=True))} for n, row in rows])
+    return path
 
+
+def _scan_and_labels(job: Job[Any], inputs: HeartInputs) -> tuple[Any, list[object]]:
+    """The scan, which a segmentation may name itself, and the command that builds on it."""
+    scan, node = inputs.scan, inputs.segmentation
+    labels, options = None, []
+    if node is not None:
+        if from_scene.is_segmentation(node):
+            labels = from_scene.segmentation_image(node, segment_labels(node, inputs.segments))
+            scan = scan or node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
+        else:
+            labels = from_scene.volume_image(node)
+        options = ["--segmentation", job.exported(node, labels)]
+    if scan is None and labels is not None:
+        blank = Image(np.zeros(labels.grid.shape, np.uint8), labels.grid)
+        return None, ["shape", job.exported(node, blank), *options]
+    return scan, [
+        "cine" if from_scene.is_sequence(scan) else "shape",
+        _export(job, scan, Rigid()),
+        *options,
+    ]
+
+
+def _follow(
+    job: Job[Any], heart: Path, inputs: HeartInputs | TrackInputs, placement: Rigid, *more: object
+) -> Steps[Path]:
+    out, options = job.folder / "tracked", [*engine_options(inputs.device, inputs.model), *more]
+    if inputs.observation is not None:
+        options.append(_export(job, inputs.observation, placement))
+    if inputs.slices.strip():
+        options.append(f"--slices={inputs.slices}")
+    yield from job.command("heart", "track", heart, *options, "--out", out)
+    return out
+
+
+class MedTetSlicerLogic(Logic):
     def run(self, inputs: HeartInputs) -> HeartResult:
-        """Do what Apply does, and wait for it."""
-        result: HeartResult = self.job(inputs).run(self.python)
-        return result
+        """Do what Build does, and wait for it."""
+        return self.job(inputs).wait()
 
-    def job(self, inputs: HeartInputs) -> Job:
-        scan, observed, slices = inputs.scan, inputs.observation, inputs.slices.strip()
-        if scan is None:
-            raise InputError("Choose a scan.")
-        if slices and observed is None:
-            raise InputError("Choose the observation whose slices should be used.")
-        job = Job()
+    def track(self, inputs: TrackInputs) -> HeartResult:
+        """Do what Track does, and wait for it."""
+        return self.track_job(inputs).wait()
+
+    def live(self, inputs: LiveInputs) -> LiveView:
+        """Start a live view. The caller drives its `job`."""
+        inputs.check()
+        return LiveView(self.scene, self.python, inputs)
+
+    def job(self, inputs: HeartInputs) -> Job[HeartResult]:
+        inputs.check()
+        return Job(self.python, partial(self._build, inputs))
+
+    def track_job(self, inputs: TrackInputs) -> Job[HeartResult]:
+        inputs.check()
+        return Job(self.python, partial(self._track, inputs))
+
+    def _build(self, inputs: HeartInputs, job: Job[HeartResult]) -> Steps[HeartResult]:
         heart = latest = job.folder / "heart"
-        options: list[object] = ["--out", heart]
-        if inputs.segmentation is not None:
-            labels = _export(job, inputs.segmentation, _heart_labels(inputs.segmentation))
-            options += ["--segmentation", labels]
-        job.add("heart", "cine" if _is_sequence(scan) else "shape", _export(job, scan), *options)
-        if observed is not None:
-            latest = job.folder / "tracked"
-            options = ["--out", latest, *([f"--slices={slices}"] if slices else [])]
-            job.add("heart", "track", heart, _export(job, observed), *options)
-        job.finish = lambda: self._load(heart, latest, f"{scan.GetName()} heart", observed or scan)
-        return job
+        name = f"{(inputs.scan or inputs.segmentation).GetName()} heart"
+        scan, arguments = _scan_and_labels(job, inputs)
+        arguments += engine_options(inputs.device, inputs.model)
+        arguments += ["--align-slices"] * inputs.align_slices
+        yield from job.command("heart", *arguments, "--out", heart)
+        if inputs.observation is not None:
+            latest = yield from _follow(job, heart, inputs, Rigid())
+        origin = Origin(name, inputs.observation or scan, drawn=inputs.segmentation is None)
+        return (yield from Loader(heart, latest, origin).load(self.scene))
 
-    def _load(self, heart: Path, latest: Path, name: str, followed: Any) -> HeartResult:
-        files = sorted((latest / "frames").glob("*.vtu"), key=lambda path: int(path.stem))
-        meshes = [read_tet_mesh(path) for path in files or [heart / "heart.vtu"]]
-        model = to_scene.add_heart(self.scene, name, meshes[0])
-        measures = browser = None
-        if files:
-            with (latest / "measures.csv").open(encoding="utf-8") as file:
-                rows = list(csv.DictReader(file))
-            columns = {key: [float(row[key]) for row in rows] for key in rows[0] if rows[0][key]}
-            measures = to_scene.add_table(self.scene, f"{name} measures", columns)
-        if _is_sequence(followed) and followed.GetScene() is not None:
-            browser = to_scene.add_frames(model, meshes, followed, from_scene.browser_of(followed))
-        return HeartResult(model, measures, browser, read_json(latest / "report.json"))
+    def _track(self, inputs: TrackInputs, job: Job[HeartResult]) -> Steps[HeartResult]:
+        earlier = stored.check_heart(inputs.heart)
+        heart = stored.unpack(earlier, job.folder / "heart")
+        name = f"{(inputs.observation or inputs.table).GetName()} tracked"
+        signal = ["--signal", _export_signal(job, inputs)] if inputs.table is not None else []
+        latest = yield from _follow(job, heart, inputs, stored.placement(earlier), *signal)
+        origin = Origin(name, inputs.observation, earlier)
+        return (yield from Loader(heart, latest, origin).load(self.scene))

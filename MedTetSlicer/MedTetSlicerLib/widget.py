@@ -1,33 +1,68 @@
 """The MedTetSlicer form."""
 
+from pathlib import Path
 from typing import Any
 
+import qt
 import slicer
 from slicer.i18n import tr as _
 
-from organmotion.slicer_bridge.form import JobForm
-from organmotion.slicer_bridge.worker import Job
+from organmotion.slicer_bridge.form import Form
+
+_INDICATOR = "color: white; font-size: 28px; font-weight: bold; padding: 10px; background: {};"
 
 
-class MedTetSlicerWidget(JobForm):
-    needs_torch = True
+class MedTetSlicerWidget(Form):
+    def make_presenter(self) -> Any:
+        from MedTetSlicerLib.presenter import HeartPresenter
+        from MedTetSlicerLib.stored import KIND
+        from organmotion.slicer_bridge.record import KIND_ATTRIBUTE
 
-    def make_job(self) -> Job:
-        from MedTetSlicerLib.logic import HeartInputs, MedTetSlicerLogic
+        self.ui.heart.addAttribute("vtkMRMLScriptedModuleNode", KIND_ATTRIBUTE, KIND)
+        folder = Path(slicer.app.defaultScenePath) / "OrganMotion live"
+        return HeartPresenter(slicer.mrmlScene, folder)
 
-        inputs = HeartInputs(
-            self.ui.scanSelector.currentNode(),
-            self.ui.segmentationSelector.currentNode(),
-            self.ui.observationSelector.currentNode(),
-            self.ui.slicesEdit.text,
+    def connect_rest(self) -> None:
+        self.on_click("openFileButton", self._open, qt.QFileDialog.getOpenFileName)
+        self.on_click("openFolderButton", self._open, qt.QFileDialog.getExistingDirectory)
+        self.on_click("correctButton", self._correct)
+        self.on_click("reportButton", lambda: self.open_page(self.presenter.report()))
+        for word in ("confirm", "adjust", "find", "stop"):
+            self.on_click(f"{word}Button", self.presenter.steer, word)
+
+    def _open(self, ask: Any) -> None:
+        path = ask(self.parent, _("Open a scan or a cine"))
+        with slicer.util.WaitCursor():
+            self.presenter.open(path)
+        slicer.util.resetSliceViews()
+
+    def _correct(self) -> None:
+        segmentation, volume = self.presenter.correct()
+        slicer.util.selectModule("SegmentEditor")
+        editor = slicer.util.getModuleWidget("SegmentEditor").editor
+        editor.setSegmentationNode(segmentation)
+        if volume is not None:
+            editor.setSourceVolumeNode(volume)
+
+    def job_ended(self) -> None:
+        super().job_ended()
+        record = self.presenter.record
+        if record is not None and record.get("browser") is not None:
+            slicer.modules.sequences.showSequenceBrowser(record.get("browser"))
+
+    def update_rest(self) -> None:
+        presenter, ui = self.presenter, self.ui
+        for field, shown in presenter.shown_fields().items():
+            getattr(ui, field).visible = getattr(ui, f"{field}Label").visible = shown
+        live, record = presenter.live, presenter.record
+        ui.correctButton.enabled = presenter.job is None and presenter.correctable() is not None
+        ui.reportButton.enabled = record is not None and record.get("report") is not None
+        aligning = live is not None and live.state == "aligning"
+        ui.confirmButton.enabled, ui.adjustButton.enabled = (
+            aligning,
+            live is not None and not aligning,
         )
-        return MedTetSlicerLogic(slicer.mrmlScene).job(inputs)
-
-    def show_result(self, result: Any) -> str:
-        slicer.util.resetThreeDViews()
-        if result.browser is not None:
-            slicer.modules.sequences.showSequenceBrowser(result.browser)
-            result.browser.SetPlaybackActive(True)
-        if "lv_ef_percent" in result.report:
-            return _("LV ejection fraction: {lv_ef_percent:.0f}%.").format(**result.report)
-        return _("Added {name}.").format(name=result.model.GetName())
+        ui.findButton.enabled = ui.stopButton.enabled = live is not None
+        ui.indicator.text, colour, ui.indicatorDetail.text = presenter.indicator()
+        if ui.indicator.styleSheet != _INDICATOR.format(colour):
+            ui.indicator.styleSheet = _INDICATOR.format(colour)

@@ -1,6 +1,7 @@
 """A real MRML scene from slicer-core. ORGANMOTION_ENGINE_PYTHON runs the engine, if set."""
 
 import os
+import time
 
 import numpy as np
 import pytest
@@ -17,12 +18,23 @@ def engine():
 
 
 @pytest.fixture
-def logics(slicer):
+def application(slicer, tmp_path):
     scene = slicer.mrmlScene = slicer.vtkMRMLScene()
+    slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene)
+    cache, manager = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
+    cache.SetRemoteCacheDirectory(str(tmp_path / "cache"))
+    manager.SetCacheManager(cache)
+    scene.SetDataIOManager(manager)
     application = slicer.vtkSlicerApplicationLogic()
     application.SetMRMLScene(scene)
+    return application
+
+
+@pytest.fixture
+def logics(slicer, application):
+    scene = slicer.mrmlScene
     logics = {
-        "Colors": slicer.vtkMRMLColorLogic(),
+        "Colors": slicer.vtkSlicerColorLogic(),
         "Markups": slicer.vtkSlicerMarkupsLogic(),
         "Models": slicer.vtkSlicerModelsLogic(),
         "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic(),
@@ -40,6 +52,63 @@ def logics(slicer):
 @pytest.fixture
 def scene(slicer, logics):
     return slicer.mrmlScene
+
+
+@pytest.fixture
+def screen(application, logics):
+    from screens import Screen
+
+    return Screen(application)
+
+
+@pytest.fixture
+def reopen(scene, tmp_path):
+    def reopen():
+        assert scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+        scene.Clear(True)
+        assert scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+
+    return reopen
+
+
+@pytest.fixture
+def press():
+    """Presses a presenter's button, and lets its job run until it ends or `until` holds."""
+
+    def press(presenter, action=None, until=lambda: False):
+        if action is not None:
+            assert presenter.obstacle(action) == ""
+            presenter.start(action)
+        deadline = time.monotonic() + 200
+        while not presenter.tick() and not until():
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
+        return presenter.message
+
+    return press
+
+
+@pytest.fixture
+def cine(scene, load, beating):
+    """Three frames in a browser, as Slicer loads a cine."""
+    sequence = scene.AddNewNodeByClass("vtkMRMLSequenceNode", "cine")
+    sequence.SetIndexUnit("ms")
+    for time_ms, contraction in (("0", 0), ("150", 0.5), ("300", 1)):
+        sequence.SetDataNodeAtValue(load(f"frame{time_ms}", beating.frame(contraction)[0]), time_ms)
+    browser = scene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode")
+    browser.SetAndObserveMasterSequenceNodeID(sequence.GetID())
+    return sequence, browser
+
+
+@pytest.fixture
+def points(scene, logics, tmp_path):
+    from helpers import saved_points
+
+    def points(name, lps):
+        path = saved_points(tmp_path / f"{name}.mrk.json", lps)
+        return scene.GetNodeByID(logics["Markups"].LoadMarkups(str(path), name))
+
+    return points
 
 
 @pytest.fixture

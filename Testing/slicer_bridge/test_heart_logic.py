@@ -14,18 +14,6 @@ def run(scene, engine):
     return lambda *nodes, **more: logic.run(HeartInputs(*nodes, **more))
 
 
-@pytest.fixture
-def cine(scene, load, beating):
-    """Three frames in a browser, as Slicer loads a cine."""
-    sequence = scene.AddNewNodeByClass("vtkMRMLSequenceNode", "cine")
-    sequence.SetIndexUnit("ms")
-    for time, contraction in (("0", 0), ("150", 0.5), ("300", 1)):
-        sequence.SetDataNodeAtValue(load(f"frame{time}", beating.frame(contraction)[0]), time)
-    browser = scene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode")
-    browser.SetAndObserveMasterSequenceNodeID(sequence.GetID())
-    return sequence, browser
-
-
 def cavity(model):
     """The LV's volume in ml, and its centre in LPS, by VTK alone."""
     import vtk

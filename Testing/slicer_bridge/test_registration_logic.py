@@ -3,7 +3,7 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from helpers import reordered, saved_points, two_abdomens
+from helpers import reordered, two_abdomens
 from organmotion.errors import InputError
 from organmotion.geometry.image import Image
 
@@ -16,15 +16,6 @@ def run(scene, engine):
 
     logic = FastForwardRegistrationLogic(scene, engine)
     return lambda *nodes, **more: logic.run(RegistrationInputs(*nodes, **more))
-
-
-@pytest.fixture
-def points(scene, logics, tmp_path):
-    def points(name, lps):
-        path = saved_points(tmp_path / f"{name}.mrk.json", lps)
-        return scene.GetNodeByID(logics["Markups"].LoadMarkups(str(path), name))
-
-    return points
 
 
 def test_the_transform_node_brings_moving_landmarks_onto_fixed_ones(

@@ -1,6 +1,8 @@
 """The commands, gathered; and the one place where an error becomes a message and exit status 2."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -35,9 +37,11 @@ def _options(
         raise typer.Exit
 
 
-def main() -> None:
+@contextmanager
+def plain_errors() -> Iterator[None]:
     try:
-        app(prog_name="organmotion")
+        yield
+        return
     except InputError as error:
         message = str(error)
     except OSError as error:
@@ -46,3 +50,8 @@ def main() -> None:
         message = "not enough memory for these inputs."
     print(f"Error: {message}", file=sys.stderr)
     sys.exit(2)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with plain_errors():
+        app(arguments, prog_name="organmotion")

@@ -1,5 +1,6 @@
 """`organmotion heart shape`, `track` and `cine`."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,8 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from organmotion.cli.shared import Device, DeviceOption, Models, Out, networks, shown_progress
-from organmotion.errors import InputError
+from organmotion.cli.shared import (
+    CHILD_VARIABLE,
+    Device,
+    DeviceOption,
+    Models,
+    Out,
+    networks,
+    shown_progress,
+)
+from organmotion.errors import blaming
+from organmotion.io.typed import slice_numbers
 
 if TYPE_CHECKING:
     from organmotion.heart.jobs import HeartJobs
@@ -28,16 +38,7 @@ def _jobs(device: Device, models: list[Path] | None) -> Iterator["HeartJobs"]:
     with shown_progress() as progress:
         from organmotion.heart.jobs import HeartJobs
 
-        yield HeartJobs(networks(device, models), progress)
-
-
-def _slice_numbers(text: str | None) -> list[int] | None:
-    try:
-        return None if text is None else [int(number) for number in text.split(",")]
-    except ValueError:
-        raise InputError(
-            f"--slices {text}: give numbers with commas between, as in 2,4,6."
-        ) from None
+        yield HeartJobs(networks(device, models), progress, playback=CHILD_VARIABLE in os.environ)
 
 
 def _print_notes(report: dict[str, Any]) -> None:
@@ -85,7 +86,8 @@ def track(
     models: Models = None,
 ) -> None:
     """Move HEART to match each observed frame, each row of a signal, or both."""
-    numbers = _slice_numbers(slices)
+    with blaming("--slices"):
+        numbers = None if slices is None else slice_numbers(slices)
     with _jobs(device, models) as jobs:
         report = jobs.track(heart, observations or [], out, numbers, signal)
     print(f"Tracked {report['frames']} frame(s). Wrote {out / 'measures.csv'}")

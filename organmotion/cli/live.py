@@ -93,7 +93,8 @@ def live(
     models: Models = None,
 ) -> None:
     """Move HEART with an OpenIGTLink feed. By default, listen on this computer's port 18944."""
-    from organmotion.live.link import LOOPBACK, Address, Port
+    from organmotion.live.address import LOOPBACK, Address
+    from organmotion.live.link import Port
 
     check_finite(duration=duration)
     if play and (listen or connect):

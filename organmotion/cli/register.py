@@ -70,6 +70,7 @@ def register(
     warped: Annotated[bool, Option("--warped", help="Also write warped.nii.gz.")] = False,
     field: Annotated[bool, Option("--field", help="Also write field.nrrd.")] = False,
     jacobian: Annotated[bool, Option("--jacobian", help="Also write jacobian.nrrd.")] = False,
+    clouds: Annotated[bool, Option("--clouds", help="Also write clouds/*.vtp.")] = False,
     report: Annotated[bool, Option("--report", help="Also write report.html.")] = False,
     device: DeviceOption = Device.auto,
     models: Models = None,
@@ -80,6 +81,7 @@ def register(
         "warped": warped,
         "field": field,
         "jacobian": jacobian,
+        "clouds": clouds,
         "report": report,
     }
     with shown_progress() as progress:

@@ -38,7 +38,8 @@ def replay(
 ) -> None:
     """Send CINE over OpenIGTLink, beat after beat. By default, to this computer's port 18944."""
     from organmotion.live import replay as sending
-    from organmotion.live.link import LOOPBACK, Address, Port
+    from organmotion.live.address import LOOPBACK, Address
+    from organmotion.live.link import Port
     from organmotion.live.scanner import Disturbance
 
     check_finite(rate=rate, breathing=breathing, noise=noise, duration=duration)

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -14,10 +15,14 @@ from typer import Option
 
 from organmotion.devices import resolve_device
 from organmotion.errors import InputError
-from organmotion.progress import LINES_VARIABLE, Progress
+from organmotion.progress import EVENT_MARK, Progress
 
 if TYPE_CHECKING:
     from organmotion.heart.networks import Networks
+
+
+CHILD_VARIABLE = "ORGANMOTION_CHILD"
+_PRINTING = threading.Lock()
 
 
 class Device(StrEnum):
@@ -81,11 +86,16 @@ def networks(device: Device, models: list[Path] | None, float32: bool = False) -
     return Networks(resolve_device(device), models or (), float32)
 
 
+def tell_parent(**event: object) -> None:
+    with _PRINTING:
+        print(EVENT_MARK + json.dumps(event), flush=True)
+
+
 @contextmanager
 def shown_progress() -> Iterator[Progress]:
-    """A bar on a terminal, JSON lines for a parent process that asks for them, or nothing."""
-    if os.environ.get(LINES_VARIABLE):
-        yield Progress(lambda *event: print(json.dumps(event), flush=True))
+    """A bar on a terminal, events for Slicer, or nothing."""
+    if os.environ.get(CHILD_VARIABLE):
+        yield Progress(lambda *event: tell_parent(progress=event))
     elif sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import Progress as Bar

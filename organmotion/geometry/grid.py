@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -10,6 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
+
+
+def cross(a: Array, b: Array) -> Array:
+    """For one pair of vectors, this is ten times quicker than numpy's."""
+    (x, y, z), (u, v, w) = a.tolist(), b.tolist()
+    return np.array([y * w - z * v, z * u - x * w, x * v - y * u])
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +62,14 @@ class Grid:
         """Columns: one voxel's step along each axis, in LPS."""
         return self.direction * self.spacing
 
-    @property
+    @cached_property
     def centre(self) -> Array:
         return self.to_lps((np.array(self.size) - 1) / 2)
 
-    @property
+    @cached_property
     def normal(self) -> Array:
         """The unit vector across the slices. It is the z axis, up to sign, unless they slide."""
-        normal = np.cross(self.direction[:, 0], self.direction[:, 1])
+        normal = cross(self.direction[:, 0], self.direction[:, 1])
         return np.asarray(normal / np.linalg.norm(normal))
 
     @property
@@ -96,4 +103,5 @@ class Grid:
 
     def as_dict(self) -> dict[str, Any]:
         """Plain lists, from which `Grid(**lists)` makes the grid again."""
-        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+        values = ((each.name, getattr(self, each.name)) for each in fields(self))
+        return {name: np.asarray(value).tolist() for name, value in values}

@@ -34,6 +34,11 @@ class Image:
     def _on(self, grid: Grid, **how: Any) -> Image:
         matrix = (np.linalg.inv(self.grid.axes) @ grid.axes)[::-1, ::-1]
         offset = self.grid.to_index(grid.origin)[::-1]
+        if self.grid.size[2] == grid.size[2] == 1 and how["mode"] == "nearest":
+            plane = ndimage.affine_transform(
+                self.array[0], matrix[1:, 1:], offset[1:], grid.shape[1:], **how
+            )
+            return Image(plane[None], grid)
         return Image(ndimage.affine_transform(self.array, matrix, offset, grid.shape, **how), grid)
 
     def binned_for(self, spacing: Array) -> Image:

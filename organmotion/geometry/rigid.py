@@ -37,7 +37,10 @@ class Rigid:
         return float(np.degrees(np.arccos(np.clip((self.rotation.trace() - 1) / 2, -1, 1))))
 
     def __call__(self, points: Array) -> Array:
-        return points @ self.rotation.T + self.shift
+        # With coordinates along rows, numpy adds the shift several times sooner.
+        return (self.rotation @ np.atleast_2d(points).T + self.shift[:, None]).T.reshape(
+            np.shape(points)
+        )
 
     def inverse(self) -> Rigid:
         return Rigid(self.rotation.T, -self.rotation.T @ self.shift)

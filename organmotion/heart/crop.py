@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.grid import Array, Grid, cross
 from organmotion.geometry.heart_labels import MYOCARDIUM, RV
 from organmotion.geometry.image import Image
 
@@ -39,7 +39,7 @@ def crop_grid(labels: Image, stack: Grid) -> Grid:
     z_axis = normal if skew + x_axis @ normal / 80 > 0 else -normal
     x_axis -= normal * (x_axis @ normal)
     x_axis /= np.linalg.norm(x_axis)
-    direction = np.stack([x_axis, np.cross(z_axis, x_axis), z_axis], axis=1)
+    direction = np.stack([x_axis, cross(z_axis, x_axis), z_axis], axis=1)
 
     local = heart @ direction
     centre = (local.min(axis=0) + local.max(axis=0)) / 2
@@ -60,12 +60,12 @@ def facing(normal: Array) -> Array:
     x_axis, _, z_axis = np.eye(3) - np.outer(normal, normal)
     if abs(normal[2]) > np.sqrt(0.5):
         across = x_axis / np.linalg.norm(x_axis)
-        down = np.cross(normal * np.sign(normal[2]), across)
+        down = cross(normal * np.sign(normal[2]), across)
     else:
         down = z_axis / np.linalg.norm(z_axis)
-        across = np.cross(down, normal)
+        across = cross(down, normal)
         across *= np.copysign(1, across[0])
-    return np.stack([across, down, np.cross(across, down)], axis=1)
+    return np.stack([across, down, cross(across, down)], axis=1)
 
 
 def window(crop: Grid, plane: Grid, shift: Array) -> Grid:

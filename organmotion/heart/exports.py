@@ -38,3 +38,13 @@ def write_motion(folder: Path, motion: Motion) -> None:
         write_cine(folder / "labels.nii.gz", Cine(labels, heart.grid, times))
         write_table(folder / "measures.csv", motion.measures)
         meshes.result()
+
+
+def write_playback(path: Path, motion: Motion) -> None:
+    """Every frame's vertices, and the strain of the wall around each vertex."""
+    wall = motion.wall
+    strains = np.stack([wall.local_strains(points) for points in motion.frames])
+    carriers = wall.nearest_samples(wall.rest)
+    np.savez(
+        path, frames=np.stack(motion.frames), strains=strains, carriers=carriers, rest=wall.rest
+    )

@@ -6,10 +6,10 @@ from typing import Any
 
 from organmotion.heart.build import build
 from organmotion.heart.cine import analyse_cine
-from organmotion.heart.exports import structure_names, write_motion, write_surfaces
+from organmotion.heart.exports import structure_names, write_motion, write_playback, write_surfaces
 from organmotion.heart.folder import read_heart, write_heart
 from organmotion.heart.follow import Signal, follow
-from organmotion.heart.motion import volumes_ml
+from organmotion.heart.motion import Motion, volumes_ml
 from organmotion.heart.networks import Networks
 from organmotion.heart.page import heart_section
 from organmotion.heart.tracker import Tracker, any_steep
@@ -22,10 +22,15 @@ from organmotion.progress import Progress
 
 
 class HeartJobs:
-    """Each job writes its folder, and returns its report."""
+    """Each job writes its folder, and returns its report. `playback` adds what Slicer shows."""
 
-    def __init__(self, networks: Networks, progress: Progress) -> None:
-        self._networks, self._progress = networks, progress
+    def __init__(self, networks: Networks, progress: Progress, playback: bool = False) -> None:
+        self._networks, self._progress, self._playback = networks, progress, playback
+
+    def _write_motion(self, folder: Path, motion: Motion) -> None:
+        write_motion(folder, motion)
+        if self._playback:
+            write_playback(folder / "playback.npz", motion)
 
     def _report(self, folder: Path, results: dict[str, Any], **settings: Any) -> dict[str, Any]:
         networks = self._networks
@@ -71,7 +76,7 @@ class HeartJobs:
             with progress.stage("track"):
                 motion = follow(tracker, cines, slices, rows, progress.advance)
             with progress.stage("write"):
-                write_motion(folder, motion)
+                self._write_motion(folder, motion)
             results = {"frames": len(motion.frames), "own_beat": tracker.heart.beat is not None}
             return self._report(folder, results, slices=slices, signal=signal is not None)
 
@@ -88,7 +93,7 @@ class HeartJobs:
                 motion = analysis.motion
                 write_heart(folder, motion.heart)
                 write_surfaces(folder, motion.heart, motion.surfaces)
-                write_motion(folder, motion)
+                self._write_motion(folder, motion)
                 write_table(folder / "segments.csv", motion.segments())
                 write_page(folder / "report.html", "Cine report", [heart_section(analysis)])
             origin = "segmentation" if labels else "image"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import nn
 
 from organmotion.heart.motion_network import MotionNetwork, MotionSettings
@@ -21,3 +22,8 @@ class LiveNetwork(nn.Module):
         super().__init__()
         self.reader = GuidedReader(settings.reader_channels)
         self.motion = MotionNetwork(settings, live=True)
+
+    def freeze(self, dtype: torch.dtype) -> None:
+        """Give up training for speed. Only the convolutions gain by a narrower `dtype`."""
+        self.reader.freeze(dtype)
+        self.motion.encoder.to(dtype=dtype, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from organmotion.heart.graph import GraphConvolution
-from organmotion.heart.planes import LOOKUP_CHANNELS, STEEP_CHANNELS, Planes
+from organmotion.heart.lookup import LOOKUP_CHANNELS, STEEP_CHANNELS
+from organmotion.heart.planes import Planes
 from organmotion.heart.rig import NODE_SPACING_MM, Rig
 
 _ANATOMY_CHANNELS = 11
@@ -51,6 +52,7 @@ class _VolumeEncoder(nn.Module):
         self.out = nn.Conv3d(channels, channels, 3, padding=1)
 
     def forward(self, volume: Tensor) -> Tensor:
+        volume = volume.to(self.out.weight.dtype)
         half = self.down[0](volume).relu()
         quarter = self.down[1](half).relu()
         quarter = quarter + self.bottom(quarter).relu()
@@ -130,7 +132,7 @@ class MotionNetwork(nn.Module):
         volume = features.new_zeros(shape[0] * shape[1] * shape[2], features.shape[1])
         volume = volume.index_copy(0, rig.slots, features).view(1, *shape, -1)
         encoded = self.encoder(volume.movedim(-1, 1)).movedim(1, -1)
-        encoded = encoded.flatten(0, 3).index_select(0, rig.slots)
+        encoded = encoded.flatten(0, 3).index_select(0, rig.slots).float()
         # Unbounded, sparse and full features would chase each other upwards under distillation.
         return features, functional.layer_norm(encoded, encoded.shape[1:])
 

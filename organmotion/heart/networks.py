@@ -58,7 +58,7 @@ class Networks:
         network = LiveNetwork(LiveSettings(**model.settings))
         model.load_into(network, self.device)
         quick = has_bfloat16(self.device) and not self._float32
-        network.reader.freeze(torch.bfloat16 if quick else torch.float32)
+        network.freeze(torch.bfloat16 if quick else torch.float32)
         return network
 
     @cached_property

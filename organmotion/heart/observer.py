@@ -11,7 +11,7 @@ from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.heart_labels import LV, MYOCARDIUM, RV
 from organmotion.geometry.image import Image
 from organmotion.heart import crop as crops
-from organmotion.heart.crop import cropped, slice_step, to_heart_frame
+from organmotion.heart.crop import CROP_PIXEL_MM, CROP_PIXELS, cropped, slice_step, to_heart_frame
 from organmotion.heart.outlines import Outlines, sample_crop
 from organmotion.heart.planes import Planes, placement
 from organmotion.heart.reader import GUIDE_BLUR_MM, GuidedReader
@@ -22,6 +22,9 @@ NO_SHIFT = np.zeros(3)
 _MISS = "misses_heart", "its slices miss the heart. Are they in the heart scan's coordinates?"
 _NO_HEART = "shows_no_heart", "no heart found where its slices cross the heart's scan."
 _GUIDE_GRID = Grid.centred((0, 0, 0), (88, 80, 88), 2.5)
+# A guide is smooth, so every other pixel is enough.
+_GUIDE_PLANE = Grid.centred((0, 0, 0), (*np.floor_divide(CROP_PIXELS, 2), 1), 2 * CROP_PIXEL_MM)
+_GUIDE_PLACES = _GUIDE_PLANE.points().reshape(-1, 3)
 _LEAST_CUT_MM2, _LEAST_IN_VIEW = 120.0, 0.7
 
 
@@ -108,18 +111,17 @@ class GuidedObserver(Observer):
 
     def _guide(self, stack: Grid, window: Grid, shift: Array) -> Array | None:
         """None if the slice misses the heart, or its field of view cuts too much of it off."""
-        # The guide is smooth, so every other pixel is enough.
-        half = (window.size[0] // 2, window.size[1] // 2, 1)
-        sparse = Grid.centred(window.centre, half, window.spacing * (2, 2, 1), window.direction)
-        points = sparse.points().reshape(-1, 3)
-        local = to_heart_frame(points, self._crop) - shift
+        axes = self._crop.direction.T @ window.direction
+        local = _GUIDE_PLACES @ axes.T + (to_heart_frame(window.centre, self._crop) - shift)
         guide = sample_crop(self._insides, local, _GUIDE_GRID).numpy().T
         inside = guide[0] + guide[1] > 0.5
-        if inside.sum() * sparse.spacing[:2].prod() < _LEAST_CUT_MM2:
+        if inside.sum() * _GUIDE_PLANE.spacing[:2].prod() < _LEAST_CUT_MM2:
             return None
-        pixels = stack.to_index(points[inside])[:, :2]
+        pixels = stack.to_index(_GUIDE_PLACES[inside] @ window.direction.T + window.centre)[:, :2]
         in_view = ((pixels > -2) & (pixels < np.add(stack.size[:2], 1))).all(axis=1)
-        return guide.reshape(3, *sparse.shape[1:]) if in_view.mean() > _LEAST_IN_VIEW else None
+        return (
+            guide.reshape(3, *_GUIDE_PLANE.shape[1:]) if in_view.mean() > _LEAST_IN_VIEW else None
+        )
 
     def observe(
         self, image: Image, slices: list[int] | None = None, shift: Array = NO_SHIFT

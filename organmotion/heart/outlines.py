@@ -18,7 +18,7 @@ from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.heart_labels import CLASSES, LV, MYOCARDIUM, RV
 from organmotion.geometry.image import Image
 from organmotion.heart.crop import CROP_PIXEL_MM, cropped
-from organmotion.heart.kernels import contour_distances
+from organmotion.heart.kernels import contour_distances, keep_largest_blob
 
 _REACH_PIXELS = 14
 REACH_MM = _REACH_PIXELS * CROP_PIXEL_MM
@@ -31,10 +31,9 @@ def largest_piece(mask: Array) -> Array:
 
 def _distances(share: Array) -> Array:
     """Distances to the edge of the largest blob in one slice, with its holes filled."""
-    inside = np.pad(share > 0.5, 1)
-    blob = ~largest_piece(~largest_piece(inside))
-    level = np.pad(share, 1) - 0.5
-    level = np.where(blob == inside, level, -level - 1e-6).astype(np.float32)
+    level = np.full(np.add(share.shape, 2), -0.5, np.float32)
+    np.subtract(share, 0.5, out=level[1:-1, 1:-1])
+    keep_largest_blob(level)
     return CROP_PIXEL_MM * contour_distances(level, _REACH_PIXELS)[1:-1, 1:-1]
 
 

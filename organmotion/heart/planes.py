@@ -8,19 +8,21 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from organmotion.geometry.grid import Array, Grid
 from organmotion.heart.crop import to_heart_frame
+from organmotion.heart.lookup import (
+    DISTANCE_UNIT_MM,
+    LOOKUP_CHANNELS,
+    look_up_by_torch,
+    look_up_on_cpu,
+)
 from organmotion.heart.outlines import Outlines
 
-LOOKUP_CHANNELS, STEEP_CHANNELS = 7, 4
 # A plane is *steep* if it is tilted further than this from the heart's short-axis slices.
 STEEP_DEGREES = 20.0
 _STEEP_REACH_MM = 8.0
 _WHOLE_STACK = 6
-_LOOK_AHEAD_MM = 6.0
-_DISTANCE_UNIT_MM = 6.0
 
 
 def is_steep(cosine: Array) -> Array:
@@ -86,7 +88,7 @@ class Planes:
         """How far each point is outside its outline, times its weight, and that weight."""
         flat, steep = self.look_up(points, outline, normals).split(LOOKUP_CHANNELS, dim=1)
         shown, distance = (flat[:, 1:3] + steep[:, 1:3]).unbind(dim=1)
-        return _DISTANCE_UNIT_MM * distance, shown
+        return DISTANCE_UNIT_MM * distance, shown
 
     def look_up(self, points: Tensor, outline: Tensor, normals: Tensor | None = None) -> Tensor:
         """(n, LOOKUP_CHANNELS) evidence on one outline at each point; zero far from all slices.
@@ -94,37 +96,5 @@ class Planes:
         The first channel is how well the point is observed. Steep planes count only for points
         with surface `normals`, in STEEP_CHANNELS further channels that are like the first.
         """
-        local = self.placements[:, :, :3] @ points.T + self.placements[:, :, 3:]
-        across, down, height = local.unbind(dim=1)
-        # The three outlines are sampled as one tall image.
-        where = torch.stack([across, (down.clamp(-0.98, 0.98) + 2 * outline - 2) / 3], dim=-1)
-        distance, share = functional.grid_sample(
-            self.layers.flatten(2, 3), where[:, None], padding_mode="border", align_corners=False
-        )[:, :, 0].unbind(dim=1)
-        inside, present = 2 * share - 1, self.present[:, outline]
-
-        def weights(counted: Tensor, shift: float = 0) -> Tensor:
-            weight = (1 - (height + shift).abs() / self.reach).clamp_min(0) * counted * self.weight
-            return weight / weight.sum(dim=0).clamp_min(1)
-
-        flat = 1 - self.steep
-        near = weights(flat)
-        shown = near * present
-        terms = [
-            near,
-            shown,
-            shown * distance / _DISTANCE_UNIT_MM,
-            near * inside,
-            weights(flat, _LOOK_AHEAD_MM) * inside,
-            weights(flat, -_LOOK_AHEAD_MM) * inside,
-            near * height / 4,
-        ]
-        if normals is not None:
-            # The distance is taken to the outline's tangent plane, unless the slice only grazes it.
-            leaning = self.placements[:, 2, :3] @ normals.T
-            square_on = (1 - leaning.square()).clamp_min(0)
-            distance = distance * square_on.sqrt() + height * leaning
-            near = weights(self.steep)
-            shown = near * present * square_on
-            terms += [near, shown, shown * distance / _DISTANCE_UNIT_MM, near * inside]
-        return torch.stack(terms).sum(dim=1).T
+        look_up = look_up_on_cpu if points.is_cpu else look_up_by_torch
+        return look_up(self, points, outline, normals)

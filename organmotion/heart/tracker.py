@@ -15,6 +15,7 @@ from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV, NAMES, RV
 from organmotion.geometry.image import Cine
 from organmotion.geometry.mesh import TetMesh
+from organmotion.geometry.rigid import Rigid
 from organmotion.heart.crop import from_heart_frame, to_heart_frame
 from organmotion.heart.networks import Networks
 from organmotion.heart.observer import NO_SHIFT, GuidedObserver, StackObserver
@@ -104,8 +105,9 @@ class Tracker:
     def _local(self, points: Array) -> Array:
         return to_heart_frame(points, self.heart.crop.grid)
 
-    def _in_patient(self, points: Array) -> Array:
-        return from_heart_frame(points, self.heart.crop.grid).astype(np.float32)
+    def _in_patient(self, points: Array, shift: Array = NO_SHIFT) -> Array:
+        crop = self.heart.crop.grid
+        return Rigid(crop.direction, from_heart_frame(shift, crop))(points).astype(np.float32, "C")
 
     def _pose(self, points: Array) -> Pose:
         mesh = read = self._mesh.moved_to(points)
@@ -209,7 +211,7 @@ class Tracker:
         else:
             fit = replace(self._move(planes, sample), shift=shift)
         points = self._rest.with_volumes(fit.points, sample.volumes_ml)
-        return replace(fit, points=self._in_patient(points + shift))
+        return replace(fit, points=self._in_patient(points, shift))
 
     def step(self, planes: Planes | None = None, sample: Sample | None = None) -> Array:
         """The vertices of a fit that can be trusted."""

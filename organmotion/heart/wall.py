@@ -1,5 +1,7 @@
 """Thickness and strain of the LV wall, as a whole and by AHA segment."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -15,7 +17,7 @@ from organmotion.geometry.mesh import (
 from organmotion.heart.segments import SEGMENTS, Ventricle
 
 STRAINS = ("circumferential", "radial", "longitudinal")
-_SAMPLES = 4000
+_SAMPLES, _NEIGHBOURS = 4000, 12
 
 
 def _by_segment(values: Array, segments: Array) -> list[float | None]:
@@ -29,11 +31,11 @@ class Wall:
     """Strain is the change in length of short lines of tissue, in percent of that in `mesh`."""
 
     def __init__(self, mesh: TetMesh, surfaces: Surfaces, crop: Grid) -> None:
-        points = mesh.points.astype(float)
+        self.rest, points = mesh.points, mesh.points.astype(float)
         self.ventricle = ventricle = Ventricle(mesh, surfaces, crop)
         tets = mesh.tets[mesh.labels == MYOCARDIUM]
         self._tets = tets = tets[spread_by_volume(tet_volumes(points, tets), _SAMPLES)]
-        centres = points[tets].mean(axis=1)
+        self._centres = centres = points[tets].mean(axis=1)
         self._tissue_segments = ventricle.segments(centres)
         # Each direction as a sum of its tetrahedron's edges, which the motion then carries.
         self._mixes = ventricle.directions(centres) @ np.linalg.inv(self._edges(points))
@@ -49,9 +51,23 @@ class Wall:
     def _edges(self, points: Array) -> Array:
         return points[self._tets[:, 1:]] - points[self._tets[:, :1]]
 
+    def _strains(self, points: Array) -> Array:
+        return np.asarray(100 * (np.linalg.norm(self._mixes @ self._edges(points), axis=2) - 1))
+
+    @cached_property
+    def _neighbours(self) -> Array:
+        return np.asarray(KDTree(self._centres).query(self._centres, _NEIGHBOURS)[1])
+
+    def nearest_samples(self, points: Array) -> Array:
+        return np.asarray(KDTree(self._centres).query(points)[1])
+
+    def local_strains(self, points: Array) -> Array:
+        """(samples, STRAINS), each averaged with its neighbours."""
+        return np.asarray(self._strains(points).astype(np.float32)[self._neighbours.T].mean(axis=0))
+
     def _values(self, points: Array) -> dict[str, tuple[Array, Array]]:
         """Each measure at its samples, and those samples' segments."""
-        strains = 100 * (np.linalg.norm(self._mixes @ self._edges(points), axis=2) - 1)
+        strains = self._strains(points)
         lining = KDTree(points[self._inner], balanced_tree=False, compact_nodes=False)
         values = {"wall_thickness_mm": (lining.query(points[self._outer])[0], self._outer_segments)}
         for name, strain in zip(STRAINS, strains.T, strict=True):

@@ -3,6 +3,7 @@
 import gzip
 import os
 import zlib
+from contextlib import suppress
 from math import prod
 from pathlib import Path
 
@@ -68,6 +69,16 @@ def _read_file(path: Path) -> Cine:
     if not np.allclose(cine.grid.direction.T @ cine.grid.direction, np.eye(3), atol=0.01):
         raise InputError(f"{path}: its grid is sheared. Resample it onto right-angled axes first.")
     return cine
+
+
+def has_frames(path: Path) -> bool:
+    """Whether the header is that of a 4D image."""
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    with suppress(RuntimeError), silenced():
+        reader.ReadImageInformation()
+        return reader.GetDimension() == 4 and reader.GetSize()[3] > 1
+    return False
 
 
 def read_cine(path: Path) -> Cine:

@@ -92,6 +92,13 @@ def surface_to_vtk(points: Array, triangles: Array) -> vtkPolyData:
     return surface
 
 
+def cloud_to_vtk(points: Array) -> vtkPolyData:
+    cloud = vtkPolyData()
+    set_points(cloud, points)
+    cloud.SetVerts(cell_array(np.arange(len(points))[None]))
+    return cloud
+
+
 def _read_by_vtk(path: Path) -> Any:
     """VTK's readers do not raise; they complain to its output window."""
     reader, usual, own = (

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.grid import Array, Grid, cross
 from organmotion.geometry.image import Image
 from organmotion.io.landmarks import TO_LPS
 
@@ -48,7 +48,7 @@ def _grid(size: Sequence[int], vectors: Array) -> Grid:
     for axis in range(3):
         # Across a single slice, senders put anything, even zero.
         if size[axis] == 1:
-            across = np.cross(axes[:, axis - 2], axes[:, axis - 1])
+            across = cross(axes[:, axis - 2], axes[:, axis - 1])
             axes[:, axis] = across / (np.linalg.norm(across) or 1)
     spacing = np.linalg.norm(axes, axis=0)
     plausible = _PIXEL_MM[0] < spacing.min() and spacing.max() < _PIXEL_MM[1]

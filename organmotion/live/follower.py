@@ -75,6 +75,10 @@ class Follower:
         self.alignment, self._seen, self._shift = alignment, [], NO_SHIFT
         self._slices, self._signal, self._refused = Rhythm(), Rhythm(), float("-inf")
 
+    @property
+    def latest_image(self) -> Image | None:
+        return self._recent[-1].image if self._recent else None
+
     def recent_images(self, seconds: float) -> list[Image]:
         """The last two images of each plane, whether or not they fitted."""
         images: list[Image] = []

@@ -25,8 +25,9 @@ from organmotion.io.landmarks import Landmarks, read_landmarks
 from organmotion.io.outputs import running_folder
 from organmotion.io.records import write_report
 from organmotion.io.transforms import read_rigid
+from organmotion.live.address import Address
 from organmotion.live.intake import Names
-from organmotion.live.link import Address, Link, Port
+from organmotion.live.link import Link, Port
 from organmotion.live.log import FILES
 from organmotion.live.recording import read_recording
 from organmotion.live.session import Session, Setup

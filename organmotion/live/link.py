@@ -10,38 +10,15 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Protocol
-from urllib.parse import urlsplit
 
 from organmotion.errors import InputError
+from organmotion.live.address import Address
 from organmotion.live.wire import Damage, Decoder, Message
 
-LOOPBACK, USUAL_PORT = "127.0.0.1", 18944
 _MOST_PEERS = 16
 _MOST_UNSENT = 4 * 2**20
 _RETRY_S, _TICK_S = 0.2, 0.01
-
-
-@dataclass(frozen=True)
-class Address:
-    host: str
-    port: int
-
-    @classmethod
-    def parse(cls, text: str) -> Address:
-        """`PORT`, `HOST` or `HOST:PORT`. Without a host it is the loopback address."""
-        text = text.strip()
-        try:
-            parts = urlsplit(f"//:{text}" if text.isdecimal() else f"//{text}")
-            if not text or parts.path or text.startswith("-"):
-                raise ValueError
-            return cls(parts.hostname or LOOPBACK, USUAL_PORT if parts.port is None else parts.port)
-        except ValueError:
-            raise InputError(f"{text}: give a port from 0 to 65535, or HOST:PORT.") from None
-
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 def _cannot_listen(address: Address, error: OSError) -> InputError:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from organmotion.errors import InputError, blaming
 from organmotion.io.images import read_cine
+from organmotion.live.address import Address
 from organmotion.live.items import Reading, Slices, When
-from organmotion.live.link import Address, Port
+from organmotion.live.link import Port
 from organmotion.live.recording import SUFFIX, message_of, read_recording
 from organmotion.live.scanner import Disturbance, choose_planes, scan
 

@@ -71,6 +71,12 @@ def _write_extras(folder: Path, result: Registration, extras: Collection[str]) -
         write_transform(folder / "inverse.h5", products.inverse(result))
     if "field" in extras:
         write_image(folder / "field.nrrd", displacement_on(transform, grid), grid)
+    if "clouds" in extras:
+        from organmotion.io.meshes import cloud_to_vtk, write_mesh
+
+        (folder / "clouds").mkdir()
+        for name, points in products.clouds(result).items():
+            write_mesh(folder / "clouds" / f"{name}.vtp", cloud_to_vtk(points))
     if "jacobian" in extras:
         write_image(folder / "jacobian.nrrd", products.jacobian_map(transform, grid).array, grid)
 
@@ -84,7 +90,7 @@ def run_register(
 ) -> dict[str, Any]:
     """Write `transform.h5` and `report.json`, and return the report.
 
-    `extras` may name `inverse`, `warped`, `field`, `jacobian` and `report`.
+    `extras` may name `inverse`, `warped`, `field`, `jacobian`, `clouds` and `report`.
     """
     settings, progress = settings or Settings(), progress or Progress()
     with result_folder(out, "register", vars(inputs).values()) as folder:
@@ -107,11 +113,12 @@ def run_register(
             report = dict(result.report)
             if landmarks is not None:
                 report |= metrics.landmark_scores(result.transform, landmarks)
+            if "report" in extras or result.problem.solid_organs:
+                report["dice"] = products.dice_by_label(result)
             if "report" in extras:
                 from organmotion.io.html import write_page
                 from organmotion.registration.page import registration_section
 
-                report["dice"] = products.dice_by_label(result)
                 part = registration_section(result, report, landmarks)
                 write_page(folder / "report.html", "Registration report", [part])
         used = {"method": settings.method, "intensities": settings.intensities}

@@ -3,12 +3,15 @@
 import numpy as np
 
 from organmotion.errors import InputError
-from organmotion.geometry.grid import Grid
+from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
 from organmotion.io.transforms import warp_image
-from organmotion.registration.inverse import inverted, plan_inverse
+from organmotion.registration.inverse import inverse_at, inverted, plan_inverse
 from organmotion.registration.register import Registration
+from organmotion.registration.scan import Scan
+
+_SHOWN_POINTS = 40_000
 
 
 def warped(result: Registration) -> Image:
@@ -24,6 +27,17 @@ def warped(result: Registration) -> Image:
 def inverse(result: Registration) -> Transform:
     grid, _ = plan_inverse(result.transform, result.problem.moving.grid, result.problem.probes())
     return inverted(result.transform, grid)
+
+
+def clouds(result: Registration) -> dict[str, Array]:
+    """Each scan's points, thinned for display, and the moving ones once they are `aligned`."""
+
+    def thinned(scan: Scan) -> Array:
+        points = np.concatenate([cloud.points for cloud in scan.clouds.values()])
+        return np.random.default_rng(0).permutation(points)[:_SHOWN_POINTS]
+
+    fixed, moving = thinned(result.problem.fixed), thinned(result.problem.moving)
+    return {"fixed": fixed, "moving": moving, "aligned": inverse_at(result.transform, moving)}
 
 
 def jacobian_map(transform: Transform, grid: Grid) -> Image:

@@ -1,109 +1,194 @@
-"""What the two modules' forms share: Apply, Cancel, progress, and the child process under Qt."""
+"""The Qt side that both modules share: it mirrors a presenter onto `UI/<module>.ui`."""
 
-from typing import Any
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 import qt
 import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
-from organmotion.errors import InputError
-from organmotion.slicer_bridge.packages import ensure_packages
-from organmotion.slicer_bridge.worker import Job, interpreter
+if TYPE_CHECKING:
+    from organmotion.slicer_bridge.presenter import Presenter
+
+# By widget class: its signal, and the property that holds its value, if one does.
+_BINDINGS = {
+    "qMRMLNodeComboBox": ("currentNodeChanged(vtkMRMLNode*)", ""),
+    "qMRMLCheckableNodeComboBox": ("checkedNodesChanged()", ""),
+    "QComboBox": ("currentIndexChanged(int)", ""),
+    "QLineEdit": ("textChanged(QString)", "text"),
+    "QCheckBox": ("toggled(bool)", "checked"),
+    "QSlider": ("valueChanged(int)", "value"),
+    "ctkPathLineEdit": ("currentPathChanged(QString)", "currentPath"),
+}
+_BUSY_MS, _IDLE_MS = 10, 400
 
 
-class JobForm(ScriptedLoadableModuleWidget):
-    """Loads `UI/<module>.ui`, which must have `applyButton`, `progressBar` and `statusLabel`."""
+def _value(widget: Any) -> Any:
+    kind = widget.className()
+    if kind == "qMRMLNodeComboBox":
+        return widget.currentNode()
+    if kind == "qMRMLCheckableNodeComboBox":
+        return list(widget.checkedNodes())
+    if kind == "QComboBox":
+        return widget.itemData(widget.currentIndex) or ""
+    return getattr(widget, _BINDINGS[kind][1])
 
-    needs_torch = False
 
-    def make_job(self) -> Job:
+def _set_value(widget: Any, value: Any) -> None:
+    kind = widget.className()
+    if kind == "qMRMLNodeComboBox":
+        widget.setCurrentNodeID(value.GetID() if value else "")
+    elif kind == "qMRMLCheckableNodeComboBox":
+        for node in {*widget.checkedNodes(), *value}:
+            widget.setCheckState(node, qt.Qt.Checked if node in value else qt.Qt.Unchecked)
+    elif kind == "QComboBox":
+        widget.currentIndex = widget.findData(value)
+    else:
+        setattr(widget, _BINDINGS[kind][1], value)
+
+
+class Form(ScriptedLoadableModuleWidget):
+    """Each setting has a widget of its name, and each action a `<name>Button` and `<name>Reason`.
+
+    The form also has `statusLabel`, `progressBar` and `cancelButton`.
+    """
+
+    def make_presenter(self) -> "Presenter":
         raise NotImplementedError
 
-    def show_result(self, result: Any) -> str:
-        """Bring a finished job's result into view, and say in a line what it was."""
-        raise NotImplementedError
+    def connect_rest(self) -> None:
+        """Connect the module's own buttons."""
+
+    def update_rest(self) -> None:
+        """Bring the module's own widgets up to date."""
 
     def setup(self) -> None:
         super().setup()
         form = slicer.util.loadUI(self.resourcePath(f"UI/{self.moduleName}.ui"))
         self.layout.addWidget(form)
         self.ui = slicer.util.childWidgetVariables(form)
-        form.setMRMLScene(slicer.mrmlScene)
-        self._job: Job | None = None
-        self._process = qt.QProcess()
-        self._process.setProcessChannelMode(qt.QProcess.MergedChannels)
-        self._process.connect("readyReadStandardOutput()", self._read)
-        self._process.connect("finished(int,QProcess::ExitStatus)", self._exited)
-        self._process.connect("errorOccurred(QProcess::ProcessError)", self._failed)
-        self.ui.applyButton.connect("clicked(bool)", self._apply_or_cancel)
-        closing = slicer.mrmlScene.StartCloseEvent
-        self._observer = slicer.mrmlScene.AddObserver(closing, lambda *event: self._end(""))
-        self._end("")
+        self.presenter: Any = self.make_presenter()
+        self._choices: dict[str, Any] = {}
+        self._updating, self._entered = False, False
+        self._pages = TemporaryDirectory(prefix="organmotion-")
+        for field in self.presenter.settings.defaults:
+            widget = getattr(self.ui, field)
+            if widget.className().startswith("qMRML"):
+                widget.setMRMLScene(slicer.mrmlScene)
+            widget.connect(_BINDINGS[widget.className()][0], self._slot(self._edited, field))
+        for action in self.presenter.actions:
+            self.on_click(f"{action}Button", self._start, action)
+        self.on_click("cancelButton", self.presenter.cancel)
+        self.connect_rest()
+        self._timer = qt.QTimer()
+        self._timer.connect("timeout()", self._tick)
+        scene = slicer.mrmlScene
+        self._observer = scene.AddObserver(
+            scene.StartCloseEvent, lambda *_: self.presenter.cancel()
+        )
+        self.update()
+
+    def _slot(self, function: Callable[..., object], *arguments: Any) -> Callable[[], None]:
+        """PythonQt drops a signal's arguments only for a plain function."""
+
+        def slot() -> None:
+            if not self._updating and not slicer.mrmlScene.IsBatchProcessing():
+                function(*arguments)
+                self.update()
+
+        return slot
+
+    def on_click(self, button: str, function: Callable[..., object], *arguments: Any) -> None:
+        getattr(self.ui, button).connect("clicked(bool)", self._slot(function, *arguments))
+
+    def enter(self) -> None:
+        self._entered = True
+        self.update()
+
+    def exit(self) -> None:
+        self._entered = False
 
     def cleanup(self) -> None:
+        from organmotion.slicer_bridge.worker import end_idle_workers
+
+        self._timer.stop()
         slicer.mrmlScene.RemoveObserver(self._observer)
-        self._end("")
+        self.presenter.cancel()
+        end_idle_workers()
+        self._pages.cleanup()
 
-    def _apply_or_cancel(self) -> None:
-        if self._job is not None:
-            self._end(_("Cancelled."))
-            return
+    def open_page(self, html: str) -> None:
+        path = Path(self._pages.name) / "report.html"
+        path.write_text(html, encoding="utf-8")
+        qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))
+
+    def _edited(self, field: str) -> None:
+        self.presenter.settings[field] = _value(getattr(self.ui, field))
+
+    def _start(self, action: str) -> None:
+        from organmotion.slicer_bridge.packages import ensure_packages
+
         with slicer.util.tryWithErrorDisplay(_("Could not start.")):
-            try:
-                ensure_packages(self.moduleName, self.needs_torch)
-                self._job = self.make_job()
-            except InputError as error:
-                self._end(str(error))
-                return
-            self.ui.applyButton.text = _("Cancel")
-            self.ui.progressBar.visible = True
-            self._show_progress("start", 0)
-            self._start(self._job)
+            ensure_packages(self.moduleName, self.presenter.needs_torch())
+            self.presenter.start(action)
 
-    def _start(self, job: Job) -> None:
-        self._unfinished_line = b""
-        self._process.start(interpreter(), job.commands.pop(0))
-
-    def _show_progress(self, stage: str, share: float) -> None:
-        self.ui.statusLabel.text = _("Working: {stage}").format(stage=stage)
-        self.ui.progressBar.value = round(100 * share)
-
-    def _read(self) -> None:
-        output = self._unfinished_line + self._process.readAllStandardOutput().data()
-        *lines, self._unfinished_line = output.split(b"\n")
-        for line in lines:
-            if self._job is not None:
-                self._job.hear(line, self._show_progress)
-
-    def _failed(self, error: int) -> None:
-        if error == qt.QProcess.FailedToStart:
-            self._end(_("Could not start {python}.").format(python=interpreter()))
-
-    def _exited(self, status: int, how: int) -> None:
-        job = self._job
-        if job is None:
+    def _tick(self) -> None:
+        if self._updating:
             return
+        # Making results visible runs Qt's event loop, and with it this timer.
+        self._updating = True
         try:
-            self._read()
-            job.check(status if how == qt.QProcess.NormalExit else -1)
-            if job.commands:
-                self._start(job)
-            else:
-                self._end(self.show_result(job.finish()))
-        except InputError as error:
-            self._end(str(error))
-        except Exception as error:
-            self._end(str(error))
-            raise
+            if self.presenter.tick() and slicer.app.layoutManager() is not None:
+                self.job_ended()
+        finally:
+            self._updating = False
+            self.update()
 
-    def _end(self, message: str) -> None:
-        job, self._job = self._job, None
-        if self._process.state() != qt.QProcess.NotRunning:
-            self._process.kill()
-            self._process.waitForFinished(1000)
-        if job is not None:
-            job.close()
-        self.ui.applyButton.text = _("Apply")
-        self.ui.progressBar.visible = False
-        self.ui.statusLabel.text = message
+    def job_ended(self) -> None:
+        slicer.util.resetThreeDViews()
+
+    def _update_fields(self) -> None:
+        presenter = self.presenter
+        presenter.refresh()
+        for field, choices in presenter.choices().items():
+            if self._choices.get(field) != choices:
+                self._choices[field], box = choices, getattr(self.ui, field)
+                box.clear()
+                for key, label in choices.items():
+                    box.addItem(label, key)
+        for field in presenter.settings.defaults:
+            widget, value = getattr(self.ui, field), presenter.settings[field]
+            if _value(widget) != value:
+                _set_value(widget, value)
+
+    def update(self) -> None:
+        presenter, ui = self.presenter, self.ui
+        busy = presenter.job is not None
+        if self._updating or slicer.mrmlScene.IsBatchProcessing():
+            return
+        self._updating = True
+        try:
+            self._update_fields()
+            for action in presenter.actions:
+                reason = presenter.obstacle(action)
+                button, label = getattr(ui, f"{action}Button"), getattr(ui, f"{action}Reason")
+                button.enabled, label.text, label.visible = (
+                    not busy and not reason,
+                    reason,
+                    bool(reason),
+                )
+            stage, share = presenter.progress()
+            ui.cancelButton.visible, ui.progressBar.visible = busy, bool(stage)
+            # A stage that reports no share gets a bar that just moves.
+            ui.progressBar.maximum, ui.progressBar.value = 100 * (share > 0), round(100 * share)
+            ui.statusLabel.text = stage or presenter.message
+            self.update_rest()
+        finally:
+            self._updating = False
+            if busy or self._entered:
+                self._timer.start(_BUSY_MS if busy else _IDLE_MS)
+            else:
+                self._timer.stop()

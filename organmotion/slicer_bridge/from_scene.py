@@ -9,65 +9,119 @@ import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 from organmotion.errors import InputError
-from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Cine, Image
+from organmotion.geometry.rigid import Rigid
+from organmotion.geometry.transform import Transform
 from organmotion.io.landmarks import TO_LPS, Landmarks
+from organmotion.io.meshes import points_of, set_points
+from organmotion.slicer_bridge.to_scene import FLIP
+from organmotion.slicer_bridge.words import tr as _
 
 
-def _to_world(node: Any) -> Array:
-    matrix = vtk.vtkMatrix4x4()
-    parent = node.GetParentTransformNode()
-    if parent is not None:
-        if not parent.IsTransformToWorldLinear():
-            raise InputError(f"{node.GetName()}: is under a non-linear transform. Harden it first.")
-        parent.GetMatrixTransformToWorld(matrix)
-    return slicer.util.arrayFromVTKMatrix(matrix)
+def _to_world(node: Any) -> Any:
+    transform = vtk.vtkGeneralTransform()
+    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(
+        node.GetParentTransformNode(), None, transform
+    )
+    return transform
 
 
-def _image(node: Any, voxels: Any, ijk_to_ras: Any, to_world: Array) -> Image:
-    scalars = None if voxels is None else voxels.GetPointData().GetScalars()
+def rigid_placement(name: str, parent: Any) -> Rigid:
+    """Where a transform node, or None, puts what lies under it."""
+    matrix, rigid = vtk.vtkMatrix4x4(), None
+    if parent is None or parent.IsTransformToWorldLinear():
+        slicer.vtkMRMLTransformNode.GetMatrixTransformBetweenNodes(parent, None, matrix)
+        rigid = Rigid.of(FLIP @ slicer.util.arrayFromVTKMatrix(matrix) @ FLIP)
+    if rigid is None:
+        raise InputError(_("{name}: its transform may only turn and shift it.").format(name=name))
+    return rigid
+
+
+def _image(node: Any, voxels: Any, placed_like: Any, is_labels: bool) -> Image:
+    """Under a transform that bends or shears, the voxels are resampled."""
+    scalars = voxels.GetPointData().GetScalars()
     if scalars is None or not scalars.GetNumberOfTuples():
-        raise InputError(f"{node.GetName()}: is empty.")
+        raise InputError(_("{name}: is empty.").format(name=node.GetName()))
     if scalars.GetNumberOfComponents() != 1:
-        raise InputError(
-            f"{node.GetName()}: has colour or vector voxels; one value each is needed."
+        words = _("{name}: has colour or vector voxels; one value each is needed.")
+        raise InputError(words.format(name=node.GetName()))
+    if placed_like.GetParentTransformNode() is not None:
+        outside = [0 if is_labels else scalars.GetRange()[0]] * 4
+        slicer.vtkOrientedImageDataResample.TransformOrientedImage(
+            voxels, _to_world(placed_like), False, False, not is_labels, outside
         )
-    matrix = TO_LPS["RAS"][:, None] * (to_world @ slicer.util.arrayFromVTKMatrix(ijk_to_ras))[:3]
+    ijk_to_ras = vtk.vtkMatrix4x4()
+    voxels.GetImageToWorldMatrix(ijk_to_ras)
+    matrix = (FLIP @ slicer.util.arrayFromVTKMatrix(ijk_to_ras))[:3]
     spacing = np.linalg.norm(matrix[:, :3], axis=0)
     origin = matrix @ [*voxels.GetExtent()[::2], 1]
     grid = Grid(voxels.GetDimensions(), spacing, origin, matrix[:, :3] / spacing)
-    return Image(vtk_to_numpy(scalars).reshape(grid.shape).copy(), grid)
+    return Image(vtk_to_numpy(voxels.GetPointData().GetScalars()).reshape(grid.shape).copy(), grid)
 
 
 def volume_image(node: Any, placed_like: Any = None) -> Image:
     """`placed_like` is the node whose parent transform counts, if it is not the volume itself."""
-    matrix = vtk.vtkMatrix4x4()
+    voxels, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+    if node.GetImageData() is not None:
+        voxels.ShallowCopy(node.GetImageData())
     node.GetIJKToRASMatrix(matrix)
-    return _image(node, node.GetImageData(), matrix, _to_world(placed_like or node))
+    voxels.SetImageToWorldMatrix(matrix)
+    return _image(node, voxels, placed_like or node, node.IsA("vtkMRMLLabelMapVolumeNode"))
+
+
+def lies_under(node: Any, transform: Any) -> bool:
+    parent = node.GetParentTransformNode()
+    return parent is not None and (parent is transform or lies_under(parent, transform))
+
+
+def is_sequence(node: Any) -> bool:
+    return bool(node.IsA("vtkMRMLSequenceNode"))
+
+
+def is_segmentation(node: Any) -> bool:
+    return bool(node.IsA("vtkMRMLSegmentationNode"))
+
+
+def shown_volume(node: Any) -> Any:
+    """The node itself or, of a sequence, the volume in which its browser shows it."""
+    if node is None or not is_sequence(node):
+        return node
+    browser = browser_of(node)
+    return browser and browser.GetProxyNode(node)
+
+
+def check_volumes(node: Any) -> None:
+    first = node.GetNthDataNode(0) if is_sequence(node) and node.GetNumberOfDataNodes() else node
+    if not first.IsA("vtkMRMLScalarVolumeNode") or first.GetImageData() is None:
+        raise InputError(_("{name}: holds no image.").format(name=node.GetName()))
 
 
 def browser_of(sequence: Any) -> Any:
     """The browser that plays a sequence, or None."""
     browsers = sequence.GetScene().GetNodesByClass("vtkMRMLSequenceBrowserNode")
+    browsers.UnRegister(None)
     return next(
         (each for each in browsers if each.IsSynchronizedSequenceNode(sequence, True)), None
     )
 
 
 def sequence_cine(sequence: Any) -> Cine:
-    """The frames lie where the sequence's proxy volume is shown."""
+    """The frames lie where the sequence's proxy volume is shown. A volume is one frame."""
+    check_volumes(sequence)
+    if not is_sequence(sequence):
+        image = volume_image(sequence)
+        return Cine(image.array[None], image.grid)
     nodes = [sequence.GetNthDataNode(n) for n in range(sequence.GetNumberOfDataNodes())]
-    if not nodes or not nodes[0].IsA("vtkMRMLScalarVolumeNode"):
-        raise InputError(f"{sequence.GetName()}: is not a sequence of volumes.")
-    browser = browser_of(sequence)
-    proxy = None if browser is None else browser.GetProxyNode(sequence)
+    proxy = shown_volume(sequence)
     frames = [volume_image(node, proxy) for node in nodes]
     first = frames[0].grid
     if any(
         f.grid.size != first.size or not np.allclose(f.grid.corners(), first.corners(), atol=0.01)
         for f in frames
     ):
-        raise InputError(f"{sequence.GetName()}: its frames are not all on the same grid.")
+        words = _("{name}: its frames are not all on the same grid.")
+        raise InputError(words.format(name=sequence.GetName()))
     unit = {"s": 1.0, "ms": 0.001}.get(sequence.GetIndexUnit())
     times = None
     if unit and sequence.GetIndexType() == sequence.NumericIndex:
@@ -87,17 +141,48 @@ def segmentation_image(node: Any, labels: Mapping[str, int]) -> Image:
     for id_, label in labels.items():
         ids.InsertNextValue(id_)
         values.InsertNextValue(label)
-    merged, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+    merged = slicer.vtkOrientedImageData()
     extent = slicer.vtkSegmentation.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS_AND_REFERENCE_GEOMETRY
     if labels and node.CreateBinaryLabelmapRepresentation():
         node.GenerateMergedLabelmapForAllSegments(merged, extent, None, ids, values)
-    merged.GetImageToWorldMatrix(matrix)
-    return _image(node, merged, matrix, _to_world(node))
+    return _image(node, merged, node, is_labels=True)
+
+
+def model_mesh(node: Any) -> Any:
+    """A copy in LPS."""
+    if node.GetMesh() is None or not node.GetMesh().GetNumberOfPoints():
+        raise InputError(_("{name}: is empty.").format(name=node.GetName()))
+    placed = vtk.vtkTransformFilter(input_data=node.GetMesh(), transform=_to_world(node))
+    placed.Update()
+    mesh = placed.GetOutput()
+    set_points(mesh, points_of(mesh) * TO_LPS["RAS"])
+    return mesh
+
+
+def resampling_transform(node: Any, over: Grid) -> Transform:
+    """For each world point, where the node's children have what is shown there."""
+    from_world, grid = vtk.vtkGeneralTransform(), Grid.around(over.corners(), 6, 24)
+    node.GetTransformFromWorld(from_world)
+    nodes, cloud, moved = grid.points().reshape(-1, 3), vtk.vtkPolyData(), vtk.vtkPoints()
+    set_points(cloud, nodes * TO_LPS["RAS"])
+    from_world.TransformPoints(cloud.GetPoints(), moved)
+    displacement = vtk_to_numpy(moved.GetData()) * TO_LPS["RAS"] - nodes
+    return Transform(displacement.reshape(*grid.shape, 3).astype(np.float32), grid)
+
+
+def table_columns(node: Any) -> list[str]:
+    return [node.GetColumnName(n) for n in range(node.GetNumberOfColumns())]
+
+
+def table_cells(node: Any, column: str) -> list[str]:
+    array = node.GetTable().GetColumnByName(column)
+    return [array.GetVariantValue(row).ToString() for row in range(node.GetNumberOfRows())]
 
 
 def markups_landmarks(node: Any) -> Landmarks:
     count = node.GetNumberOfControlPoints()
     if not count or node.GetNumberOfDefinedControlPoints() != count:
-        raise InputError(f"{node.GetName()}: has no points, or some that are not placed yet.")
+        words = _("{name}: has no points, or some that are not placed yet.")
+        raise InputError(words.format(name=node.GetName()))
     ras = np.array([node.GetNthControlPointPositionWorld(n) for n in range(count)])
     return Landmarks([node.GetNthControlPointLabel(n) for n in range(count)], ras * TO_LPS["RAS"])

@@ -1,6 +1,8 @@
-"""From the engine's results to new scene nodes."""
+"""From engine data into scene nodes. RAS starts here."""
 
+import csv
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,19 +10,101 @@ import slicer
 import vtk
 from vtk.util.numpy_support import numpy_to_vtk
 
-from organmotion.geometry.heart_labels import COLOURS, NAMES
-from organmotion.geometry.mesh import TetMesh
+from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.image import Cine, Image
 from organmotion.geometry.transform import Transform
-from organmotion.io.landmarks import TO_LPS
-from organmotion.io.meshes import to_vtk
+from organmotion.io.landmarks import TO_LPS, Landmarks
+from organmotion.io.meshes import points_of, set_points
+
+FLIP = np.diag([*TO_LPS["RAS"], 1])
 
 
-def _add(scene: Any, kind: str, name: str) -> Any:
+def add(scene: Any, kind: str, name: str) -> Any:
     return scene.AddNewNodeByClass(kind, scene.GenerateUniqueName(name))
 
 
-def add_transform(scene: Any, name: str, transform: Transform) -> Any:
-    """A node that brings whatever is put under it from the moving scan to the fixed one."""
+def ras_matrix(lps: Array) -> Any:
+    """A 4 by 4 map of LPS points, as the same map of RAS points."""
+    return slicer.util.vtkMatrixFromArray(FLIP @ lps @ FLIP)
+
+
+def _ijk_to_ras(grid: Grid) -> Any:
+    matrix = np.block([[grid.axes, grid.origin[:, None]], [np.zeros(3), 1]])
+    return slicer.util.vtkMatrixFromArray(FLIP @ matrix)
+
+
+def _with_voxels(data: Any, array: Array) -> Any:
+    data.SetDimensions(*array.shape[::-1])
+    data.GetPointData().SetScalars(numpy_to_vtk(array.ravel(), deep=True))
+    return data
+
+
+def set_volume(node: Any, image: Image) -> None:
+    state = node.StartModify()
+    node.SetIJKToRASMatrix(_ijk_to_ras(image.grid))
+    node.SetAndObserveImageData(_with_voxels(vtk.vtkImageData(), image.array))
+    node.EndModify(state)
+    if node.GetScene() is not None:
+        node.CreateDefaultDisplayNodes()
+
+
+def add_segment(node: Any, mask: Image, like: Any) -> None:
+    """A new segment with the name, colour and terminology of the segment `like`."""
+    data = _with_voxels(slicer.vtkOrientedImageData(), mask.array.astype(np.uint8))
+    data.SetImageToWorldMatrix(_ijk_to_ras(mask.grid))
+    segment, converter = slicer.vtkSegment(), slicer.vtkSegmentationConverter
+    segment.DeepCopyMetadata(like)
+    segment.SetLabelValue(1)
+    segment.AddRepresentation(converter.GetBinaryLabelmapRepresentationName(), data)
+    geometry = (
+        converter.GetReferenceImageGeometryParameterName(),
+        converter.SerializeImageGeometry(data),
+    )
+    node.GetSegmentation().SetConversionParameter(*geometry)
+    node.GetSegmentation().AddSegment(segment)
+    node.CreateDefaultDisplayNodes()
+
+
+def add_cine(scene: Any, name: str, cine: Cine) -> Any:
+    """A sequence with its browser, or a volume if there is one frame."""
+    volume = add(scene, "vtkMRMLScalarVolumeNode", name)
+    set_volume(volume, cine.frames()[0])
+    if len(cine) == 1:
+        return volume
+    sequence = add(scene, "vtkMRMLSequenceNode", f"{name} cine")
+    for value, image in zip(
+        index_by_time(sequence, cine.times_s, len(cine)), cine.frames(), strict=True
+    ):
+        frame = slicer.vtkMRMLScalarVolumeNode()
+        set_volume(frame, image)
+        sequence.SetDataNodeAtValue(frame, value)
+    add_browser(sequence, volume, cine.times_s)
+    return sequence
+
+
+def index_by_time(sequence: Any, times_s: Array | None, count: int) -> list[str]:
+    """Name a new sequence's index, and return its values."""
+    sequence.SetIndexName("frame" if times_s is None else "time")
+    sequence.SetIndexUnit("" if times_s is None else "s")
+    return [
+        str(round(value, 6)) for value in (range(count) if times_s is None else times_s.tolist())
+    ]
+
+
+def add_browser(sequence: Any, proxy: Any, times_s: Array | None) -> Any:
+    browser = add(
+        sequence.GetScene(), "vtkMRMLSequenceBrowserNode", f"{sequence.GetName()} browser"
+    )
+    state = browser.StartModify()
+    browser.SetAndObserveMasterSequenceNodeID(sequence.GetID())
+    browser.AddProxyNode(proxy, sequence, False)
+    browser.SetPlaybackRateFps(25 if times_s is None else 1 / np.diff(times_s).mean())
+    browser.EndModify(state)
+    return browser
+
+
+def set_transform(node: Any, transform: Transform) -> None:
+    """The node will bring whatever is put under it from the moving scan to the fixed one."""
     grid, flip = transform.grid, TO_LPS["RAS"]
     field = vtk.vtkImageData()
     field.SetDimensions(*grid.size)
@@ -34,64 +118,49 @@ def add_transform(scene: Any, name: str, transform: Transform) -> Any:
     warp.SetDisplacementGridData(field)
     warp.SetGridDirectionMatrix(slicer.util.vtkMatrixFromArray(direction))
     warp.SetInterpolationModeToLinear()
-    node = _add(scene, "vtkMRMLTransformNode", name)
     node.SetAndObserveTransformFromParent(warp)
-    return node
 
 
-def add_table(scene: Any, name: str, columns: Mapping[str, Sequence[Any]]) -> Any:
-    node = _add(scene, "vtkMRMLTableNode", name)
+def set_table(node: Any, columns: Mapping[str, Sequence[Any]]) -> None:
+    table = vtk.vtkTable()
     for title, values in columns.items():
-        column = vtk.vtkStringArray() if isinstance(values[0], str) else vtk.vtkDoubleArray()
+        words = any(isinstance(value, str) for value in values)
+        column = vtk.vtkStringArray() if words else vtk.vtkDoubleArray()
         column.SetName(title)
         for value in values:
             column.InsertNextValue(value)
-        node.AddColumn(column)
+        table.AddColumn(column)
+    node.SetAndObserveTable(table)
     node.SetUseColumnTitleAsColumnHeader(True)
-    return node
 
 
-def _ras_mesh(mesh: TetMesh) -> Any:
-    return to_vtk(mesh.moved_to(mesh.points * TO_LPS["RAS"]))
+def read_columns(path: Path) -> dict[str, list[Any]]:
+    """One of our own tables. Columns that are all blank are left out."""
+
+    def typed(cells: Sequence[str]) -> list[Any]:
+        try:
+            return [float(cell or "nan") for cell in cells]
+        except ValueError:
+            return list(cells)
+
+    with path.open(encoding="utf-8", newline="") as file:
+        columns = zip(*csv.reader(file), strict=True)
+        return {head: typed(cells) for head, *cells in columns if any(cells)}
 
 
-def _colour_by_structure(model: Any) -> None:
-    colours = _add(model.GetScene(), "vtkMRMLColorTableNode", "Heart structures")
-    colours.SetTypeToUser()
-    colours.SetNumberOfColors(len(COLOURS) + 1)
-    colours.SetColor(0, "Background", 0, 0, 0, 0)
-    for label, colour in COLOURS.items():
-        colours.SetColor(label, NAMES[label], *(value / 255 for value in colour), 1)
-    model.CreateDefaultDisplayNodes()
-    display = model.GetDisplayNode()
-    display.SetActiveScalar("label", vtk.vtkAssignAttribute.CELL_DATA)
-    display.SetAndObserveColorNodeID(colours.GetID())
-    display.SetScalarRangeFlag(display.UseColorNodeScalarRange)
-    display.SetScalarVisibility(True)
-    display.SetVisibility2D(True)
-    display.SetSliceIntersectionOpacity(0.3)
+def set_points_list(node: Any, landmarks: Landmarks) -> None:
+    for name, point in zip(landmarks.names, landmarks.points * TO_LPS["RAS"], strict=True):
+        node.AddControlPoint(point.tolist(), name)
 
 
-def add_heart(scene: Any, name: str, mesh: TetMesh) -> Any:
-    model = _add(scene, "vtkMRMLModelNode", name)
-    model.SetAndObserveMesh(_ras_mesh(mesh))
-    _colour_by_structure(model)
-    return model
+def in_ras(mesh: Any) -> Any:
+    """The same object, turned from LPS to RAS."""
+    set_points(mesh, points_of(mesh) * TO_LPS["RAS"])
+    mesh.GetFieldData().RemoveArray("SPACE")
+    return mesh
 
 
-def add_frames(model: Any, meshes: Sequence[TetMesh], images: Any, browser: Any) -> Any:
-    """Make `model` play `meshes` in step with the sequence `images`; returns their browser."""
-    scene = model.GetScene()
-    sequence = _add(scene, "vtkMRMLSequenceNode", f"{model.GetName()} frames")
-    sequence.SetIndexName(images.GetIndexName())
-    sequence.SetIndexUnit(images.GetIndexUnit())
-    sequence.SetIndexType(images.GetIndexType())
-    for number, mesh in enumerate(meshes):
-        frame = slicer.vtkMRMLModelNode()
-        frame.SetAndObserveMesh(_ras_mesh(mesh))
-        sequence.SetDataNodeAtValue(frame, images.GetNthIndexValue(number))
-    if browser is None:
-        browser = _add(scene, "vtkMRMLSequenceBrowserNode", f"{model.GetName()} browser")
-        browser.SetAndObserveMasterSequenceNodeID(images.GetID())
-    browser.AddProxyNode(model, sequence, False)
-    return browser
+def named_array(name: str, values: Array) -> Any:
+    array = numpy_to_vtk(np.ascontiguousarray(values, np.float32), deep=True)
+    array.SetName(name)
+    return array

@@ -1,80 +1,102 @@
-"""A job for the engine's child process: its files, its commands, and what the child answers."""
+"""The engine's child process. Its pipes never block, so a timer or a loop can drive it alike."""
+
+from __future__ import annotations
 
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections import deque
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from organmotion.errors import ALIGNMENT_FAILED, InputError
+from organmotion.progress import EVENT_MARK
+from organmotion.slicer_bridge.words import tr as _
 
-Listener = Callable[[str, float], None]
 _CHILD = Path(__file__).resolve().parents[1] / "cli" / "child.py"
+_idle: dict[str, Worker] = {}
+
+
+class EngineError(RuntimeError):
+    """The engine could not start, or died."""
 
 
 def interpreter() -> str:
     return shutil.which("PythonSlicer") or sys.executable
 
 
-class Job:
-    """Commands to run in order, and then `finish`, which puts their results into the scene.
+class Worker:
+    """`messages` are the last lines that it printed, other than events."""
 
-    Nothing touches the scene before `finish`, so a job that fails or is cancelled leaves no trace.
-    """
-
-    def __init__(self) -> None:
-        self._scratch = TemporaryDirectory(prefix="organmotion-", ignore_cleanup_errors=True)
-        self.folder = Path(self._scratch.name)
-        self.commands: list[list[str]] = []
-        self.finish: Callable[[], Any] = lambda: None
-        self._node_names: dict[str, str] = {}
-        self._messages: list[str] = []
-
-    def file_for(self, node: Any, suffix: str) -> Path:
-        """A path to export `node` to. Messages about the file will name the node instead."""
-        path = self.folder / f"input{len(self._node_names)}{suffix}"
-        self._node_names[str(path)] = node.GetName()
-        return path
-
-    def add(self, *arguments: object) -> None:
-        self.commands.append([str(_CHILD), *map(str, arguments)])
-
-    def hear(self, line: bytes, listener: Listener) -> None:
-        """Take one line of the child's output."""
-        text = line.decode("utf-8", "replace").strip()
-        if text.startswith('["'):
-            listener(*json.loads(text))
-        elif text:
-            self._messages.append(text)
-
-    def check(self, status: int) -> None:
-        """Raise what a command's exit status means."""
-        last = self._messages[-1] if self._messages else "no message"
-        for path, name in self._node_names.items():
-            last = last.replace(path, name)
-        if status == 2:
-            raise InputError(last.removeprefix("Error: "))
-        if status not in (0, ALIGNMENT_FAILED):
-            raise RuntimeError(f"The engine stopped with status {status}: {last}")
-
-    def close(self) -> None:
-        self._scratch.cleanup()
-
-    def run(self, python: str | None = None, listener: Listener = lambda stage, share: None) -> Any:
-        """Do the whole job and wait for it, as a batch script wants."""
+    def __init__(self, python: str) -> None:
+        self._python, self._unfinished = python, b""
+        self.messages: deque[str] = deque(maxlen=40)
+        self.pid: int | None = None
         try:
-            for command in self.commands:
-                with subprocess.Popen(
-                    [python or interpreter(), *command],
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                ) as child:
-                    for line in child.stdout or ():
-                        self.hear(line, listener)
-                self.check(child.returncode)
-            return self.finish()
-        finally:
-            self.close()
+            self._process: Any = subprocess.Popen(
+                [python, str(_CHILD)],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+        except OSError as error:
+            words = _("Could not start {python}: {reason}.")
+            raise EngineError(words.format(python=python, reason=error.strerror)) from None
+        os.set_blocking(self._process.stdout.fileno(), False)  # type: ignore[union-attr]
+
+    @classmethod
+    def take(cls, python: str | None) -> Worker:
+        """The warm one, if it is free and alive."""
+        python = python or interpreter()
+        worker = _idle.pop(python, None)
+        return worker if worker and worker._process.poll() is None else cls(python)
+
+    def release(self) -> None:
+        if _idle.setdefault(self._python, self) is not self:
+            self.kill()
+
+    def send(self, request: Any) -> None:
+        # If it has died, `events` will say so.
+        with suppress(OSError):
+            self._process.stdin.write(json.dumps(request, default=str).encode() + b"\n")
+
+    def events(self) -> list[dict[str, Any]]:
+        dead = self._process.poll() is not None
+        output = self._unfinished + (self._process.stdout.read() or b"")
+        *lines, self._unfinished = output.split(b"\n")
+        events = []
+        for line in lines:
+            text, _mark, event = line.decode("utf-8", "replace").partition(EVENT_MARK)
+            events += [json.loads(event)] if event else []
+            self.messages += [text.strip()] if text.strip() else []
+        self.pid = next((event["pid"] for event in events if "pid" in event), self.pid)
+        if dead and not events:
+            raise EngineError(self._obituary())
+        return events
+
+    def _obituary(self) -> str:
+        if any(line.startswith("Traceback") for line in self.messages):
+            return _("The engine failed: {reason}").format(reason=self.messages[-1])
+        return _("The engine stopped unexpectedly. The computer may have run out of memory.")
+
+    def kill(self) -> None:
+        """PythonSlicer is only a launcher, so the engine is also ended by its own number."""
+        if self._process.poll() is None:
+            if self.pid is not None:
+                with suppress(OSError):
+                    os.kill(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+            self._process.kill()
+        self._process.stdin.close()
+        self._process.stdout.close()
+        self._process.wait()
+
+
+def end_idle_workers() -> None:
+    """Free their memory, and let the next see newly installed packages."""
+    while _idle:
+        _idle.popitem()[1].kill()

@@ -24,7 +24,7 @@ from organmotion.training.slices import segmentation_loss
 _SHAPE, _BATCH = (96, 112), 16
 _WIDE_PIXELS = (224, 208)
 _SOURCE_ODDS = {"acquired": 0.4, "resliced": 0.22, "painted": 0.16, "stretched": 0.22}
-_FAULT_ODDS = {"none": 0.875, "useless": 0.065, "elsewhere": 0.045, "turned": 0.015}
+_FAULT_ODDS = {"none": 0.875, "useless": 0.05, "elsewhere": 0.04, "resliced elsewhere": 0.035}
 
 
 def steep_normal(rng: np.random.Generator) -> tuple[Array, float]:
@@ -98,7 +98,7 @@ def _places(rng: np.random.Generator) -> Array:
 
 def _misplacement(rng: np.random.Generator) -> Array:
     """How far the guide is from the heart."""
-    shift = rng.normal(0, rng.choice([1.5, 4, 9], p=[0.4, 0.35, 0.25]), 3)
+    shift = rng.normal(0, rng.choice([1.5, 4, 9], p=[0.35, 0.3, 0.35]), 3)
     return shift * min(1, 22 / np.linalg.norm(shift))
 
 
@@ -127,14 +127,14 @@ def _steep_points(built: _Scan, rng: np.random.Generator) -> Array:
     return np.asarray(points + normal * (normal @ built.lv_centre + miss))
 
 
-def _resliced(scan: _Scan, built: _Scan, rng: np.random.Generator) -> _Slice:
-    points = _steep_points(built, rng)
-    looked, step = points.copy(), scan.crop.spacing[2]
+def _resliced(scan: _Scan, built: _Scan, rng: np.random.Generator, off_mm: float = 0) -> _Slice:
+    points, way = _steep_points(built, rng), rng.normal(size=3)
+    looked, step = points + off_mm * way / np.linalg.norm(way), scan.crop.spacing[2]
     if rng.random() < 0.15:
-        looked[..., 2] = np.rint((points[..., 2] - scan.height(0)) / step) * step + scan.height(0)
+        looked[..., 2] = np.rint((looked[..., 2] - scan.height(0)) / step) * step + scan.height(0)
     pixels = scan.look(looked)
     if rng.random() < 0.5:
-        within = np.abs(points[..., 2]) < rng.choice([0, step / 2]) - scan.height(0)
+        within = np.abs(looked[..., 2]) < rng.choice([0, step / 2]) - scan.height(0)
         pixels = pixels * torch.from_numpy(within)
     return _Slice(pixels, scan.ended(points), _guide(built, points, rng))
 
@@ -223,8 +223,9 @@ class GuidedBatches:
         made = self._slice(source, rng)
         if fault == "elsewhere":
             made = replace(made, pixels=self._backdrop(rng, least_mm=55))
-        elif fault == "turned":
-            made = replace(self._slice("acquired", rng), guide=self._slice("stretched", rng).guide)
+        elif fault == "resliced elsewhere":
+            scan = self._scans[rng.integers(len(self._scans))][rng.integers(2)]
+            made = _resliced(scan, scan, rng, off_mm=rng.uniform(55, 110))
         right, outer, inner = (0.5 - made.truth / CROP_PIXEL_MM).clamp(0, 1)
         outer = outer.maximum(inner)
         right = right.minimum(1 - outer)

@@ -18,7 +18,7 @@ from organmotion.training.loop import Schedule, fast_precision, start_from
 from organmotion.training.trainer import Run
 from organmotion.training.views import FeedView
 
-READER, MOTION = Schedule(12000, rate=3e-3), Schedule(15000, rate=1.5e-3)
+READER, MOTION = Schedule(14000, rate=3e-3), Schedule(15000, rate=1.5e-3)
 _PHANTOMS = 5
 
 

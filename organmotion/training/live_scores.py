@@ -123,10 +123,12 @@ class _Trial:
 
     def refusals(self) -> dict[str, float]:
         """A sound slice shows a square centimetre of the LV's cavity. Each is fed alone."""
-        sound, useless, rng = [], [], self._rng
+        rng = self._rng
+        sound: list[Image] = []
+        useless: list[Image] = []
         for image, labels in zip(self._patient.images, self._patient.labels, strict=True):
             areas = (labels.array == LV).sum(axis=(1, 2)) * labels.grid.spacing[:2].prod()
-            slices = [image.slice(n) for n in np.flatnonzero(areas > 100)]
+            slices = [image.slice(int(n)) for n in np.flatnonzero(areas > 100)]
             slices += [image.resampled(grid) for grid in self._long]
             sound += [each if rng.random() < 0.5 else _coarse(each, rng) for each in slices]
             for grid in (self._short, self._long[0]):

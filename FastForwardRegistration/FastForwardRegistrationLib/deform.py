@@ -1,0 +1,76 @@
+"""Bringing volumes, segmentations and models from the moving scan to the fixed one."""
+
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from organmotion.geometry.image import Image
+from organmotion.io.images import read_image
+from organmotion.io.meshes import read_mesh, write_mesh
+from organmotion.slicer_bridge import from_scene, to_scene
+from organmotion.slicer_bridge.job import Job, Steps
+from organmotion.slicer_bridge.record import Record
+
+
+class Deformer:
+    """It exports a node at once, so that the user may go on working while the engine runs."""
+
+    def __init__(self, job: Job[Any], node: Any, exported: Path | None = None) -> None:
+        self._job, self._node, self._name = job, node, node.GetName()
+        self._layers: list[list[Any]] = []
+        if from_scene.is_segmentation(node):
+            self._files = [self._export_layer(n) for n in range(self._layer_count())]
+        elif node.IsA("vtkMRMLModelNode"):
+            mesh = from_scene.model_mesh(node)
+            self._files = [job.file_for(node, ".vtp" if mesh.IsA("vtkPolyData") else ".vtu")]
+            write_mesh(self._files[0], mesh)
+        else:
+            self._files = [exported or job.exported(node, from_scene.volume_image(node))]
+
+    def _layer_count(self) -> int:
+        self._node.CreateBinaryLabelmapRepresentation()
+        return int(self._node.GetSegmentation().GetNumberOfLayers())
+
+    def _export_layer(self, layer: int) -> Path:
+        """Segments that overlap lie in different layers."""
+        segmentation = self._node.GetSegmentation()
+        ids = [i for i in segmentation.GetSegmentIDs() if segmentation.GetLayerIndex(i) == layer]
+        self._layers.append([slicer.vtkSegment() for _ in ids])
+        for id_, copy in zip(ids, self._layers[-1], strict=True):
+            copy.DeepCopyMetadata(segmentation.GetSegment(id_))
+        labels = {id_: number for number, id_ in enumerate(ids, 1)}
+        return self._job.exported(self._node, from_scene.segmentation_image(self._node, labels))
+
+    def run(self, transform: Path, fixed: Path) -> Steps[None]:
+        labels = self._layers or self._node.IsA("vtkMRMLLabelMapVolumeNode")
+        options = ["--reference", fixed, "--interpolation", "nearest" if labels else "auto"]
+        self._results: list[Any] = []
+        for file in self._files:
+            out = self._job.file_for(self._node, file.suffix)
+            yield from self._job.command("warp", file, transform, *options, "--out", out)
+            self._results.append(read_image(out) if file.suffix == ".nrrd" else read_mesh(out))
+
+    def place(self, record: Record, role: str, target: Any = None) -> Any:
+        """Into `target`, or else into a new node that looks like the original."""
+        if target is None:
+            target = record.add(role, self._node.GetClassName())
+            target.SetName(record.scene.GenerateUniqueName(f"{self._name} aligned"))
+        else:
+            record.link(role, target)
+            target.SetAndObserveTransformNodeID(None)
+        if self._layers:
+            for segments, labels in zip(self._layers, self._results, strict=True):
+                for number, like in enumerate(segments, 1):
+                    to_scene.add_segment(target, Image(labels.array == number, labels.grid), like)
+            return target
+        if isinstance(self._results[0], Image):
+            to_scene.set_volume(target, self._results[0])
+        else:
+            target.SetAndObserveMesh(to_scene.in_ras(self._results[0]))
+            target.CreateDefaultDisplayNodes()
+        original, display = self._node.GetDisplayNode(), target.GetDisplayNode()
+        if original is not None and original.GetClassName() == display.GetClassName():
+            display.CopyContent(original)
+            display.SetAndObserveColorNodeID(original.GetColorNodeID() or "")
+        return target

@@ -1,0 +1,122 @@
+"""The state and rules of the FastForwardRegistration form."""
+
+from typing import Any
+
+from FastForwardRegistrationLib import results
+from FastForwardRegistrationLib.inputs import PRESETS, Outputs, RegistrationInputs
+from FastForwardRegistrationLib.logic import FastForwardRegistrationLogic, RegistrationResult
+from organmotion.errors import InputError
+from organmotion.slicer_bridge.presenter import Action, Choices, Presenter
+from organmotion.slicer_bridge.record import Record
+from organmotion.slicer_bridge.words import tr as _
+
+_NODES = (
+    "fixed",
+    "moving",
+    "fixed_mask",
+    "moving_mask",
+    "fixed_landmarks",
+    "moving_landmarks",
+    "initial_transform",
+)
+DEFAULTS: dict[str, Any] = {
+    **dict.fromkeys((*_NODES, "output_transform", "output_warped", "result")),
+    "preset": "auto",
+    "make_transform": True,
+    "make_warped": True,
+    "deform": [],
+    "clouds": False,
+    "jacobian": False,
+    "make_report": True,
+    "blend": 100,
+}
+
+
+class RegistrationPresenter(Presenter):
+    def __init__(self, scene: Any, python: str | None = None) -> None:
+        super().__init__(scene, "FastForwardRegistration", DEFAULTS)
+        logic, inputs = FastForwardRegistrationLogic(scene, python), self._inputs
+        self.actions["apply"] = Action(
+            lambda: inputs().check(), lambda: logic.job(inputs()), self._done
+        )
+        self._seen: tuple[Any, int] | None = None
+
+    def needs_torch(self) -> bool:
+        return (
+            PRESETS[self.settings["preset"]][0] != "optimise" or self.settings["device"] == "cuda"
+        )
+
+    def _inputs(self) -> RegistrationInputs:
+        settings = self.settings
+        transform, warped = (
+            settings[f"make_{name}"] and (settings[f"output_{name}"] or True)
+            for name in ("transform", "warped")
+        )
+        rest = (settings[name] for name in ("deform", "clouds", "jacobian", "make_report"))
+        fields = {name: settings[name] for name in (*_NODES, "preset", "device", "model")}
+        return RegistrationInputs(outputs=Outputs(transform, warped, *rest), **fields)
+
+    def choices(self) -> dict[str, Choices]:
+        presets = {
+            "auto": _("Automatic"),
+            "vessels": _("Lung CT, by its vessels"),
+            "edges": _("Any scans, by their edges"),
+            "solids": _("Organs, as solids"),
+            "surfaces": _("Organs, by their surfaces"),
+            "multistep": _("Network: multistep"),
+            "two-step": _("Network: two-step"),
+            "adapt": _("Network: adapted to this pair"),
+        }
+        return super().choices() | {"preset": presets}
+
+    @property
+    def record(self) -> Record | None:
+        node = self.settings["result"]
+        try:
+            return node and Record(node)
+        except InputError:
+            return None
+
+    def _done(self, result: RegistrationResult) -> str:
+        self.settings["result"], self.settings["blend"] = result.node, 100
+        self.refresh()
+        return _("Added {name}.").format(name=result.node.GetName())
+
+    def refresh(self) -> None:
+        record = self.record
+        seen, self._seen = self._seen, (self.settings["result"], self.settings["blend"])
+        if record is not None and seen is not None and seen != self._seen:
+            if seen[0] is not record.node:
+                results.show(record)
+            if (
+                record.get("warped") is not None
+                or record.get("jacobian") is None
+                or seen[0] is record.node
+            ):
+                results.blend(record, self.settings["blend"] / 100)
+
+    def summary(self) -> str:
+        if self.record is None:
+            return ""
+        facts, lines = self.record.facts, [_("The alignment passed its checks.")]
+        if facts["verdict"] == "failed":
+            lines = [
+                _("The alignment FAILED: {reasons}.").format(reasons="; ".join(facts["reasons"]))
+            ]
+        if "tre_mm" in facts:
+            words = _("TRE {after:.2f} mm, from {before:.2f} mm.")
+            lines.append(
+                words.format(after=facts["tre_mm"]["mean"], before=facts["tre_before_mm"]["mean"])
+            )
+        if facts["left_out"]:
+            words = _("Left out, since only one scan has them: {names}.")
+            lines.append(words.format(names=", ".join(facts["left_out"])))
+        return "\n".join(lines)
+
+    def rows(self, table: str) -> list[list[Any]]:
+        """Of `errors` or `dice`."""
+        return results.rows_of(self.record and self.record.get(table))
+
+    def jump(self, landmark: int) -> None:
+        if self.record is not None:
+            results.jump_to_landmark(self.record, landmark)

@@ -1,0 +1,113 @@
+"""What each step of MedTetSlicer takes. `check` raises the reason why it cannot run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from MedTetSlicerLib import stored
+from MedTetSlicerLib.segments import segment_labels
+from organmotion.errors import InputError, blaming
+from organmotion.io.typed import slice_numbers
+from organmotion.live.address import Address
+from organmotion.live.items import SIGNALS
+from organmotion.slicer_bridge import from_scene
+from organmotion.slicer_bridge.job import model_folders
+from organmotion.slicer_bridge.words import tr as _
+
+
+def _check_observation(observation: Any, slices: str) -> None:
+    if observation is not None:
+        from_scene.check_volumes(observation)
+    if slices.strip():
+        if observation is None:
+            raise InputError(_("Choose the images whose slices should be used."))
+        with blaming(_("Slices")):
+            slice_numbers(slices)
+
+
+@dataclass(frozen=True)
+class HeartInputs:
+    """`scan` and `observation` are volume or sequence nodes. `slices` is as in `2,4,6`.
+
+    `segments` has segment IDs by `lv`, `rv` and `myocardium`, where the match is not to be used.
+    `model` is a model folder, or a folder of them.
+    """
+
+    scan: Any
+    segmentation: Any = None
+    observation: Any = None
+    slices: str = ""
+    segments: Mapping[str, str] = field(default_factory=dict)
+    align_slices: bool = False
+    device: str = "auto"
+    model: str | Path = ""
+
+    def check(self) -> None:
+        if self.scan is None and self.segmentation is None:
+            raise InputError(_("Choose a scan, or a segmentation."))
+        if self.scan is not None:
+            from_scene.check_volumes(self.scan)
+        if self.segmentation is not None and from_scene.is_segmentation(self.segmentation):
+            segment_labels(self.segmentation, self.segments)
+        _check_observation(self.observation, self.slices)
+        model_folders(self.model)
+
+
+@dataclass(frozen=True)
+class TrackInputs:
+    """`heart` is a result's `heart` node. The table's `column` holds `meaning`, a row a frame."""
+
+    heart: Any
+    observation: Any = None
+    slices: str = ""
+    table: Any = None
+    column: str = "lv_ml"
+    meaning: str = "lv_ml"
+    device: str = "auto"
+    model: str | Path = ""
+
+    def check(self) -> None:
+        stored.placement(stored.check_heart(self.heart))
+        if self.observation is None and self.table is None:
+            raise InputError(_("Choose images to follow, or a table."))
+        _check_observation(self.observation, self.slices)
+        if self.table is not None and self.column not in from_scene.table_columns(self.table):
+            raise InputError(_("Choose the table's column."))
+        if self.meaning not in SIGNALS:
+            raise InputError(_("A column can mean lv_ml, rv_ml or phase."))
+        model_folders(self.model)
+
+
+@dataclass(frozen=True)
+class LiveInputs:
+    """`source` is `listen` or `connect`, with an `address`; or `volume` or `replay`, with `images`.
+
+    The run's measures are written into `out`.
+    """
+
+    heart: Any
+    out: str | Path
+    source: str = "listen"
+    address: str = "18944"
+    images: Any = None
+    targets: Any = None
+    record: bool = False
+    device: str = "auto"
+    model: str | Path = ""
+
+    def check(self) -> None:
+        stored.placement(stored.check_heart(self.heart))
+        if self.source in ("listen", "connect"):
+            Address.parse(self.address)
+        elif self.source == "replay":
+            if self.images is None or not from_scene.is_sequence(self.images):
+                raise InputError(_("Replaying needs a cine, in step 1 or 2."))
+            from_scene.check_volumes(self.images)
+        elif self.images is None or from_scene.is_sequence(self.images):
+            raise InputError(_("Choose the volume that OpenIGTLinkIF updates."))
+        if self.targets is not None:
+            from_scene.markups_landmarks(self.targets)
+        if not str(self.out).strip():
+            raise InputError(_("Choose a folder for the measures."))
+        model_folders(self.model)

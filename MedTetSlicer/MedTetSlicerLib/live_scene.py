@@ -1,0 +1,125 @@
+"""The nodes of a live view: the incoming slices, the mesh, the targets and a rolling plot."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from MedTetSlicerLib import stored
+from MedTetSlicerLib.parts import Look, colour_of, set_look, structure_parts
+from MedTetSlicerLib.results import add_chart, aim_at_heart
+from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.image import Image
+from organmotion.geometry.mesh import TetMesh
+from organmotion.geometry.rigid import Rigid
+from organmotion.io.landmarks import TO_LPS, Landmarks
+from organmotion.live.items import same_plane
+from organmotion.slicer_bridge import from_scene, layouts, to_scene, views
+from organmotion.slicer_bridge.record import Record
+
+GREY, _TARGET_GREEN = (0.55, 0.55, 0.55), (0.25, 0.85, 0.35)
+_PLOTTED_S, _VIEW_MM = 8.0, 200
+_COLUMNS = ("time_s", "lv_ml", "rv_ml", "myocardium_ml")
+
+
+class LiveScene:
+    """The mesh and the targets lie under `alignment`, which the user may drag."""
+
+    def __init__(self, heart: Record, mesh: TetMesh, targets: Landmarks | None) -> None:
+        self.record = record = Record.create(heart.scene, "live", f"{heart.node.GetName()} live")
+        self._facts, self._rest, self._marked = heart.facts, mesh.points, targets
+        self.alignment = record.add("alignment", "vtkMRMLLinearTransformNode")
+        self.alignment.CreateDefaultDisplayNodes()
+        self.alignment.SetCenterOfTransformation(*(self._facts["centre"] * TO_LPS["RAS"]))
+        self.set_alignment(stored.placement(heart))
+        self._models = {
+            part: part.add_to(record, part.at(mesh.points)) for part in structure_parts(mesh)
+        }
+        self.targets = None
+        if targets is not None:
+            self.targets = record.add("targets", "vtkMRMLMarkupsFiducialNode")
+            self.targets.CreateDefaultDisplayNodes()
+            self.targets.SetLocked(True)
+            self.targets.GetDisplayNode().SetOccludedVisibility(True)
+            to_scene.set_points_list(self.targets, targets)
+        for node in [*self._models.values(), *record.all("targets")]:
+            node.SetAndObserveTransformNodeID(self.alignment.GetID())
+        self._rows: deque[list[float]] = deque()
+        self._table = record.add("measures", "vtkMRMLTableNode")
+        to_scene.set_table(self._table, {column: [] for column in _COLUMNS})
+        add_chart(record, self._table, "time_s")
+        self._planes: list[tuple[Grid, Any, str]] = []
+        self.set_current(False)
+
+    def show(self) -> None:
+        record = self.record
+        for other in Record.every(record.scene, stored.KIND) + Record.every(record.scene, "live"):
+            set_look(other, Look() if other.node is record.node else None)
+        layouts.set_layout(record.scene, for_heart=True)
+        views.show_layers(record.scene, [])
+        views.show_beside(record.scene, self._table, record.get("chart"))
+        aim_at_heart(record, self._facts, self.placement())
+
+    def whole(self) -> bool:
+        """False once the user has deleted a node that it needs."""
+        return all(
+            node.GetScene() for node in (self.alignment, self.record.node, *self._models.values())
+        )
+
+    def placement(self) -> Rigid:
+        return from_scene.rigid_placement(self.alignment.GetName(), self.alignment)
+
+    def set_alignment(self, rigid: Rigid) -> None:
+        self.alignment.SetMatrixTransformToParent(to_scene.ras_matrix(rigid.matrix))
+
+    def set_handles(self, shown: bool) -> None:
+        self.alignment.GetDisplayNode().SetEditorVisibility(shown)
+
+    def set_current(self, current: bool) -> None:
+        """What is not current is grey."""
+        for part, model in self._models.items():
+            model.GetDisplayNode().SetColor(*(colour_of(part.label) if current else GREY))
+        if self.targets is not None:
+            self.targets.GetDisplayNode().SetSelectedColor(*(_TARGET_GREEN if current else GREY))
+
+    def move(self, vertices: Array, targets: Array | None) -> None:
+        """Both are in the coordinates of the heart as built."""
+        for part, model in self._models.items():
+            model.SetAndObserveMesh(part.at(vertices))
+        if self.targets is not None and targets is not None:
+            state = self.targets.StartModify()
+            for number, point in enumerate(targets * TO_LPS["RAS"]):
+                self.targets.SetNthControlPointPosition(number, *point)
+            self.targets.EndModify(state)
+
+    def come_to_rest(self) -> None:
+        self.move(self._rest, self._marked.points if self._marked else None)
+
+    def plot(self, measures: dict[str, Any]) -> None:
+        rows = self._rows
+        rows.append([round(measures[column], 3) for column in _COLUMNS])
+        while rows[0][0] < rows[-1][0] - _PLOTTED_S:
+            rows.popleft()
+        to_scene.set_table(self._table, dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True)))
+
+    def show_slice(self, image: Image) -> None:
+        """Each of up to three planes has a view. A further one takes over the oldest."""
+        grid, planes = image.grid, self._planes
+        known = next((plane for plane in planes if same_plane(plane[0], grid)), None)
+        if known is None and len(planes) < len(views.SLICE_VIEWS):
+            volume = self.record.add("slice", "vtkMRMLScalarVolumeNode")
+            view = views.SLICE_VIEWS[len(planes)]
+        else:
+            before, volume, view = planes.pop(planes.index(known) if known else 0)
+        planes.append((grid, volume, view))
+        to_scene.set_volume(volume, image)
+        if known is None or not np.allclose(before.corners(), grid.corners(), atol=0.01):
+            volume.GetDisplayNode().SetAutoWindowLevel(False)
+            volume.GetDisplayNode().SetWindowLevelMinMax(*np.percentile(image.array, [1, 99.5]))
+            self._aim(view, volume, grid)
+
+    def _aim(self, view: str, volume: Any, grid: Grid) -> None:
+        index = grid.to_index(self.placement()(np.array(self._facts["centre"])))
+        centre = grid.to_lps(np.clip(index.round(), 0, np.array(grid.size) - 1))
+        views.show_layers(self.record.scene, [(volume, 1)], [view])
+        views.aim_view(self.record.scene, view, centre, grid.direction[:, :2] * (1, -1), _VIEW_MM)

@@ -1,0 +1,195 @@
+"""Steering a live run in the worker, and bringing each of its pictures into the scene."""
+
+import time
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from MedTetSlicerLib import stored
+from MedTetSlicerLib.inputs import LiveInputs
+from MedTetSlicerLib.live_scene import LiveScene
+from organmotion.errors import InputError
+from organmotion.geometry.rigid import Rigid
+from organmotion.io.images import write_cine
+from organmotion.io.landmarks import Landmarks, write_landmarks
+from organmotion.io.meshes import read_tet_mesh
+from organmotion.io.records import read_json
+from organmotion.live.handover import read_handover, write_handover
+from organmotion.live.rhythm import State
+from organmotion.slicer_bridge import from_scene
+from organmotion.slicer_bridge.job import Job, Steps, all_or_nothing, model_folders
+
+_ANSWER_WITHIN_S, _ASK_EVERY_S = 0.25, 0.02
+
+
+def _alike(first: Rigid, second: Rigid) -> bool:
+    return bool(np.allclose(first.matrix, second.matrix, atol=1e-4))
+
+
+class LiveView:
+    """Each `job.advance()` shows what is new. After `stop`, the job ends with the run's report.
+
+    `state` is `starting`, `aligning`, or one of the engine's. `measures` is empty unless it is
+    `tracking`. `event` is the last thing that happened, in words.
+    """
+
+    def __init__(self, scene: Any, python: str | None, inputs: LiveInputs) -> None:
+        self._scene, self._inputs = scene, inputs
+        self.job: Job[dict[str, Any]] = Job(python, self._steps)
+        self.nodes: LiveScene | None = None
+        self.state, self.event = "starting", ""
+        self.measures: dict[str, Any] = {}
+        self._agreed, self._confirmed, self._seeking = Rigid(), False, False
+        self._asked: float | None = None
+        self._answered = 0.0
+        self._shown: object = None
+        self._volume_time, self._sent = 0, Path()
+        self._numbers = count()
+
+    def _send(self, **request: Any) -> None:
+        if self.job.worker is not None:
+            self.job.worker.send(request)
+
+    def confirm(self) -> None:
+        """Track with the alignment as it stands in the scene."""
+        if self.nodes is not None:
+            if not _alike(self.nodes.placement(), self._agreed):
+                self._agreed = self.nodes.placement()
+                self._send(align=self._agreed.matrix.tolist())
+            self._confirmed, self._seeking, self.state = True, False, State.waiting
+            self.nodes.set_handles(False)
+
+    def adjust(self) -> None:
+        """Show the heart as built, with handles to drag it by."""
+        if self.nodes is not None:
+            self._confirmed = False
+            self._set_state("aligning")
+            self.nodes.come_to_rest()
+            self.nodes.set_handles(True)
+
+    def find_alignment(self, localiser: Any = None) -> None:
+        """On a volume, or else on the feed's last few seconds. It then waits to be confirmed."""
+        path = localiser and self.job.exported(localiser, from_scene.volume_image(localiser))
+        self.adjust()
+        self._seeking = True
+        self._send(localise=path)
+
+    def stop(self) -> None:
+        self._send(stop=True)
+
+    def _set_state(self, state: str) -> None:
+        self.state = state
+        if state != State.tracking:
+            self.measures = {}
+        if self.nodes is not None and self.nodes.whole():
+            self.nodes.set_current(state == State.tracking)
+
+    def _steps(self, job: Job[dict[str, Any]]) -> Steps[dict[str, Any]]:
+        inputs, self._heart = self._inputs, stored.check_heart(self._inputs.heart)
+        self._targets, targets_file = None, None
+        if inputs.targets is not None:
+            marked, targets_file = (
+                from_scene.markups_landmarks(inputs.targets),
+                job.file_for(inputs.targets, ".json"),
+            )
+            self._targets = Landmarks(
+                marked.names, stored.placement(self._heart).inverse()(marked.points)
+            )
+            write_landmarks(targets_file, self._targets)
+        settings = {
+            "heart": stored.unpack(self._heart, job.folder / "heart"),
+            "out": inputs.out,
+            "targets": targets_file,
+            "record": inputs.record,
+            "device": inputs.device,
+            "models": model_folders(inputs.model),
+            **{
+                way: inputs.address if inputs.source == way else None
+                for way in ("listen", "connect")
+            },
+        }
+        try:
+            yield from job.request(settings, self._hear)
+        finally:
+            self._set_state(State.stale)
+            if self.nodes is not None and self.nodes.whole():
+                self.nodes.set_handles(False)
+        return read_json(Path(inputs.out) / "report.json")
+
+    def _begin(self) -> None:
+        mesh = read_tet_mesh(self.job.folder / "heart" / "heart.vtu")
+        with all_or_nothing(self._scene):
+            self.nodes = LiveScene(self._heart, mesh, self._targets)
+            self.nodes.show()
+        self.adjust()
+        if self._inputs.source == "replay":
+            self.confirm()
+            path = self.job.folder / "cine.nrrd"
+            write_cine(path, from_scene.sequence_cine(self._inputs.images))
+            self._send(replay=path)
+
+    def _hear(self, event: dict[str, Any]) -> None:
+        if "ready" in event:
+            self._begin()
+        elif event.get("event", State.waiting) not in list(State):
+            self.event = event["event"]
+        if self.nodes is None:
+            return
+        if not self.nodes.whole():
+            self.stop()
+        elif "view" in event:
+            self._asked = None
+            self._show(self.nodes, event["view"])
+        elif not event:
+            self._between_pictures(self.nodes)
+
+    def _between_pictures(self, nodes: LiveScene) -> None:
+        now = time.monotonic()
+        if self._confirmed and not _alike(nodes.placement(), self._agreed):
+            self.adjust()
+        if self._asked is None and now - self._answered >= _ASK_EVERY_S:
+            self._asked = self._answered = now
+            self._send(view=self.job.folder / "view.npz")
+        elif self.state == State.tracking and now - self._answered > _ANSWER_WITHIN_S:
+            self._set_state(State.stale)
+        if self._inputs.source == "volume":
+            self._pass_on(self._inputs.images)
+
+    def _pass_on(self, volume: Any) -> None:
+        """What the volume held at the start may be old, so only its changes count."""
+        voxels = volume.GetImageData()
+        changed = voxels.GetMTime() if voxels else 1
+        if self._volume_time and changed > self._volume_time:
+            if self._sent.is_file():
+                return
+            self._sent = self.job.folder / f"image{next(self._numbers)}.npz"
+            try:
+                write_handover(self._sent, from_scene.volume_image(volume))
+                self._send(image=self._sent)
+            except InputError as error:
+                self.event = str(error)
+        self._volume_time = changed
+
+    def _show(self, nodes: LiveScene, view: dict[str, Any]) -> None:
+        image, arrays = read_handover(self.job.folder / "view.npz")
+        matrix = np.array(view.pop("alignment"))
+        engines = Rigid(matrix[:3, :3], matrix[:3, 3])
+        if self._seeking and not _alike(engines, self._agreed):
+            self._agreed, self._seeking = engines, False
+            nodes.set_alignment(engines)
+        current = "vertices" in arrays and self._confirmed and _alike(engines, self._agreed)
+        if self._confirmed:
+            self._set_state(view["state"] if current or "vertices" not in arrays else State.waiting)
+        stamp = view.get("time_s"), image and image.array.tobytes()
+        if stamp == self._shown:
+            self.measures = view if current else {}
+            return
+        self._shown = stamp
+        if image is not None:
+            nodes.show_slice(image)
+        if current:
+            self.measures, back = view, engines.inverse()
+            nodes.move(back(arrays["vertices"]), back(arrays["targets"]))
+            nodes.plot(view)

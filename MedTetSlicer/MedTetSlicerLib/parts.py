@@ -1,0 +1,134 @@
+"""The surfaces by which a mesh is shown, and their colours."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import vtk
+
+from organmotion.geometry.grid import Array
+from organmotion.geometry.heart_labels import COLOURS, MYOCARDIUM, NAMES
+from organmotion.geometry.mesh import TetMesh
+from organmotion.io.landmarks import TO_LPS
+from organmotion.io.meshes import cell_array, set_points
+from organmotion.slicer_bridge import to_scene, views
+from organmotion.slicer_bridge.record import Record
+from organmotion.slicer_bridge.words import tr as _
+
+STRAINS = ("circumferential", "radial", "longitudinal")
+_SPANS = {
+    "displacement": (0, 15),
+    "circumferential": (-30, 30),
+    "radial": (-80, 80),
+    "longitudinal": (-30, 30),
+}
+_LABEL_ATTRIBUTE = "OrganMotion.Label"
+_WALL_OPACITY = 0.45
+
+
+class Part:
+    """Some of a mesh's faces, in any frame."""
+
+    def __init__(self, name: str, label: int, triangles: Array, smooth: bool = True) -> None:
+        self.name, self.label, self.smooth = name, label, smooth
+        self._used, corners = np.unique(triangles, return_inverse=True)
+        self._cells = cell_array(corners.reshape(-1, 3))
+
+    def at(self, points: Array, **values: Array) -> Any:
+        """In RAS. `values` are for all of the mesh's vertices."""
+        surface = vtk.vtkPolyData()
+        set_points(surface, points[self._used] * TO_LPS["RAS"])
+        surface.SetPolys(self._cells)
+        for name, each in values.items():
+            surface.GetPointData().AddArray(to_scene.named_array(name, each[self._used]))
+        if self.smooth:
+            normals = vtk.vtkTriangleMeshPointNormals(input_data=surface)
+            normals.Update()
+            surface.GetPointData().SetNormals(normals.GetOutput().GetPointData().GetNormals())
+        return surface
+
+    def add_to(self, record: Record, surface: Any) -> Any:
+        model = record.add("surface" if self.smooth else "cutaway", "vtkMRMLModelNode", self.name)
+        model.SetAndObserveMesh(surface)
+        model.CreateDefaultDisplayNodes()
+        display = model.GetDisplayNode()
+        display.SetAttribute(_LABEL_ATTRIBUTE, str(self.label))
+        display.SetColor(*colour_of(self.label))
+        display.SetVisibility2D(self.smooth)
+        display.SetSliceIntersectionThickness(2)
+        display.SetEdgeVisibility(not self.smooth)
+        display.SetAmbient(0.2)
+        display.SetDiffuse(0.8)
+        return model
+
+
+def colour_of(label: int) -> list[float]:
+    return [value / 255 for value in COLOURS[(label - 1) % len(COLOURS) + 1]]
+
+
+def structure_parts(mesh: TetMesh, is_heart: bool = True) -> list[Part]:
+    surfaces = mesh.surfaces()
+    return [
+        Part(NAMES[label] if is_heart else f"label {label}", label, surfaces.of(label))
+        for label in np.unique(mesh.labels).tolist()
+    ]
+
+
+def cutaway_part(mesh: TetMesh, normal: Array, is_heart: bool) -> Part:
+    """Half of the wall, or of any other organ, in whole tetrahedra."""
+    kept = mesh.labels == MYOCARDIUM if is_heart else mesh.labels > 0
+    heights = mesh.points[mesh.tets[:, 0]] @ normal
+    kept &= heights > heights[kept].mean()
+    half = TetMesh(mesh.points, mesh.tets[kept], np.ones(kept.sum(), np.uint8))
+    return Part("cut-away", MYOCARDIUM, half.surfaces().triangles, smooth=False)
+
+
+def colourings() -> dict[str, str]:
+    return {
+        "structure": _("Structure"),
+        "displacement": _("Displacement (mm)"),
+        "circumferential": _("Circumferential strain (%)"),
+        "radial": _("Radial strain (%)"),
+        "longitudinal": _("Longitudinal strain (%)"),
+    }
+
+
+@dataclass(frozen=True)
+class Look:
+    """`colour` is one of `colourings`."""
+
+    colour: str = "structure"
+    cutaway: bool = False
+
+
+def set_look(record: Record, look: Look | None) -> None:
+    """None hides the result. Strain is the wall's, so the cavities keep their own colours."""
+    for model in record.all("surface") + record.all("cutaway"):
+        display = model.GetDisplayNode()
+        display.SetVisibility(look is not None)
+        if look is None:
+            set_plain(display)
+            continue
+        is_wall = display.GetAttribute(_LABEL_ATTRIBUTE) == str(MYOCARDIUM)
+        shown = look.cutaway == (model in record.all("cutaway"))
+        known = model.GetMesh().GetPointData().HasArray(look.colour)
+        coloured = known and (is_wall or look.colour not in STRAINS)
+        display.SetVisibility3D(shown)
+        display.SetOpacity(_WALL_OPACITY if is_wall and not coloured and not look.cutaway else 1)
+        if coloured:
+            scale = (
+                ("strain colours", views.DIVERGING)
+                if look.colour in STRAINS
+                else ("colours", views.RISING)
+            )
+            views.colour_by(
+                display, look.colour, views.colour_scale(record, *scale), _SPANS[look.colour]
+            )
+            views.set_legend(display, colourings()[look.colour] if is_wall and shown else "")
+        else:
+            set_plain(display)
+
+
+def set_plain(display: Any) -> None:
+    display.SetScalarVisibility(False)
+    views.set_legend(display, "")

@@ -1,0 +1,252 @@
+"""From the engine's result folders to a group of nodes that play, and are shown, together."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+from MedTetSlicerLib import stored
+from MedTetSlicerLib.parts import (
+    STRAINS,
+    Look,
+    Part,
+    colour_of,
+    cutaway_part,
+    set_look,
+    structure_parts,
+)
+from organmotion.geometry.grid import Array
+from organmotion.geometry.heart_labels import LV, NAMES, RV
+from organmotion.geometry.image import Image
+from organmotion.io.images import read_cine, read_image
+from organmotion.io.meshes import read_tet_mesh, set_points, to_vtk
+from organmotion.io.records import read_json
+from organmotion.slicer_bridge import from_scene, layouts, to_scene, views
+from organmotion.slicer_bridge.job import Steps, all_or_nothing
+from organmotion.slicer_bridge.record import Record
+from organmotion.slicer_bridge.words import tr as _
+
+_VIEW_MM = 170
+
+
+@dataclass(frozen=True)
+class HeartResult:
+    """`heart` is the node from which tracking goes on, and `model` the tetrahedra.
+
+    `measures` is None if nothing was tracked, `browser` if only one frame was, and `segmentation`
+    unless the network found the outlines.
+    """
+
+    heart: Any
+    model: Any
+    measures: Any
+    browser: Any
+    segmentation: Any
+    report: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """`followed` is the scan or observation that the frames belong to, if any.
+
+    A result that goes on from an `earlier` one shares its heart. `drawn` asks for a segmentation.
+    """
+
+    name: str
+    followed: Any
+    earlier: Record | None = None
+    drawn: bool = False
+
+
+def add_chart(record: Record, table: Any, x_column: str) -> None:
+    chart = record.add("chart", "vtkMRMLPlotChartNode")
+    chart.SetXAxisTitle(_("Time (s)") if x_column == "time_s" else _("Frame"))
+    chart.SetYAxisTitle(_("Volume (ml)"))
+    chart.SetTitleVisibility(False)
+    for side, label in (("lv", LV), ("rv", RV)):
+        series = record.add("series", "vtkMRMLPlotSeriesNode")
+        series.SetName(side.upper())
+        series.SetAndObserveTableNodeID(table.GetID())
+        series.SetXColumnName(x_column)
+        series.SetYColumnName(f"{side}_ml")
+        series.SetPlotType(series.PlotTypeScatter)
+        series.SetMarkerStyle(series.MarkerStyleNone)
+        series.SetColor(*colour_of(label))
+        chart.AddAndObservePlotSeriesNodeID(series.GetID())
+
+
+def _add_tetrahedra(record: Record, mesh: Any) -> Any:
+    model, colours = (
+        record.add("model", "vtkMRMLModelNode", "tetrahedra"),
+        record.add("labels", "vtkMRMLColorTableNode"),
+    )
+    model.SetAndObserveMesh(mesh)
+    colours.SetTypeToUser()
+    colours.SetNumberOfColors(len(NAMES) + 1)
+    for label, name in {0: "Background", **NAMES}.items():
+        colours.SetColor(label, name, *colour_of(label), label > 0)
+    model.CreateDefaultDisplayNodes()
+    display = model.GetDisplayNode()
+    display.SetVisibility(False)
+    display.SetActiveScalar("label", vtk.vtkAssignAttribute.CELL_DATA)
+    display.SetAndObserveColorNodeID(colours.GetID())
+    display.SetScalarRangeFlag(display.UseColorNodeScalarRange)
+    display.SetScalarVisibility(True)
+    return model
+
+
+def _add_segmentation(record: Record, labels: Image, scan: Any) -> None:
+    node = record.add("segmentation", "vtkMRMLSegmentationNode")
+    for label, name in NAMES.items():
+        like = slicer.vtkSegment()
+        like.SetName(name)
+        like.SetColor(*colour_of(label))
+        to_scene.add_segment(node, Image(labels.array == label, labels.grid), like)
+    if scan is not None:
+        node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), scan.GetID())
+    node.SetDisplayVisibility(False)
+
+
+def _play(record: Record, tracks: dict[Any, list[Any]], images: Any, times: Array | None) -> None:
+    """Make each model play its meshes, in step with the sequence `images` if there is one."""
+    count = len(next(iter(tracks.values())))
+    in_step = (
+        images is not None
+        and from_scene.is_sequence(images)
+        and images.GetNumberOfDataNodes() == count
+    )
+    browser = from_scene.browser_of(images) if in_step else None
+    for model, meshes in tracks.items():
+        sequence = record.add("frames", "vtkMRMLSequenceNode")
+        sequence.SetName(f"{model.GetName()} frames")
+        values = to_scene.index_by_time(sequence, times, count)
+        if in_step:
+            sequence.CopySequenceIndex(images)
+            values = [images.GetNthIndexValue(number) for number in range(count)]
+        # The browser copies each frame into the model's mesh, so that must not be a frame itself.
+        frame, own = slicer.vtkMRMLModelNode(), meshes[0].NewInstance()
+        own.DeepCopy(meshes[0])
+        model.SetAndObserveMesh(own)
+        for value, mesh in zip(values, meshes, strict=True):
+            # A sequence copies what it is given, so it is given nothing, and then the mesh.
+            sequence.SetDataNodeAtValue(frame, value).SetAndObserveMesh(mesh)
+        if browser is None:
+            browser = to_scene.add_browser(sequence, model, times)
+        else:
+            browser.AddProxyNode(model, sequence, False)
+    record.link("browser", browser)
+
+
+class Loader:
+    """`heart` is a heart folder, and `latest` the result of the last command."""
+
+    def __init__(self, heart: Path, latest: Path, origin: Origin) -> None:
+        self._heart, self._latest, self._origin = heart, latest, origin
+        self._mesh, self._report = (
+            read_tet_mesh(heart / "heart.vtu"),
+            read_json(latest / "report.json"),
+        )
+        self._is_heart = read_json(heart / "heart.json")["kind"] == "heart"
+        self._axes = read_image(heart / "crop.nrrd").grid.direction if self._is_heart else np.eye(3)
+        self._parts: list[Part] = []
+        self._tetrahedra: list[Any] = []
+        self._surfaces: list[list[Any]] = []
+
+    def _add_frame(self, points: Array, **values: Array) -> None:
+        tetrahedra = vtk.vtkUnstructuredGrid()
+        tetrahedra.ShallowCopy(self._tetrahedra[0] if self._tetrahedra else to_vtk(self._mesh))
+        set_points(tetrahedra, points)
+        self._tetrahedra.append(to_scene.in_ras(tetrahedra))
+        self._surfaces.append([part.at(points, **values) for part in self._parts])
+
+    def _read_frames(self) -> Steps[None]:
+        mesh, playback = self._mesh, self._latest / "playback.npz"
+        self._parts = structure_parts(mesh, self._is_heart)
+        yield
+        self._parts.append(cutaway_part(mesh, self._axes[:, 1], self._is_heart))
+        if not playback.exists():
+            self._add_frame(mesh.points)
+            return
+        with np.load(playback) as file:
+            frames, strains, carriers, rest = (
+                file[n] for n in ("frames", "strains", "carriers", "rest")
+            )
+        for points, strain in zip(frames, strains, strict=True):
+            values = dict(zip(STRAINS, strain[carriers].T, strict=True))
+            self._add_frame(points, displacement=np.linalg.norm(points - rest, axis=1), **values)
+            yield
+
+    def _keep_heart(self, record: Record, followed: Any) -> None:
+        heart, earlier = self._heart, self._origin.earlier
+        if earlier is not None:
+            record.link("data", earlier.get("data"))
+        elif self._is_heart:
+            record.keep_text("data", stored.packed(heart))
+        if (self._latest / "report.html").exists():
+            record.keep_text("report", (self._latest / "report.html").read_text(encoding="utf-8"))
+        frame = read_json(heart / "report.json").get("built_on_frame", 0) if earlier is None else 0
+        if self._origin.drawn and self._is_heart:
+            labels = read_cine(heart / "labels.nii.gz").frames()[frame]
+            _add_segmentation(record, labels, from_scene.shown_volume(followed))
+        mesh = self._mesh
+        inside = mesh.tets[mesh.labels == LV, 0] if self._is_heart else mesh.tets[:, 0]
+        centre = mesh.points[inside].mean(axis=0).tolist()
+        record.facts = {"centre": centre, "axes": self._axes.tolist(), "built_on_frame": frame}
+
+    def _fill(self, record: Record) -> None:
+        followed, earlier = self._origin.followed, self._origin.earlier
+        followed = followed if followed is not None and followed.GetScene() is not None else None
+        record.link("followed", followed)
+        self._keep_heart(record, followed)
+        tracks = {_add_tetrahedra(record, self._tetrahedra[0]): self._tetrahedra}
+        for part, meshes in zip(self._parts, zip(*self._surfaces, strict=True), strict=True):
+            tracks[part.add_to(record, meshes[0])] = list(meshes)
+        parent = earlier and earlier.get("model") and earlier.get("model").GetTransformNodeID()
+        for model in tracks:
+            model.SetAndObserveTransformNodeID(parent)
+        if (self._latest / "measures.csv").exists():
+            columns = to_scene.read_columns(self._latest / "measures.csv")
+            table = record.add("measures", "vtkMRMLTableNode")
+            to_scene.set_table(table, columns)
+            timed = np.isfinite(columns.get("time_s", np.nan)).all()
+            add_chart(record, table, "time_s" if timed else "frame")
+            if len(self._tetrahedra) > 1:
+                _play(record, tracks, followed, np.array(columns["time_s"]) if timed else None)
+        set_look(record, Look())
+
+    def load(self, scene: Any) -> Steps[HeartResult]:
+        yield from self._read_frames()
+        with all_or_nothing(scene):
+            record = Record.create(scene, stored.KIND, self._origin.name)
+            self._fill(record)
+        nodes = map(record.get, ("model", "measures", "browser", "segmentation"))
+        return HeartResult(record.node, *nodes, self._report)  # type: ignore[call-arg]
+
+
+def aim_at_heart(record: Record, facts: dict[str, Any], placement: Any) -> None:
+    """Red shows the short axis, Green four chambers and Yellow two, each with the base on top."""
+    across, front, down = (placement.rotation @ np.array(facts["axes"])).T
+    centre = placement(np.array(facts["centre"]))
+    for view, axes in zip(
+        views.SLICE_VIEWS, ((across, front), (across, -down), (front, -down)), strict=True
+    ):
+        views.aim_view(record.scene, view, centre, np.column_stack(axes), _VIEW_MM)
+
+
+def show(record: Record, look: Look) -> None:
+    """This heart alone, on its images, with its plot and table."""
+    scene = record.scene
+    for other in Record.every(scene, stored.KIND) + Record.every(scene, "live"):
+        set_look(other, look if other.node is record.node else None)
+        if other.get("segmentation") is not None:
+            other.get("segmentation").SetDisplayVisibility(False)
+    layouts.set_layout(scene, for_heart=record.get("measures") is not None)
+    volume = from_scene.shown_volume(record.get("followed"))
+    if volume is not None:
+        views.show_layers(scene, [(volume, 1)])
+    views.show_beside(scene, record.get("measures"), record.get("chart"))
+    if record.get("model") is not None:
+        aim_at_heart(record, record.facts, stored.placement(record))

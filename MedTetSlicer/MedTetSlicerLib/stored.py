@@ -1,0 +1,50 @@
+"""A heart folder, kept in the scene so that tracking can go on after it is saved and reopened."""
+
+import base64
+import io
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from organmotion.errors import InputError
+from organmotion.geometry.rigid import Rigid
+from organmotion.slicer_bridge import from_scene
+from organmotion.slicer_bridge.record import Record
+from organmotion.slicer_bridge.words import tr as _
+
+KIND = "heart"
+_FILES = ("heart.json", "heart.vtu", "crop.nrrd", "beat.npy")
+
+
+def packed(folder: Path) -> str:
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as files:
+        for name in _FILES:
+            if (folder / name).exists():
+                files.write(folder / name, name)
+    return base64.b64encode(archive.getvalue()).decode("ascii")
+
+
+def check_heart(node: Any) -> Record:
+    if node is None:
+        raise InputError(_("Build a heart first."))
+    record = Record(node)
+    if record.get("data") is None or record.get("model") is None:
+        raise InputError(_("{name} cannot be tracked. Build it again.").format(name=node.GetName()))
+    return record
+
+
+def unpack(record: Record, folder: Path) -> Path:
+    try:
+        with zipfile.ZipFile(io.BytesIO(base64.b64decode(record.text("data") or ""))) as files:
+            files.extractall(folder, [name for name in files.namelist() if name in _FILES])
+    except (ValueError, zipfile.BadZipFile):
+        words = _("{name} is damaged. Build it again.")
+        raise InputError(words.format(name=record.node.GetName())) from None
+    return folder
+
+
+def placement(record: Record) -> Rigid:
+    """From where the heart was built to where the user has since put it."""
+    parent = record.get("model").GetParentTransformNode()
+    return from_scene.rigid_placement(record.node.GetName(), parent)

@@ -1,0 +1,79 @@
+"""A heart built from one short-axis frame, and then driven by real long-axis views alone."""
+
+import tarfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pydicom
+
+from organmotion.geometry.heart_labels import LV
+from organmotion.heart.cine import analyse_cine
+from organmotion.heart.networks import Networks
+from organmotion.heart.shape import build_heart
+from organmotion.heart.tracker import Tracker
+from organmotion.io.images import read_cine
+from organmotion.live.follower import Follower
+from organmotion.live.inbox import Batch
+from organmotion.live.items import Slices, When
+from organmotion.progress import Progress
+
+from common import DATA, row
+
+LONG_AXIS_SERIES = (6, 7, 8, 9, 10)
+
+
+def read_bivme():
+    """The short-axis cine, and each long-axis one by its series' number."""
+    archive = DATA / "cardiac" / "bivme" / "patient1_dicom.tar.xz"
+    with TemporaryDirectory() as name, tarfile.open(archive) as tar:
+        tar.extractall(name, filter="data")
+        for path in list(Path(name).rglob("*.dcm")):
+            folder = Path(name, f"series{pydicom.dcmread(path).SeriesNumber}")
+            folder.mkdir(exist_ok=True)
+            path.rename(folder / path.name)
+        return read_cine(Path(name)), {
+            n: read_cine(Path(name, f"series{n}")) for n in LONG_AXIS_SERIES
+        }
+
+
+def driven(tracker, views, together):
+    """LV ml by frame, and the slices refused. Each frame shows all views, or the next in turn."""
+    follower, volumes, refused, count = Follower(tracker), [], 0, len(views[0])
+    points = tracker.heart.mesh.points
+    for frame in range(2 * count):
+        for view in views if together else [views[frame % len(views)]]:
+            slices = Slices(When(frame / 25, 0), view.frames()[frame % count])
+            update = follower.follow(Batch([slices], [])).update
+            refused += update is None
+            points = update.points if update else points
+        volumes.append(tracker.surfaces.volume_ml(points, LV))
+    return np.array(volumes[count:]), refused
+
+
+def ef(volumes):
+    return float(100 * (1 - volumes.min() / volumes.max()))
+
+
+if __name__ == "__main__":
+    networks, (stack, views) = Networks(), read_bivme()
+    reference = analyse_cine(("bivme", stack), networks, Progress()).motion.lv_ml
+    tracker = Tracker(
+        build_heart(stack.frames()[reference.argmax()], networks), networks, live=True
+    )
+    row("Views", "Correlation", "EF, %", "The stack's EF, %", "Refused")
+    trials = [
+        ("All five, each frame", LONG_AXIS_SERIES, True),
+        ("All five, in turn", LONG_AXIS_SERIES, False),
+    ]
+    for label, series, together in trials + [
+        (f"Series {n} alone", [n], True) for n in LONG_AXIS_SERIES
+    ]:
+        volumes, refused = driven(tracker, [views[n] for n in series], together)
+        row(
+            label,
+            f"{np.corrcoef(volumes, reference)[0, 1]:.3f}",
+            ef(volumes),
+            ef(reference),
+            refused,
+        )

@@ -1,0 +1,26 @@
+"""Build and follow the heart of every cine in a folder, and save a scene for each.
+
+Slicer --no-splash --no-main-window --python-script hearts_in_slicer.py CINES OUT
+"""
+
+import sys
+from pathlib import Path
+
+import slicer
+
+from MedTetSlicerLib.logic import HeartInputs, MedTetSlicerLogic
+from organmotion.slicer_bridge.batch import each_case, exit_slicer_after
+
+
+def main(cines, out, python=None):
+    logic = MedTetSlicerLogic(slicer.mrmlScene, python)
+
+    def process(path):
+        report = logic.run(HeartInputs(logic.load(path))).report
+        return {key: report.get(key) for key in ("lv_ef_percent", "lv_edv_ml", "lv_esv_ml")}
+
+    return each_case(slicer.mrmlScene, Path(cines), Path(out), process)
+
+
+if __name__ == "__main__":
+    exit_slicer_after(lambda: main(*sys.argv[1:]), needs_torch=True)

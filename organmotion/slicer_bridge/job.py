@@ -1,0 +1,132 @@
+"""Work for the engine, written as a generator that pauses wherever the window should redraw."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Generic, TypeVar
+
+from organmotion.errors import ALIGNMENT_FAILED, InputError
+from organmotion.geometry.image import Image
+from organmotion.io.images import write_image
+from organmotion.slicer_bridge.words import tr as _
+from organmotion.slicer_bridge.worker import Worker
+
+T = TypeVar("T")
+Steps = Generator[None, None, T]
+
+
+class Job(Generic[T]):
+    """Steps change the scene only at their end, so one that fails or is cancelled leaves no trace.
+
+    `python` runs the engine; by default it is Slicer's own interpreter.
+    """
+
+    def __init__(self, python: str | None, steps: Callable[[Job[T]], Steps[T]]) -> None:
+        self._scratch = TemporaryDirectory(prefix="organmotion-", ignore_cleanup_errors=True)
+        self.folder, self._python = Path(self._scratch.name), python
+        self.stage, self.share = "start", 0.0
+        self.worker: Worker | None = None
+        self.result: T
+        self._names: dict[str, str] = {}
+        self._steps = steps(self)
+
+    def file_for(self, node: Any, suffix: str) -> Path:
+        """A path to export `node` to. Messages about the file will name the node instead."""
+        path = self.folder / f"input{len(self._names):03d}{suffix}"
+        self._names[str(path)] = node.GetName()
+        return path
+
+    def exported(self, node: Any, image: Image) -> Path:
+        path = self.file_for(node, ".nrrd")
+        write_image(path, image.array, image.grid)
+        return path
+
+    def request(
+        self, request: Any, hear: Callable[[dict[str, Any]], None] = lambda event: None
+    ) -> Steps[None]:
+        """Pause until it is done. `hear` gets each event, and an empty one at each pause."""
+        worker = self.worker = Worker.take(self._python)
+        worker.messages.clear()
+        worker.send(request)
+        status = None
+        while status is None:
+            yield
+            for event in [*worker.events(), {}]:
+                self.stage, self.share = event.get("progress", (self.stage, self.share))
+                status = event.get("status", status)
+                if status is None:
+                    hear(event)
+        self.worker = None
+        worker.release()
+        if status not in (0, ALIGNMENT_FAILED):
+            message = worker.messages[-1].removeprefix("Error: ")
+            for path, name in self._names.items():
+                message = message.replace(path, name)
+            raise InputError(message)
+
+    def command(self, *arguments: object) -> Steps[None]:
+        return self.request([str(word) for word in arguments])
+
+    def advance(self) -> bool:
+        """Do the next step, and say whether `result` is ready."""
+        try:
+            next(self._steps)
+        except StopIteration as done:
+            self.result = done.value
+            self.cancel()
+            return True
+        except BaseException:
+            self.cancel()
+            raise
+        return False
+
+    def cancel(self) -> None:
+        self._steps.close()
+        if self.worker is not None:
+            self.worker.kill()
+            self.worker = None
+        self._scratch.cleanup()
+
+    def wait(self) -> T:
+        """Do the whole job, as a batch script wants."""
+        try:
+            while not self.advance():
+                time.sleep(0.002 if self.worker else 0)
+        finally:
+            self.cancel()
+        return self.result
+
+
+def engine_options(device: str, model: str | Path) -> list[object]:
+    return [
+        "--device",
+        device,
+        *(word for path in model_folders(model) for word in ("--model", path)),
+    ]
+
+
+def model_folders(model: str | Path) -> list[Path]:
+    """A model folder, or a folder of them. Blank means the bundled models."""
+    if not str(model).strip():
+        return []
+    folder = Path(model)
+    found = [*folder.glob("model.json")] or sorted(folder.glob("*/model.json"))
+    if not found:
+        raise InputError(_("{folder} holds no trained model.").format(folder=folder))
+    return [path.parent for path in found]
+
+
+@contextmanager
+def all_or_nothing(scene: Any) -> Iterator[None]:
+    """Remove the nodes that the block added, if it fails."""
+    before = {node.GetID() for node in scene.GetNodes()}
+    try:
+        yield
+    except BaseException:
+        for node in [node for node in scene.GetNodes() if node.GetID() not in before]:
+            scene.RemoveNode(node)
+        raise

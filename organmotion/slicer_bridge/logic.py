@@ -1,0 +1,19 @@
+"""What both modules' logic classes have."""
+
+from pathlib import Path
+from typing import Any
+
+from organmotion.io.images import read_cine
+from organmotion.slicer_bridge import to_scene
+
+
+class Logic:
+    def __init__(self, scene: Any, python: str | None = None) -> None:
+        """`python` runs the engine; by default it is Slicer's own interpreter."""
+        self.scene, self.python = scene, python
+
+    def load(self, path: str | Path) -> Any:
+        """An image file or a DICOM folder, as a volume or, if it has frames, as a sequence."""
+        path = Path(path)
+        name = path.name if path.is_dir() else path.name.removesuffix(".gz").rpartition(".")[0]
+        return to_scene.add_cine(self.scene, name, read_cine(path))

@@ -1,0 +1,59 @@
+"""Generated scans with known truth, for the Sample Data module."""
+
+from collections.abc import Callable
+from typing import Any
+
+_SEED, _FRAMES = 1, 20
+
+
+def heart_sample(scene: Any) -> dict[str, Any]:
+    from organmotion.phantoms.heart import HeartPhantom
+    from organmotion.slicer_bridge import from_scene, to_scene, views
+
+    cine = to_scene.add_cine(scene, "Heart phantom", HeartPhantom(_SEED).cine(_FRAMES)[0])
+    views.show_layers(scene, [(from_scene.shown_volume(cine), 1)])
+    return {"scan": cine, "observation": cine}
+
+
+def lung_sample(scene: Any) -> dict[str, Any]:
+    from organmotion.io.landmarks import Landmarks
+    from organmotion.phantoms.lungs import lung_phantom
+    from organmotion.slicer_bridge import to_scene, views
+
+    phantom, nodes = lung_phantom(_SEED), {}
+    for side, name in (("fixed", "Inhale"), ("moving", "Exhale")):
+        volume = nodes[side] = to_scene.add(scene, "vtkMRMLScalarVolumeNode", name)
+        to_scene.set_volume(volume, getattr(phantom, side))
+        volume.GetDisplayNode().SetAutoWindowLevel(False)
+        volume.GetDisplayNode().SetWindowLevel(1400, -500)
+        points = to_scene.add(scene, "vtkMRMLMarkupsFiducialNode", f"{name} landmarks")
+        marks = getattr(phantom, f"{side}_landmarks")[:30]
+        to_scene.set_points_list(points, Landmarks([str(n + 1) for n in range(len(marks))], marks))
+        points.CreateDefaultDisplayNodes()
+        points.SetDisplayVisibility(False)
+        nodes[f"{side}_landmarks"] = points
+    views.show_layers(scene, [(nodes["fixed"], 1), (nodes["moving"], 0.5)])
+    return nodes
+
+
+def register_sample(
+    module: str, name: str, icon: str, make: Callable[[Any], dict[str, Any]]
+) -> None:
+    """Loading the sample also fills in the module's form."""
+    import slicer
+    from SampleData import SampleDataLogic
+
+    def load(source: Any) -> None:
+        from organmotion.slicer_bridge.settings import Settings
+
+        with slicer.util.WaitCursor():
+            nodes = make(slicer.mrmlScene)
+        settings = Settings(slicer.mrmlScene, module, dict.fromkeys(nodes))
+        for field, node in nodes.items():
+            settings[field] = node
+        if slicer.app.layoutManager() is not None:
+            slicer.util.resetSliceViews()
+
+    SampleDataLogic.registerCustomSampleDataSource(
+        category="OrganMotion", sampleName=name, customDownloader=load, thumbnailFileName=icon
+    )
