@@ -25,6 +25,16 @@ def networks():
 
 
 @pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    from organmotion.progress import Progress
+    from organmotion.samples import write_samples
+
+    folder = tmp_path_factory.mktemp("sample")
+    write_samples(folder, Progress())
+    return folder
+
+
+@pytest.fixture(scope="session")
 def data():
     if "ORGANMOTION_DATA" not in os.environ:
         pytest.skip("ORGANMOTION_DATA is not set")

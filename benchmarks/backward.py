@@ -40,8 +40,8 @@ def warp_backward(problem, **changes):
     return problem
 
 
-def backward_pulls(pair, raster_mm):
+def backward_pulls(pair, raster_mm, kernels):
     """What a network sees when each side's raster is compared with the other's, warped."""
     pooled = [cloud.pooled(0.6 * raster_mm) for cloud in pair]
     terms = [backward_term(ordered, raster_mm, 0.5) for ordered in (pooled, pooled[::-1])]
-    return [(term.points, cpu.put(term.pull(np.zeros_like(term.points)))) for term in terms]
+    return [(term.points, kernels.put(term.pull(np.zeros_like(term.points)))) for term in terms]

@@ -13,10 +13,10 @@ from organmotion.heart.jobs import HeartJobs
 from organmotion.heart.networks import Networks
 from organmotion.heart.tracker import Tracker
 from organmotion.io.images import read_image, write_cine
+from organmotion.io.pair_folders import images_in
 from organmotion.phantoms.heart import HeartPhantom
 from organmotion.progress import Progress
 from organmotion.registration.register import METHODS
-from organmotion.training.pair_folders import images_in
 
 from common import ABDOMEN, COPD, DATA, row, timed_call, timed_command, timed_process
 

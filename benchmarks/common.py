@@ -12,8 +12,8 @@ import numpy as np
 
 from organmotion.io.images import read_image
 from organmotion.io.landmarks import read_landmarks
+from organmotion.io.pair_folders import images_in, landmarks_in
 from organmotion.registration.scan import Source, prepare, prepare_pair
-from organmotion.training.pair_folders import images_in, landmarks_in
 
 DATA = Path(os.environ["ORGANMOTION_DATA"])
 LUNG, ABDOMEN = DATA / "registration" / "lung", DATA / "registration" / "abdomen"

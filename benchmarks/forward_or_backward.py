@@ -16,16 +16,16 @@ import torch
 
 from organmotion.progress import Progress
 from organmotion.registration import cpu, products
-from organmotion.registration.cascade import Cascade
+from organmotion.registration.cascade import Cascade, CascadeSettings
 from organmotion.registration.features import splatting_pulls
 from organmotion.registration.folding import completed
 from organmotion.registration.learned import Prediction
 from organmotion.registration.problem import Problem
 from organmotion.registration.register import METHODS, Registration
 from organmotion.registration.starts import Start
-from organmotion.training.loop import fit
-from organmotion.training.pairs import cascade_loss
-from organmotion.training.registration_models import RECIPES, solve_pairs
+from organmotion.training.loop import Conditions, fit
+from organmotion.training.recipe import Recipe
+from organmotion.training.registration_models import cascade_task, solve_pairs
 
 from backward import backward_pulls, warp_backward
 from common import ABDOMEN, COPD, LUNG, abdomen, landmarks_of, row, scans_of, tre
@@ -34,12 +34,17 @@ STEPS = 300
 
 
 def trained(kind, pulls, solved, folder):
-    settings, schedule = RECIPES[kind]
+    recipe = Recipe.of(kind)
     torch.manual_seed(0)
-    cascade = Cascade(settings)
+    cascade = Cascade(recipe.settings(CascadeSettings))
     cascade.pulls = pulls
-    loss = partial(cascade_loss, cascade, solved)
-    fit(cascade, loss, replace(schedule, steps=STEPS), folder / f"{kind}-{pulls.__name__}.pt")
+    schedule = replace(recipe.schedule(kind.partition("-")[2]), steps=STEPS)
+    fit(
+        cascade_task(cascade, solved),
+        schedule,
+        folder / f"{kind}-{pulls.__name__}.pt",
+        Conditions(),
+    )
     return cascade
 
 

@@ -5,7 +5,6 @@ python benchmarks/motion_ablations.py CHECKPOINT_FOLDER
 
 import sys
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +15,20 @@ from organmotion.heart.motion_network import MotionNetwork, MotionSettings
 from organmotion.heart.networks import Networks
 from organmotion.heart.shape import build_heart
 from organmotion.heart.tracker import Tracker
-from organmotion.training.acdc import generated_patients, patient_folders, read_patient
+from organmotion.progress import Progress
 from organmotion.training.beats import Beat
-from organmotion.training.heart_models import MOTION, beat_loss
+from organmotion.training.dataset import Dataset
+from organmotion.training.heart_models import motion_task
 from organmotion.training.heart_scores import slices_with_heart
-from organmotion.training.loop import fit
+from organmotion.training.loop import Conditions, fit
+from organmotion.training.patients import generated_patients
+from organmotion.training.recipe import Recipe
+from organmotion.training.views import StackView
 
 from common import DATA, row
 
 STEPS = 1500
-ACDC = DATA / "cardiac" / "acdc"
+ACDC = Dataset(DATA / "cardiac" / "acdc", Progress())
 
 
 def views(holding):
@@ -43,10 +46,10 @@ def views(holding):
 
 def errors(networks):
     found = {}
-    for patient in map(read_patient, patient_folders(ACDC, "validation")):
+    for patient in ACDC.patients("validation"):
         tracker = Tracker(build_heart(patient.images[0], networks), networks)
         for name, slices in views(slices_with_heart(patient.labels[0])).items():
-            points = tracker.step(tracker.observe(patient.images[1], slices))
+            points = tracker.fit(tracker.observe(patient.images[1], slices)).points
             found.setdefault(name, []).append(chamfer(points, tracker.surfaces, patient.labels[1]))
     return {name: float(np.mean(values)) for name, values in found.items()}
 
@@ -54,14 +57,15 @@ def errors(networks):
 def main(folder):
     folder.mkdir(exist_ok=True)
     networks = Networks()
-    patients = [*map(read_patient, patient_folders(ACDC, "train")), *generated_patients(5)]
+    patients = [*ACDC.patients("train"), *generated_patients(5)]
     beats = [Beat(patient, networks.shape.unet) for patient in patients]
     results = {"Bundled": errors(networks)}
     for title, weight in (("Short", MotionSettings.distillation), ("Short, no distillation", 0)):
         torch.manual_seed(0)
         networks.motion = MotionNetwork(MotionSettings())
-        loss = partial(beat_loss, networks.motion, weight, beats)
-        fit(networks.motion, loss, replace(MOTION, steps=STEPS), folder / f"{weight}.pt")
+        task = motion_task(networks.motion, MotionSettings(distillation=weight), StackView, beats)
+        schedule = replace(Recipe.of("motion").schedule("motion"), steps=STEPS)
+        fit(task, schedule, folder / f"{weight}.pt", Conditions())
         results[title] = errors(networks)
     row("Slices", *results)
     for name in results["Bundled"]:

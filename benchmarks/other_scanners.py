@@ -20,7 +20,7 @@ from organmotion.io.images import read_cine
 from organmotion.progress import Progress
 from organmotion.registration.metrics import dice
 from organmotion.registration.starts import turned
-from organmotion.training.acdc import patient_folders, read_patient
+from organmotion.training.dataset import Dataset
 
 from common import DATA, row
 
@@ -96,8 +96,8 @@ def reoriented(cine):
 
 def orientations():
     changes = {}
-    for folder in patient_folders(CARDIAC / "acdc", "test"):
-        images = read_patient(folder).images
+    for patient in Dataset(CARDIAC / "acdc", Progress()).patients("test"):
+        images = patient.images
         cine = Cine(np.stack([image.array for image in images]), images[0].grid)
         usual = motion_of(cine).function()["lv_ef_percent"]
         for name, other in reoriented(cine):

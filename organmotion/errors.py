@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-# The exit status of a registration that ran, and wrote its results, but cannot be trusted.
-ALIGNMENT_FAILED = 3
+# The exit status of a job that ran and wrote its results, some of which cannot be trusted.
+NOT_TO_BE_TRUSTED = 3
 
 
 class InputError(Exception):
@@ -26,6 +26,29 @@ class AlignmentFailedError(Exception):
     def __init__(self, reasons: str, alignment: Any = None) -> None:
         super().__init__(reasons)
         self.alignment = alignment
+
+
+class Problems(list[str]):
+    """What is wrong with one `source`, gathered so that the user hears all of it at once."""
+
+    def __init__(self, source: object) -> None:
+        self._source = source
+
+    def add(self, message: str) -> None:
+        self.append(message)
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.add(str(error))
+
+    def raise_all(self) -> None:
+        if len(self) > 1:
+            raise InputError("\n  ".join([f"{self._source}: has {len(self)} problems.", *self]))
+        if self:
+            raise InputError(self[0])
 
 
 @contextmanager

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import vtk
 
+from organmotion.geometry import heart_labels
 from organmotion.geometry.grid import Array
-from organmotion.geometry.heart_labels import COLOURS, MYOCARDIUM, NAMES
+from organmotion.geometry.heart_labels import MYOCARDIUM, NAMES
 from organmotion.geometry.mesh import TetMesh
 from organmotion.io.landmarks import TO_LPS
 from organmotion.io.meshes import cell_array, set_points
@@ -63,7 +64,7 @@ class Part:
 
 
 def colour_of(label: int) -> list[float]:
-    return [value / 255 for value in COLOURS[(label - 1) % len(COLOURS) + 1]]
+    return [value / 255 for value in heart_labels.colour_of(label)]
 
 
 def structure_parts(mesh: TetMesh, is_heart: bool = True) -> list[Part]:

@@ -9,9 +9,10 @@ from helpers import command, succeeds
 from organmotion.heart.metrics import chamfer
 from organmotion.heart.shape import build_heart
 from organmotion.heart.tracker import Tracker
+from organmotion.io.acdc import acdc_frames
 from organmotion.io.images import read_cine
-from organmotion.training.acdc import read_patient
 from organmotion.training.heart_scores import slices_with_heart
+from organmotion.training.patients import Patient, read_scans
 
 
 def test_copd_pairs(data, tmp_path):
@@ -39,7 +40,7 @@ def test_the_lung_ct_pair(data, tmp_path):
 
 
 def test_abdomens(data, tmp_path):
-    maps = [data / "registration" / "abdomen" / f"label{n:04d}.nii.gz" for n in (6, 7, 9)]
+    maps = [data / "registration" / "abdomen" / f"label{n:04d}.nii.gz" for n in range(6, 11)]
     mean = succeeds("evaluate", "organs", *maps, out=tmp_path)["mean"]
     assert mean["dice"] >= 0.86
     assert (mean["folding"], mean["passed"]) == (0, 1)
@@ -60,7 +61,7 @@ def test_another_patients_vessels_fail(data, tmp_path):
 def test_the_acdc_test_split(data, tmp_path):
     report = succeeds("evaluate", "heart", data / "cardiac" / "acdc", out=tmp_path)
     mean = report["mean"]
-    assert report["cases"] == 20
+    assert (report["cases"], report["failed"]) == (20, 0)
     least = {"lv_dice": 0.955, "myocardium_dice": 0.87, "rv_dice": 0.92, "well_shaped_percent": 99}
     most = {
         "chamfer_one_slice": 2.3,
@@ -83,7 +84,8 @@ def test_the_acdc_test_split(data, tmp_path):
     ("name", "beside"), [("patient030", 0), ("patient086", -1), ("patient086", 1)]
 )
 def test_hearts_that_are_hard_to_fit_are_not_refused(data, networks, name, beside):
-    patient = read_patient(data / "cardiac" / "acdc" / name)
+    scans = [read_scans(*files, True)[0] for files in acdc_frames(data / "cardiac" / "acdc" / name)]
+    patient = Patient.of(name, scans)
     tracker = Tracker(build_heart(patient.images[0], networks), networks)
     holding = slices_with_heart(patient.labels[0])
     points = tracker.step(tracker.observe(patient.images[1], [holding[len(holding) // 2 + beside]]))

@@ -33,8 +33,8 @@ def test_slicer_installs_what_the_engine_depends_on():
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     left = set(needed) ^ {*WITHOUT_TORCH, *AFTER_TORCH, f"torch{TORCH_VERSION}"}
     shipped = {"numpy", "pillow", "pydicom", "scipy", "SimpleITK", "vtk"}
-    # trimesh reads PLY files, which the modules never pass.
-    assert {re.match(r"\w+", each)[0] for each in left} == shipped | {"trimesh"}
+    # The modules never train, and never pass a PLY file.
+    assert {re.match(r"\w+", each)[0] for each in left} == shipped | {"tensorboardX", "trimesh"}
 
 
 @pytest.mark.parametrize("module", MODULES)

@@ -1,72 +1,22 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from torch import nn
 
 from helpers import blobs, command, saved, succeeds, two_abdomens
-from organmotion.errors import InputError
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
-from organmotion.heart.motion_network import MotionNetwork, MotionSettings
-from organmotion.heart.shape_network import ShapeNetwork, ShapeSettings
+from organmotion.heart.networks import Networks
+from organmotion.io.acdc import acdc_frames
 from organmotion.io.meshes import read_tet_mesh, surface_to_vtk, write_mesh
 from organmotion.phantoms.heart import HeartPhantom
 from organmotion.phantoms.shapes import shape_sequence
-from organmotion.training import loop
-from organmotion.training.acdc import patient_folders
-from organmotion.training.recipe import Recipe
-
-
-def fitted(checkpoint, stop_at=None):
-    torch.manual_seed(0)
-    network = nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 1))
-
-    def loss(rng):
-        inputs = torch.randn(32, 8) * rng.uniform(0.5, 1)
-        return (network(inputs)[:, 0] - inputs[:, 0].abs()).square().mean()
-
-    def advance(share):
-        if stop_at and share > stop_at:
-            raise KeyboardInterrupt
-
-    loop.fit(network, loss, loop.Schedule(300, rate=0.02), checkpoint, advance)
-    return network, loss(np.random.default_rng(0)).item()
-
-
-def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
-    straight, loss = fitted(tmp_path / "a.pt")
-    assert loss < 0.01
-    with pytest.raises(KeyboardInterrupt):
-        fitted(tmp_path / "b.pt", stop_at=0.8)
-    torch.testing.assert_close(
-        fitted(tmp_path / "b.pt")[0].state_dict(), straight.state_dict(), rtol=0, atol=0
-    )
-
-
-def test_the_splits_go_by_patient_number(tmp_path):
-    for number in range(1, 11):
-        (tmp_path / f"patient{number:03d}").mkdir()
-    found = {
-        s: [int(f.name[-3:]) for f in patient_folders(tmp_path, s)]
-        for s in ("train", "validation", "test")
-    }
-    assert found == {"train": [1, 3, 4, 6, 8, 9], "validation": [2, 7], "test": [5, 10]}
 
 
 @pytest.fixture
-def patients(tmp_path):
-    for number in (1, 5):
-        folder = tmp_path / "data" / f"patient{number:03d}"
-        folder.mkdir(parents=True)
-        (folder / "Info.cfg").write_text("ED: 1\nES: 9\n")
-        for frame, contraction in (("01", 0), ("09", 1)):
-            image, labels = HeartPhantom(number).frame(contraction)
-            saved(folder / f"{folder.name}_frame{frame}.nii.gz", image)
-            saved(folder / f"{folder.name}_frame{frame}_gt.nii.gz", labels)
-    return tmp_path / "data"
+def patients(sample):
+    return sample / "patients"
 
 
 def trained(*arguments, out):
@@ -76,22 +26,53 @@ def trained(*arguments, out):
     return json.loads((out / "model.json").read_text())
 
 
-def test_train_shape_writes_a_model_that_loads(patients, tmp_path):
-    from organmotion.heart.networks import Networks
-
-    record = trained("shape", patients, "--effort", 0.0005, out=tmp_path / "shape")
-    assert (record["training"]["patients"], record["training"]["stages"]["unet"]["steps"]) == (1, 8)
-    own, bundled = Networks("cpu", [tmp_path / "shape"]), Networks()
+def test_a_smoke_training_gives_a_model_that_measures_a_cine(sample, patients, tmp_path):
+    model = tmp_path / "shape"
+    record = trained("shape", patients, "--recipe", "smoke", "--effort", 0.3, out=model)["training"]
+    assert (record["patients"], record["stages"]["unet"]["steps"]) == (3, 22)
+    own, bundled = Networks("cpu", [model]), Networks()
     assert not torch.equal(own.shape.unet.head.weight, bundled.shape.unet.head.weight)
-
-
-def test_a_briefly_trained_motion_model_beats_standing_still(patients, tmp_path):
-    trained("motion", patients, "--effort", 0.004, out=tmp_path / "motion")
+    assert record["started_from"] == bundled.hashes["shape"]
+    events = b"".join(path.read_bytes() for path in (model / "tensorboard").rglob("events*"))
+    assert all(word in events for word in (b"unet/validation_loss", b"graph/loss", b"\x89PNG"))
     report = succeeds(
-        "evaluate", "heart", patients, "--model", tmp_path / "motion", out=tmp_path / "scores"
+        "heart", "cine", sample / "cine.nii.gz", "--model", model, out=tmp_path / "cine"
     )
-    assert report["cases"] == 1
+    ed, es = (HeartPhantom(1).volumes_ml(contraction)[3] for contraction in (0, 1))
+    assert report["lv_ef_percent"] == pytest.approx(100 * (1 - es / ed), abs=5)
+
+
+@pytest.fixture
+def one_heart(patients, tmp_path):
+    """A manifest with a patient to train on, and two to test."""
+    lines = ["patient,image,labels,split"]
+    for name, split in (("patient001", "train"), ("patient002", "test"), ("patient003", "test")):
+        lines += [
+            f"{name},{image},{labels},{split}" for image, labels in acdc_frames(patients / name)
+        ]
+    (tmp_path / "hearts.csv").write_text("\n".join(lines))
+    return tmp_path / "hearts.csv"
+
+
+def test_a_briefly_trained_motion_model_beats_standing_still_but_not_the_bundled(
+    one_heart, tmp_path
+):
+    trained("motion", one_heart, "--effort", 0.004, out=tmp_path / "motion")
+    options = "--model", tmp_path / "motion", "--against", "bundled"
+    report = succeeds("evaluate", "heart", one_heart, *options, out=tmp_path / "scores")
+    assert report["cases"] == 2
     assert report["mean"]["chamfer_full"] < 0.8 * report["mean"]["chamfer_no_motion"]
+    changes = {row["metric"]: row["difference"] for row in report["comparison"]}
+    assert (changes["lv_dice"], changes["chamfer_one_slice"] > 0) == (0, True)
+    page = (tmp_path / "scores" / "report.html").read_text()
+    assert (page.count("<svg"), page.count("<img")) == (4, 2)
+
+
+def test_a_fine_tuned_live_model_still_follows_a_feed(one_heart, tmp_path):
+    trained("live", one_heart, "--start-from", "bundled", "--effort", 0.002, out=tmp_path / "live")
+    options = "--model", tmp_path / "live", "--split", "train"
+    mean = succeeds("evaluate", "live", one_heart, *options, out=tmp_path / "scores")["mean"]
+    assert max(mean["two_breathing"], mean["two_moved"]) < 2.5
 
 
 def test_a_briefly_trained_cascade_beats_an_untrained_one(tmp_path):
@@ -128,6 +109,10 @@ def test_train_shape_takes_any_label_set(tmp_path):
     scan = saved(tmp_path / "new.nrrd", case(7)[0])
     report = succeeds("heart", "shape", scan, "--model", model, out=tmp_path / "organ")
     assert (report["label4_ml"], report["label9_ml"]) == pytest.approx((24.4, 11.5), rel=0.2)
+    scores = succeeds(
+        "evaluate", "heart", tmp_path, "--split", "all", "--model", model, out=tmp_path / "scores"
+    )
+    assert scores["mean"]["label9_dice"] > 0.8
     done = command("heart", "track", tmp_path / "organ", scan, "--out", tmp_path / "no")
     assert (done.returncode, "cannot be tracked" in done.stderr) == (2, True)
 
@@ -141,29 +126,3 @@ def test_train_sequence_finds_where_points_go(tmp_path):
     assert report["end_point_error"] < 0.02 < np.linalg.norm(frames[2] - frames[0], axis=1).mean()
     last = read_tet_mesh(tmp_path / "out" / "frames" / "003.vtu")
     assert last.points.max(axis=0) == pytest.approx(100 * frames[3].max(axis=0) + 500, abs=3)
-
-
-def test_the_paper_size_recipes_build_their_networks():
-    recipes = Path(__file__).parents[2] / "Resources" / "recipes"
-    stages = dict.fromkeys(("unet", "graph", "motion"), loop.Schedule(1))
-    shape = Recipe.read(recipes / "shape-paper-size.toml").settings(ShapeSettings(), stages)
-    motion = Recipe.read(recipes / "motion-paper-size.toml").settings(MotionSettings(), stages)
-    assert ShapeNetwork(shape).unet.levels[-1].encode[0].out_channels == 320
-    assert MotionNetwork(motion).gru.hidden_size == 128
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("[settings", "not a TOML file"),
-        ("[unet]\nsteps = 5", "not one of the tables"),
-        ("[motion]\nstep = 5", "not step"),
-        ("[settings]\niterations = 0.5", "must be positive"),
-    ],
-)
-def test_a_mistyped_recipe_is_refused(tmp_path, text, cause):
-    (tmp_path / "recipe.toml").write_text(text)
-    with pytest.raises(InputError, match=cause):
-        Recipe.read(tmp_path / "recipe.toml").settings(
-            MotionSettings(), {"motion": loop.Schedule(1)}
-        )

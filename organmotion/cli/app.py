@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from organmotion import __version__
-from organmotion.cli import demo, evaluate, heart, live, register, replay, train, warp
+from organmotion.cli import batch, demo, evaluate, heart, live, register, replay, train, warp
 from organmotion.errors import InputError
 
 app = typer.Typer(
@@ -18,11 +18,13 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(demo.demo)
+app.command()(demo.sample)
 app.command()(register.register)
 app.command()(warp.warp)
 app.add_typer(heart.app, name="heart")
 app.command()(live.live)
 app.command()(replay.replay)
+app.command()(batch.batch)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="evaluate")
 

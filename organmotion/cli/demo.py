@@ -1,8 +1,16 @@
-"""`organmotion demo`."""
+"""`organmotion demo` and `sample`."""
 
 from pathlib import Path
 
-from organmotion.cli.shared import Device, DeviceOption, Models, Out, networks, shown_progress
+from organmotion.cli.shared import (
+    Device,
+    DeviceOption,
+    Models,
+    Out,
+    check_device,
+    networks,
+    shown_progress,
+)
 
 
 def demo(
@@ -17,3 +25,13 @@ def demo(
     print(f"Heart: EF {heart['lv_ef_percent']:.1f}%, truth {heart['true_lv_ef_percent']:.1f}%.")
     print(f"Lungs: landmark error {lungs['tre_mm']:.2f} mm, from {lungs['tre_before_mm']:.1f} mm.")
     print(f"Open {out / 'report.html'}")
+
+
+def sample(out: Out = Path("organmotion-sample"), device: DeviceOption = Device.auto) -> None:
+    """Write generated scans, on which every command can be tried."""
+    check_device(device)
+    with shown_progress() as progress:
+        from organmotion.samples import write_samples
+
+        write_samples(out, progress)
+    print(f"Wrote {out}")

@@ -28,93 +28,94 @@ class Split(StrEnum):
     all = "all"
 
 
+SplitOption = Annotated[Split, Option(help="Which patients of a data set or manifest to score.")]
+Against = Annotated[
+    list[str] | None, Option(metavar="DIR", help="Compare with this model folder, or `bundled`.")
+]
+
+
+def _folders(against: list[str]) -> list[Path]:
+    return [Path(name) for name in against if name != "bundled"]
+
+
 def _show(report: dict[str, Any], out: Path) -> None:
-    print(f"Means over {report['cases']} case(s); each is in {out / 'metrics.csv'}")
+    def interval(low: float | None, high: float | None) -> str:
+        return "" if low is None else f"  (95%: {low:.3f} to {high:.3f})"
+
+    print(f"Means over {report['cases'] - report['failed']} case(s); {report['failed']} failed.")
     for name, value in report["mean"].items():
-        print(f"  {name:<32}{value:8.3f}")
+        print(f"  {name:<32}{value:9.3f}{interval(*report['ci_95'][name])}")
+    if "comparison" in report:
+        print(f"Less the baseline, which failed on {report['baseline_failed']}:")
+    for row in report.get("comparison", ()):
+        span = interval(row["ci_low"], row["ci_high"])
+        print(f"  {row['metric']:<32}{row['difference']:+9.3f}{span}")
+    print(f"Open {out / 'report.html'}")
 
 
-def _hearts(
-    live: bool, data: Path, out: Path, split: Split, device: Device, models: Models
-) -> None:
-    with shown_progress() as progress:
-        from organmotion.training.evaluate import run_evaluate
-        from organmotion.training.heart_scores import heart_rows, score_patient
-        from organmotion.training.live_scores import score_live
+def _for_hearts(name: str, words: str) -> None:
+    @app.command(name, help=words)
+    def command(
+        data: Annotated[Path, Argument(help="As for `organmotion train shape`.")],
+        out: Out,
+        split: SplitOption = Split.test,
+        against: Against = None,
+        device: DeviceOption = Device.auto,
+        models: Models = None,
+    ) -> None:
+        with shown_progress() as progress:
+            from organmotion.training.dataset import Dataset
+            from organmotion.training.evaluate import run_evaluate
+            from organmotion.training.heart_scores import patient_trial, score_patient
+            from organmotion.training.live_scores import score_live
 
-        chosen = networks(device, models)
-        settings = {"split": split, "model_sha256": chosen.hashes}
-        rows = heart_rows(data, split, chosen, progress, score_live if live else score_patient)
-        report = run_evaluate(rows, out, settings, chosen.device, progress)
-    _show(report, out)
-
-
-@app.command()
-def heart(
-    data: Annotated[Path, Argument(help="A folder of ACDC patients.")],
-    out: Out,
-    split: Annotated[Split, Option(help="By patient number modulo 5.")] = Split.test,
-    device: DeviceOption = Device.auto,
-    models: Models = None,
-) -> None:
-    """Dice of the heart built at ED, and the error of tracking it to ES."""
-    _hearts(False, data, out, split, device, models)
-
-
-@app.command()
-def live(
-    data: Annotated[Path, Argument(help="A folder of ACDC patients.")],
-    out: Out,
-    split: Annotated[Split, Option(help="By patient number modulo 5.")] = Split.test,
-    device: DeviceOption = Device.auto,
-    models: Models = None,
-) -> None:
-    """The error of a feed with breathing, noise or a moved patient, and its refusals."""
-    _hearts(True, data, out, split, device, models)
+            chosen = networks(device, models)
+            baseline = networks(device, _folders(against)) if against else None
+            dataset = Dataset(data, progress, beat=name == "live")
+            score = score_live if name == "live" else score_patient
+            trial = patient_trial(dataset, split, score, chosen, baseline)
+            settings = {"split": split, "model_sha256": chosen.hashes}
+            settings["baseline_sha256"] = baseline and baseline.hashes  # type: ignore[assignment]
+            report = run_evaluate(trial, out, settings, chosen.device, progress)
+        _show(report, out)
 
 
-def _registrations(
-    kind: str,
-    paths: list[Path],
-    out: Path,
-    method: Method,
-    intensities: bool,
-    device: Device,
-    models: Models,
-) -> None:
-    with shown_progress() as progress:
-        from organmotion.registration.register import Settings
-        from organmotion.training.evaluate import landmark_rows, organ_rows, run_evaluate
+def _for_registration(name: str, words: str, data_words: str) -> None:
+    @app.command(name, help=words)
+    def command(
+        data: Annotated[list[Path], Argument(help=data_words)],
+        out: Out,
+        method: Method = Method.optimise,
+        intensities: Intensities = True,
+        split: SplitOption = Split.test,
+        against: Against = None,
+        device: DeviceOption = Device.auto,
+        models: Models = None,
+    ) -> None:
+        with shown_progress() as progress:
+            from organmotion.registration.register import Settings
+            from organmotion.training.evaluate import run_evaluate
+            from organmotion.training.pair_sets import PairSet
+            from organmotion.training.registration_scores import landmark_trial, organ_trial
 
-        settings = Settings(method, None, intensities, resolve_device(device), models or ())
-        rows = (organ_rows if kind == "organs" else landmark_rows)(paths, settings, progress)
-        report = run_evaluate(
-            rows, out, {"method": method, "intensities": intensities}, settings.device, progress
-        )
-    _show(report, out)
-
-
-@app.command()
-def registration(
-    pairs: Annotated[list[Path], Argument(help="Folders with two images and their landmarks.")],
-    out: Out,
-    method: Method = Method.optimise,
-    intensities: Intensities = True,
-    device: DeviceOption = Device.auto,
-    models: Models = None,
-) -> None:
-    """Landmark error, folding and the verdict."""
-    _registrations("landmarks", pairs, out, method, intensities, device, models)
+            common = method, None, intensities, resolve_device(device)
+            chosen = Settings(*common, models or ())
+            baseline = Settings(*common, _folders(against)) if against else None
+            found = PairSet.checked(data, split, progress, landmarks=name != "organs")
+            if name == "organs":
+                trial = organ_trial(found.maps, chosen, baseline)
+            else:
+                trial = landmark_trial(found.pairs, chosen, baseline)
+            settings = {"method": method, "intensities": intensities}
+            report = run_evaluate(trial, out, settings, chosen.device, progress)
+        _show(report, out)
 
 
-@app.command()
-def organs(
-    maps: Annotated[list[Path], Argument(help="Label maps; every ordered pair is registered.")],
-    out: Out,
-    method: Method = Method.optimise,
-    intensities: Intensities = True,
-    device: DeviceOption = Device.auto,
-    models: Models = None,
-) -> None:
-    """Dice between patients, folding and the verdict."""
-    _registrations("organs", maps, out, method, intensities, device, models)
+_for_hearts("heart", "Dice of what is built at ED, and the error of tracking it to ES.")
+_for_hearts("live", "A feed's error with breathing, noise or a moved patient, and its refusals.")
+_for_registration(
+    "registration", "Landmark error, folding and the verdict.", "Pair folders, or a manifest."
+)
+_for_registration(
+    "organs", "Dice between patients, folding and the verdict.", "Label maps; every pair is scored."
+)

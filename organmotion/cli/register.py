@@ -18,7 +18,7 @@ from organmotion.cli.shared import (
     shown_progress,
 )
 from organmotion.devices import resolve_device
-from organmotion.errors import ALIGNMENT_FAILED
+from organmotion.errors import NOT_TO_BE_TRUSTED
 
 
 class CloudKind(StrEnum):
@@ -42,7 +42,7 @@ def _show(report: dict[str, Any], out: Path) -> None:
     if report["verdict"] == "failed":
         print(f"The alignment FAILED: {'; '.join(report['reasons'])}.", file=sys.stderr)
         print(f"Do not use {out / 'transform.h5'}", file=sys.stderr)
-        raise Exit(ALIGNMENT_FAILED)
+        raise Exit(NOT_TO_BE_TRUSTED)
     print("Passed: overlap {overlap:.0%}, folding {folding:.0%}.".format(**report))
     print(f"Wrote {out / 'transform.h5'}")
 

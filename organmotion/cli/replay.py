@@ -8,7 +8,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from organmotion.cli.shared import Connect, Device, DeviceOption, Duration, Listen, check_finite
+from organmotion.cli.shared import (
+    Connect,
+    Device,
+    DeviceOption,
+    Duration,
+    Listen,
+    check_device,
+    check_finite,
+)
 from organmotion.errors import InputError
 
 
@@ -42,6 +50,7 @@ def replay(
     from organmotion.live.link import Port
     from organmotion.live.scanner import Disturbance
 
+    check_device(device)
     check_finite(rate=rate, breathing=breathing, noise=noise, duration=duration)
     if connect and listen:
         raise InputError("Give --connect or --listen, not both.")

@@ -74,6 +74,12 @@ Connect = Annotated[str | None, Option(metavar="HOST:PORT", help="Be a client of
 Duration = Annotated[float | None, Option(min=0, metavar="SECONDS", help="Stop after this time.")]
 
 
+def check_device(device: Device) -> None:
+    """For a command that computes nothing on a GPU."""
+    if device == Device.cuda:
+        resolve_device(device)
+
+
 def check_finite(**options: float | None) -> None:
     for name, value in options.items():
         if value is not None and not isfinite(value):
@@ -102,8 +108,13 @@ def shown_progress() -> Iterator[Progress]:
 
         with Bar(console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task("start", total=1)
-            yield Progress(
-                lambda stage, share: bar.update(task, description=stage, completed=share)
-            )
+
+            def show(stage: str, share: float) -> None:
+                # The time left is judged from the pace since the reset.
+                if stage != bar.tasks[0].description or not bar.tasks[0].completed:
+                    bar.reset(task, description=stage, completed=share)  # type: ignore[arg-type]
+                bar.update(task, completed=share)
+
+            yield Progress(show)
     else:
         yield Progress()

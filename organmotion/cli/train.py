@@ -1,104 +1,126 @@
 """`organmotion train`."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from organmotion.cli.shared import Device, DeviceOption, Models, Out, networks, shown_progress
+from organmotion.cli.shared import (
+    Device,
+    DeviceOption,
+    Models,
+    Out,
+    check_finite,
+    networks,
+    shown_progress,
+)
 from organmotion.devices import resolve_device
+from organmotion.progress import Progress
 
 if TYPE_CHECKING:
     from organmotion.training.trainer import Run
 
 app = Typer(no_args_is_help=True, help="Train a model. The same command resumes a stopped run.")
 
-Data = Annotated[Path, Argument(help="A folder of ACDC patients. Its training split is used.")]
+Data = Annotated[Path, Argument(help="A folder in the ACDC or nnU-Net layout, or a CSV manifest.")]
 Effort = Annotated[float, Option(min=0, help="Multiplies the number of steps.")]
-RecipeFile = Annotated[
-    Path | None, Option(metavar="FILE", help="A TOML file with other settings and schedules.")
+RecipeName = Annotated[
+    str | None, Option(metavar="FILE", help="A TOML file of changes; or smoke, or paper-size.")
 ]
+StartFrom = Annotated[
+    str | None, Option(metavar="DIR", help="Fine-tune this model folder, or `bundled`.")
+]
+Seed = Annotated[int, Option(min=0, max=2**32, help="For the first weights and all batches.")]
+Float32 = Annotated[bool, Option("--float32", help="Do not use mixed precision.")]
 
 
-def _run(out: Path, effort: float, device: Device, recipe: Path | None = None) -> "Run":
-    from organmotion.training.recipe import Recipe
-    from organmotion.training.trainer import Run
+@contextmanager
+def _training(
+    out: Path,
+    effort: float,
+    device: Device,
+    recipe: str | None,
+    start_from: str | None,
+    seed: int,
+    float32: bool,
+) -> Iterator[tuple["Run", Progress]]:
+    check_finite(effort=effort)
+    leads = os.environ.get("RANK", "0") == "0"
+    with shown_progress() as progress:
+        from organmotion.training.trainer import Run
 
-    return Run(out, effort, resolve_device(device), Recipe.read(recipe))
+        run = Run(out, effort, resolve_device(device), recipe, start_from, seed, not float32)
+        yield run, progress if leads else Progress()
+    if leads:
+        print(f"Wrote the model folder {out}")
 
 
 @app.command()
 def shape(
-    data: Annotated[
-        Path, Argument(help="A folder of ACDC patients, or with imagesTr and labelsTr.")
-    ],
+    data: Data,
     out: Out,
+    recipe: RecipeName = None,
+    start_from: StartFrom = None,
     effort: Effort = 1.0,
-    recipe: RecipeFile = None,
+    seed: Seed = 0,
+    float32: Float32 = False,
     device: DeviceOption = Device.auto,
 ) -> None:
     """Train the heart's shape model, or one for any other label set."""
-    with shown_progress() as progress:
+    with _training(out, effort, device, recipe, start_from, seed, float32) as (run, progress):
         from organmotion.training.heart_models import train_shape
-        from organmotion.training.organ_model import train_organ
 
-        train = train_organ if (data / "imagesTr").is_dir() else train_shape
-        train(data, _run(out, effort, device, recipe), progress)
-    print(f"Wrote the model folder {out}")
+        train_shape(data, run, progress)
 
 
-@app.command()
-def motion(
-    data: Data,
-    out: Out,
-    effort: Effort = 1.0,
-    recipe: RecipeFile = None,
-    device: DeviceOption = Device.auto,
-    models: Models = None,
-) -> None:
-    """Train the motion network, on top of the bundled shape model or the one given."""
-    with shown_progress() as progress:
-        from organmotion.training.heart_models import train_motion
+def _on_top(name: str, words: str) -> None:
+    """`motion` and `live` both build on the models below them."""
 
-        train_motion(data, _run(out, effort, device, recipe), networks(device, models), progress)
-    print(f"Wrote the model folder {out}")
+    @app.command(name, help=words)
+    def command(
+        data: Data,
+        out: Out,
+        recipe: RecipeName = None,
+        start_from: StartFrom = None,
+        effort: Effort = 1.0,
+        seed: Seed = 0,
+        float32: Float32 = False,
+        device: DeviceOption = Device.auto,
+        models: Models = None,
+    ) -> None:
+        with _training(out, effort, device, recipe, start_from, seed, float32) as (run, progress):
+            from organmotion.training.heart_models import train_motion
+            from organmotion.training.live_model import train_live
+
+            train = train_live if name == "live" else train_motion
+            train(data, run, networks(device, models), progress)
 
 
-@app.command()
-def live(
-    data: Data,
-    out: Out,
-    effort: Effort = 1.0,
-    recipe: RecipeFile = None,
-    device: DeviceOption = Device.auto,
-    models: Models = None,
-) -> None:
-    """Train the model for feeds and steep slices, starting from the shape and motion models."""
-    with shown_progress() as progress:
-        from organmotion.training.live_model import train_live
-
-        train_live(data, _run(out, effort, device, recipe), networks(device, models), progress)
-    print(f"Wrote the model folder {out}")
+_on_top("motion", "Train the motion network, on top of the bundled shape model or the one given.")
+_on_top("live", "Train the model for feeds and steep slices, from the shape and motion models.")
 
 
 @app.command()
 def sequence(
     meshes: Annotated[list[Path], Argument(help="Closed surfaces in the order of time.")],
     out: Out,
+    recipe: RecipeName = None,
     effort: Effort = 1.0,
-    recipe: RecipeFile = None,
+    seed: Seed = 0,
     device: DeviceOption = Device.auto,
 ) -> None:
     """Learn one tetrahedral shape, and its motion through a sequence of meshes."""
-    with shown_progress() as progress:
+    with _training(out, effort, device, recipe, None, seed, False) as (run, progress):
         from organmotion.training.sequence_model import train_sequence
 
-        report = train_sequence(meshes, _run(out, effort, device, recipe), progress)
+        report = train_sequence(meshes, run, progress)
     if "end_point_error" in report:
         words = "End-point error {end_point_error:.4f}, AccS {acc_s:.1f}%, AccR {acc_r:.1f}%."
         print(words.format(**report))
-    print(f"Wrote the model folder {out}")
 
 
 class Cascade(StrEnum):
@@ -109,16 +131,19 @@ class Cascade(StrEnum):
 @app.command()
 def registration(
     data: Annotated[
-        list[Path], Argument(help="Folders with a fixed and a moving lung, or label maps.")
+        list[Path], Argument(help="Pair folders, label maps, a manifest, or nnU-Net's layout.")
     ],
     out: Out,
     method: Annotated[Cascade, Option(help="adapt uses the two-step model.")] = Cascade.multistep,
+    recipe: RecipeName = None,
+    start_from: StartFrom = None,
     effort: Effort = 1.0,
+    seed: Seed = 0,
+    float32: Float32 = False,
     device: DeviceOption = Device.auto,
 ) -> None:
     """Train a cascade of registration networks. No landmarks are needed."""
-    with shown_progress() as progress:
+    with _training(out, effort, device, recipe, start_from, seed, float32) as (run, progress):
         from organmotion.training.registration_models import train_registration
 
-        train_registration(data, method, _run(out, effort, device), progress)
-    print(f"Wrote the model folder {out}")
+        train_registration(data, str(method), run, progress)

@@ -6,8 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from organmotion.cli.shared import Device, DeviceOption, LandmarkSpace, shown_progress
-from organmotion.devices import resolve_device
+from organmotion.cli.shared import Device, DeviceOption, LandmarkSpace, check_device, shown_progress
 
 
 class Interpolation(StrEnum):
@@ -34,8 +33,7 @@ def warp(
     device: DeviceOption = Device.auto,
 ) -> None:
     """Bring IMAGE from the moving scan into the fixed scan's space."""
-    if device == Device.cuda:
-        resolve_device(device)
+    check_device(device)
     with shown_progress() as progress, progress.stage("warp"):
         from organmotion.registration.warp import run_warp
 

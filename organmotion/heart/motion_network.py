@@ -94,7 +94,8 @@ class MotionNetwork(nn.Module):
         """The 1D encoder: how far the volumes must change in all, and how far they still must."""
         known = signal > 0
         wanted = left = signal.where(known, 1).log()
-        if known.any():
+        # On a GPU, asking would cost more than computing.
+        if not signal.is_cpu or known.any():
             reached = rig.jacobians(displacement) @ rig.corner_ml / rig.volumes_ml
             left = known * (wanted - reached.clamp_min(0.02).log())
         return self.signal(torch.cat([known, 2 * wanted, 2 * (2 * left).tanh()]))
@@ -117,7 +118,7 @@ class MotionNetwork(nn.Module):
         probes = self.probe(torch.cat(inputs, dim=1)) * observed
 
         sums = ties.spread(torch.cat([probes, observed], dim=1))
-        outlines = torch.arange(3, device=rig.device).repeat(len(rig.nodes))
+        outlines = torch.arange(3, device=rig.nodes.device).repeat(len(rig.nodes))
         at_nodes = planes.look_up((rig.nodes + displacement).repeat_interleave(3, dim=0), outlines)
         local = [sums[:, :-1] / (sums[:, -1:] + 0.3), at_nodes.reshape(len(rig.nodes), -1)]
 

@@ -12,7 +12,7 @@ from organmotion.heart.live_network import LiveNetwork, LiveSettings
 from organmotion.heart.motion_network import MotionNetwork, MotionSettings
 from organmotion.heart.organ_network import OrganNetwork, OrganSettings
 from organmotion.heart.shape_network import ShapeNetwork, ShapeSettings
-from organmotion.models.folder import Model, read_models
+from organmotion.models.folder import HEART_KINDS, Model, read_models
 
 
 class Networks:
@@ -25,7 +25,7 @@ class Networks:
         self, device: str = "cpu", folders: Sequence[Path] = (), float32: bool = False
     ) -> None:
         self.device, self._float32 = device, float32
-        self._own = read_models(folders, ["shape", "motion", "live", "organ"])
+        self._own = read_models(folders, HEART_KINDS)
         self.hashes: dict[str, str] = {}
 
     def _model(self, kind: str) -> Model:
@@ -37,33 +37,22 @@ class Networks:
     def shape(self) -> ShapeNetwork:
         if self.organ is not None:
             raise InputError("--model: this model knows no heart. It is for `heart shape` alone.")
-        model = self._model("shape")
-        network = ShapeNetwork(ShapeSettings(**model.settings))
-        model.load_into(network, self.device)
-        return network
+        return self._model("shape").network(ShapeNetwork, ShapeSettings, self.device)
 
     @cached_property
     def organ(self) -> OrganNetwork | None:
         """A user's model for another label set. None is bundled."""
         if all(model.kind != "organ" for model in self._own):
             return None
-        model = self._model("organ")
-        network = OrganNetwork(OrganSettings(**model.settings))
-        model.load_into(network, self.device)
-        return network
+        return self._model("organ").network(OrganNetwork, OrganSettings, self.device)
 
     @cached_property
     def live(self) -> LiveNetwork:
-        model = self._model("live")
-        network = LiveNetwork(LiveSettings(**model.settings))
-        model.load_into(network, self.device)
+        network = self._model("live").network(LiveNetwork, LiveSettings, self.device)
         quick = has_bfloat16(self.device) and not self._float32
         network.freeze(torch.bfloat16 if quick else torch.float32)
         return network
 
     @cached_property
     def motion(self) -> MotionNetwork:
-        model = self._model("motion")
-        network = MotionNetwork(MotionSettings(**model.settings))
-        model.load_into(network, self.device)
-        return network
+        return self._model("motion").network(MotionNetwork, MotionSettings, self.device)

@@ -9,12 +9,11 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkFiltersCore import vtkQuadricDecimation, vtkWindowedSincPolyDataFilter
 
 from organmotion.geometry.heart_labels import COLOURS, STRUCTURES
-from organmotion.geometry.image import Cine, Image
 from organmotion.heart import charts
 from organmotion.heart.cine import Analysis
 from organmotion.heart.crop import to_heart_frame
 from organmotion.heart.motion import Motion
-from organmotion.heart.pictures import outlined
+from organmotion.heart.pictures import three_slices
 from organmotion.io.html import encoded, picture, section
 from organmotion.io.meshes import points_of, surface_to_vtk
 
@@ -44,24 +43,14 @@ def _light_surface(motion: Motion, label: int) -> dict[str, Any]:
     }
 
 
-def _pictures(motion: Motion, cine: Cine) -> list[str]:
-    """For each frame, a basal, a middle and an apical slice side by side, from the apex."""
-    crop = motion.heart.crop
-    heights = crop.grid.to_index(motion.heart.mesh.points)[:, 2]
-    numbers = np.rint(heights.min() + np.array([0.25, 0.5, 0.75]) * np.ptp(heights))
-    planes = [crop.grid.slice(int(number)) for number in numbers]
-    white = float(np.percentile(crop.array, 99.5))
-    return [
-        picture(np.hstack([outlined(motion.heart, points, stack, p, white)[::-1] for p in planes]))
-        for points, stack in zip(motion.frames, map(Image.as_stack, cine.frames()), strict=True)
-    ]
-
-
 def heart_section(analysis: Analysis) -> Markup:
     motion, cine, times = analysis.motion, analysis.cine, analysis.cine.times_s
     player = {
         "surfaces": {name: _light_surface(motion, label) for name, label in STRUCTURES.items()},
-        "pictures": _pictures(motion, cine),
+        "pictures": [
+            picture(three_slices(motion.heart, *each))
+            for each in zip(motion.frames, cine.frames(), strict=True)
+        ],
         "frame_ms": 1000 / len(cine) if times is None else 1000 * np.diff(times).mean(),
     }
     return section(

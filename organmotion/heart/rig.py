@@ -98,7 +98,7 @@ class Rig:
     def __init__(
         self, samples: Samples, vertices: Array, spacing_mm: float, device: torch.device
     ) -> None:
-        self.device, self.spacing_mm = device, spacing_mm
+        self._device, self.spacing_mm = device, spacing_mm
         surface = samples.surface.reshape(-1, 3)
         covered = np.concatenate([surface, samples.tissue, vertices])
         self.grid = Grid.around(covered, spacing_mm, 0.5)
@@ -133,7 +133,7 @@ class Rig:
 
     def _tensor(self, values: Array) -> Tensor:
         dtype = torch.float32 if values.dtype.kind == "f" else torch.int64
-        return torch.as_tensor(values, dtype=dtype, device=self.device)
+        return torch.as_tensor(values, dtype=dtype, device=self._device)
 
     def _cells(self, points: Array) -> tuple[Array, Array]:
         """Each point's cell, as the slot of its first corner, and its place within that cell."""

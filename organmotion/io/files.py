@@ -1,6 +1,7 @@
 """What every reader needs before it opens a file."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,11 @@ from organmotion.errors import InputError
 
 MESH_SUFFIXES = (".vtu", ".vtp", ".vtk", ".ply", ".stl")
 POINT_SUFFIXES = (".csv", ".tsv", ".txt", ".fcsv", ".json")
+IMAGE_NAME = re.compile(r"\.(nii|nii\.gz|(seq\.|seg\.)?nrrd|nhdr|mha|mhd)$", re.IGNORECASE)
+
+
+def image_stem(name: str) -> str:
+    return IMAGE_NAME.sub("", name)
 
 
 def require_file(path: Path) -> None:

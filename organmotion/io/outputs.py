@@ -1,5 +1,6 @@
 """Results appear whole or not at all, and replace nothing but an earlier result of the same job."""
 
+import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -32,28 +33,84 @@ def _not_ours(path: Path) -> InputError:
 
 
 def _checksum(path: Path) -> int:
-    return zlib.crc32(path.read_bytes())
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(2**22):
+            total = zlib.crc32(block, total)
+    return total
 
 
-def _earlier_files(out: Path, job: str) -> set[str]:
+def _earlier_files(out: Path, job: str) -> dict[str, int]:
     """The files that this job wrote into `out` before, and that nobody has changed since."""
     if not (out / _MANIFEST).is_file():
-        return set()
+        return {}
     manifest = read_json(out / _MANIFEST)
     if manifest.get("job") != job:
         raise InputError(
             f"{out}: holds the result of `{manifest.get('job')}`. Choose another --out."
         )
-    listed = manifest.get("files", {})
-    found = {path.relative_to(out).as_posix(): path for path in out.rglob("*") if path.is_file()}
-    return {name for name in found.keys() & listed.keys() if _checksum(found[name]) == listed[name]}
+    listed = [*manifest.get("files", {}).items(), *manifest.get("replaced", {}).items()]
+    return {
+        name: checksum
+        for name, checksum in listed
+        if (out / name).is_file()
+        and (out / name).resolve().is_relative_to(out.resolve())
+        and _checksum(out / name) == checksum
+    }
+
+
+def is_whole(out: Path) -> bool:
+    """Whether every file of the result in `out` is still there."""
+    manifest = read_json(out / _MANIFEST) if (out / _MANIFEST).is_file() else {"replaced": {}}
+    return "replaced" not in manifest and all((out / name).is_file() for name in manifest["files"])
 
 
 @contextmanager
-def result_folder(out: Path, job: str, inputs: Iterable[object] = ()) -> Iterator[Path]:
-    """Yields an empty folder. If the block succeeds, what it wrote there moves into `out`."""
+def locked(folder: Path, wait_s: float = 0) -> Iterator[None]:
+    """Keep other runs out. The system lets go of the lock when a run is killed."""
+    from filelock import FileLock, Timeout
+
+    try:
+        lock = FileLock(folder / ".organmotion.lock").acquire(timeout=wait_s)
+    except Timeout:
+        raise InputError(f"{folder}: another run is writing there. Choose another --out.") from None
+    with lock:
+        yield
+
+
+def _check_free(out: Path, names: Iterable[str], ours: dict[str, int]) -> None:
+    for name in names:
+        if name not in ours and os.path.lexists(out / name):
+            raise _not_ours(out / name)
+
+
+def _move_in(scratch: Path, out: Path, job: str, written: dict[str, int]) -> None:
+    """While files move, the manifest owns the old and the new, so a kill blocks no later run."""
+    ours = _earlier_files(out, job)
+    _check_free(out, written, ours)
+    for name in written:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+    write_json(scratch / _MANIFEST, {"job": job, "files": written})
+    write_json(out / _MANIFEST, {"job": job, "files": written, "replaced": ours})
+    for name in written:
+        (scratch / name).replace(out / name)
+    for name in ours.keys() - written.keys():
+        (out / name).unlink()
+    (scratch / _MANIFEST).replace(out / _MANIFEST)
+
+
+@contextmanager
+def result_folder(
+    out: Path, job: str, inputs: Iterable[object] = (), planned: Iterable[str] = ()
+) -> Iterator[Path]:
+    """Yields an empty folder. If the block succeeds, what it wrote there moves into `out`.
+
+    A long job names the files that it has `planned`, so that a clash shows before the work.
+    """
     with _scratch_near(out) as scratch:
-        replaced = {(out / name).resolve() for name in _earlier_files(out, job)}
+        ours = _earlier_files(out, job)
+        _check_free(out, planned, ours)
+        replaced = {(out / name).resolve() for name in ours}
         for path in inputs:
             if isinstance(path, Path) and path.resolve() in replaced:
                 raise InputError(
@@ -62,35 +119,23 @@ def result_folder(out: Path, job: str, inputs: Iterable[object] = ()) -> Iterato
         yield scratch
         files = [path for path in sorted(scratch.rglob("*")) if path.is_file()]
         written = {path.relative_to(scratch).as_posix(): _checksum(path) for path in files}
-        ours = _earlier_files(out, job)
-        for name in written.keys() - ours:
-            if (out / name).exists():
-                raise _not_ours(out / name)
-        write_json(scratch / _MANIFEST, {"job": job, "files": written})
-        for name in written:
-            (out / name).parent.mkdir(parents=True, exist_ok=True)
-        for name in [*written, _MANIFEST]:
-            (scratch / name).replace(out / name)
-        for name in ours - written.keys():
-            (out / name).unlink()
+        if not (out / _MANIFEST).is_file():
+            _check_free(out, written, {})
+        out.mkdir(parents=True, exist_ok=True)
+        with locked(out, wait_s=60):
+            _move_in(scratch, out, job, written)
 
 
 @contextmanager
 def running_folder(out: Path, job: str, names: Sequence[str]) -> Iterator[Path]:
     """For a job that writes `names` as it goes. An earlier run's move to `earlier/1`, and so on."""
-    from filelock import FileLock, Timeout
-
     with _scratch_near(out):
         _earlier_files(out, job)
     present = [out / name for name in names if (out / name).exists()]
     if present and not (out / _MANIFEST).is_file():
         raise _not_ours(present[0])
     out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out / ".organmotion.lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"{out}: another run is writing there. Choose another --out.") from None
-    with lock:
+    with locked(out):
         write_json(out / _MANIFEST, {"job": job, "files": {}})
         shelf = next(path for n in count(1) if not (path := out / "earlier" / str(n)).exists())
         for path in present:

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from safetensors import SafetensorError
-from safetensors.torch import load, save
-from torch import nn
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from organmotion.errors import InputError
 from organmotion.io.records import read_versioned, write_json
 
+if TYPE_CHECKING:
+    from torch import nn
+
 FORMAT_VERSION = 1
+N = TypeVar("N", bound="nn.Module")
+HEART_KINDS = ("shape", "motion", "live", "organ")
+REGISTRATION_KINDS = ("lung-multistep", "lung-two-step", "abdomen-multistep", "abdomen-two-step")
 BUNDLED = Path(__file__).parent
 
 
@@ -46,7 +48,19 @@ class Model:
     def sha256(self) -> str:
         return hashlib.sha256(self.weights).hexdigest()
 
+    def network(self, make: Callable[[Any], N], settings: type, device: str) -> N:
+        """`make` builds it from an instance of the dataclass `settings`."""
+        try:
+            network = make(settings(**self.settings))
+        except (IndexError, RuntimeError, TypeError, ValueError):
+            raise InputError(f"{self.folder / 'model.json'}: its settings are damaged.") from None
+        self.load_into(network, device)
+        return network
+
     def load_into(self, network: nn.Module, device: str) -> None:
+        from safetensors import SafetensorError
+        from safetensors.torch import load
+
         try:
             network.load_state_dict(load(self.weights))
         except (SafetensorError, RuntimeError):
@@ -66,6 +80,8 @@ def read_models(folders: Sequence[Path], kinds: Sequence[str]) -> list[Model]:
 
 def write_model(folder: Path, record: dict[str, Any], network: nn.Module) -> None:
     """`record` holds at least `kind` and `settings`. Weights are stored in half precision."""
+    from safetensors.torch import save
+
     weights = {
         name: (value.half() if value.ndim > 1 else value).cpu().contiguous()
         for name, value in network.state_dict().items()

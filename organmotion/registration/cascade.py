@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from torch.nn import functional
 from organmotion.geometry.grid import Grid
 from organmotion.registration.clouds import Cloud, Pair
 from organmotion.registration.features import Pulls, features, splatting_pulls
+from organmotion.registration.kernels import kernels_for
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,12 @@ class Velocity:
     grid: Grid
     seen: Tensor
 
+    @cached_property
+    def _reach(self) -> Tensor:
+        return self.field.new_tensor(-self.grid.origin)
+
     def at(self, points: Tensor) -> Tensor:
-        where = points / points.new_tensor(-self.grid.origin)
+        where = points / self._reach
         values = functional.grid_sample(
             self.field[None], where[None, None, None], padding_mode="border", align_corners=True
         )
@@ -74,8 +80,9 @@ class Cascade(nn.Module):
         multiple = 2 ** (len(self.settings.channels) - 2)
         size = np.ceil((2 * reach / cell + 3.1) / multiple) * multiple
         grid = Grid.centred((0, 0, 0), size.astype(int), cell)
-        sides = torch.as_tensor(features(pairs, grid, rasters, self.pulls), device=self.device)
-        return self._answer(number, sides, grid)
+        seen = features(pairs, grid, rasters, self.pulls, kernels_for(self.device.type))
+        sides = torch.stack([torch.cat([*map(torch.as_tensor, layers)], dim=-1) for layers in seen])
+        return self._answer(number, sides.movedim(-1, 1), grid)
 
     def _answer(self, number: int, sides: Tensor, grid: Grid) -> Velocity:
         if self.settings.symmetric:

@@ -4,6 +4,7 @@ Positions are voxel indices, x first; volumes are indexed z, y, x and then compo
 write to slabs of their own, so results do not depend on how many there are.
 """
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -21,6 +22,16 @@ _POINTS_PER_THREAD = 5000
 _pool = ThreadPoolExecutor(_THREADS)
 
 
+def _forget_threads() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(_THREADS)
+
+
+# A forked process, such as a trainer's feeder, inherits the pool but none of its threads.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
+
+
 def share_out(kernel: Callable[..., None], count: int, points: Array, *rest: object) -> None:
     """Run `kernel(low, high, points, *rest)` on adjoining parts of `range(count)`."""
     parts = min(_THREADS, len(points) // _POINTS_PER_THREAD + 1)
@@ -33,6 +44,10 @@ def share_out(kernel: Callable[..., None], count: int, points: Array, *rest: obj
 
 def put(values: Array) -> Array:
     return np.ascontiguousarray(values, np.float32)
+
+
+def zeros(shape: tuple[int, ...]) -> Array:
+    return np.zeros(shape, np.float32)
 
 
 def get(values: Array) -> Array:

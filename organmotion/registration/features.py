@@ -5,39 +5,54 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from organmotion.geometry.grid import Array, Grid
-from organmotion.registration import cpu
-from organmotion.registration.clouds import Pair, joined
+from organmotion.registration.clouds import Cloud, Pair, joined
+from organmotion.registration.kernels import Kernels, Values
 
 # For each of two clouds at one raster size: the points that feel a pull, and that pull.
-Pulls = Callable[[Pair, float], list[tuple[Array, Array]]]
+Pulls = Callable[[Pair, float, Kernels], list[tuple[Array, Values]]]
 _KNEE = 0.5
 
 
-def splatting_pulls(pair: Pair, raster_mm: float) -> list[tuple[Array, Array]]:
+def _splatted(cloud: Cloud, raster: Grid, kernels: Kernels) -> tuple[Values, Values, Values]:
+    """The points as indices, their weights, and their density."""
+    indices, weights = kernels.put(raster.to_index(cloud.points)), kernels.put(cloud.weights)
+    return indices, weights, kernels.splat(indices, weights, kernels.zeros(raster.shape))
+
+
+def _energy(density: Values) -> Values:
+    return (density * density).sum()
+
+
+def splatting_pulls(pair: Pair, raster_mm: float, kernels: Kernels) -> list[tuple[Array, Values]]:
     """The gradient of the smooth L1 loss between the two densities, for each cloud."""
-    first, second = (cloud.pooled(0.6 * raster_mm) for cloud in pair)
-    raster = Grid.around(np.vstack([first.bounds(), second.bounds()]), raster_mm, 2 * raster_mm)
-    own, other = first.density(raster), second.density(raster)
-    knee = _KNEE * float(np.vdot(own, own) + np.vdot(other, other)) / (first.mass + second.mass)
-    result = []
-    for cloud, residual in ((first, own - other), (second, other - own)):
-        _, slopes = cpu.probe(cpu.put(raster.to_index(cloud.points)), residual, knee)
-        result.append((cloud.points, slopes * (cloud.weights / np.float32(knee))[:, None]))
-    return result
+    clouds = [cloud.pooled(0.6 * raster_mm) for cloud in pair]
+    raster = Grid.around(np.vstack([cloud.bounds() for cloud in clouds]), raster_mm, 2 * raster_mm)
+    sides = [_splatted(cloud, raster, kernels) for cloud in clouds]
+    own, other = sides[0][2], sides[1][2]
+    knee = (_energy(own) + _energy(other)) * (_KNEE / (clouds[0].mass + clouds[1].mass))
+    residuals = (own - other) / knee, (other - own) / knee
+    return [
+        (cloud.points, kernels.probe(indices, residual, 1.0)[1] * weights[:, None])
+        for cloud, (indices, weights, _), residual in zip(clouds, sides, residuals, strict=True)
+    ]
 
 
-def features(pairs: list[Pair], grid: Grid, rasters_mm: Sequence[float], pulls: Pulls) -> Array:
-    """(2, 1 + 3 a raster, z, y, x) for the fixed and the moving side. Labels are summed."""
-    sides = [[joined(list(clouds)).density(grid)[..., None]] for clouds in zip(*pairs, strict=True)]
+def features(
+    pairs: list[Pair], grid: Grid, rasters_mm: Sequence[float], pulls: Pulls, kernels: Kernels
+) -> list[list[Values]]:
+    """For the fixed and the moving side: a density, and a force a raster, each (z, y, x, c).
+
+    Labels are summed.
+    """
+    wholes = (joined(list(clouds)) for clouds in zip(*pairs, strict=True))
+    sides = [[_splatted(cloud, grid, kernels)[2][..., None]] for cloud in wholes]
     both = (sides[0][0] + sides[1][0]) / 2
-    typical = np.vdot(both, both) / both.sum()
-    empty = np.zeros((*grid.shape, 3), np.float32)
+    typical, empty = _energy(both) / both.sum(), kernels.zeros((*grid.shape, 3))
     for raster_mm in rasters_mm:
-        by_label = [pulls(pair, raster_mm) for pair in pairs]
+        by_label = [pulls(pair, raster_mm, kernels) for pair in pairs]
         for layers, parts in zip(sides, zip(*by_label, strict=True), strict=True):
-            points, pull = (np.concatenate(each) for each in zip(*parts, strict=True))
-            force = cpu.spread(pull, cpu.put(grid.to_index(points)), empty)
+            force = sum(
+                kernels.spread(pull, kernels.put(grid.to_index(at)), empty) for at, pull in parts
+            )
             layers.append(-3 * force / (layers[0] + 0.1 * typical))
-    for layers in sides:
-        layers[0] = np.sqrt(layers[0] / typical)
-    return np.stack([np.concatenate(layers, axis=-1) for layers in sides]).transpose(0, 4, 1, 2, 3)
+    return [[(density / typical) ** 0.5, *forces] for density, *forces in sides]

@@ -48,6 +48,9 @@ class TorchKernels:
     def put(self, values: Array) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float32).to(self.device)
 
+    def zeros(self, shape: tuple[int, ...]) -> Tensor:
+        return torch.zeros(shape, device=self.device)
+
     def get(self, values: Tensor) -> Array:
         return values.cpu().numpy()
 

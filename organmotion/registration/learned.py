@@ -1,6 +1,7 @@
 """The methods that use a trained cascade: `multistep`, `two-step` and `adapt`."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from organmotion.registration.starts import Start
 _FIELD_MM = 6.0
 _ADAPT_STEPS = 10
 _ADAPT_RATE = 3e-3
+_loaded: dict[tuple[str, str], Cascade] = {}
 
 
 def model_kind(anatomy: str, method: str) -> str:
@@ -35,9 +37,10 @@ def load_cascade(
         )
     kind = model_kind(problem.anatomy, method)
     model = Model.of_kind(kind, read_models(folders, [kind]))
-    cascade = Cascade(CascadeSettings(**model.settings))
-    model.load_into(cascade, device)
-    return cascade, model
+    key = model.sha256, device
+    if key not in _loaded:
+        _loaded[key] = model.network(Cascade, CascadeSettings, device)
+    return deepcopy(_loaded[key]) if method == "adapt" else _loaded[key], model
 
 
 class Prediction:
@@ -48,23 +51,26 @@ class Prediction:
         with torch.no_grad():
             self._velocities = cascade(start.half_way(problem.pairs, cascade.settings.pooling_mm))
 
-    def _field(self, control: Grid) -> Tensor:
+    def _placed(self, control: Grid) -> list[Tensor]:
         nodes, start = control.points().reshape(-1, 3), self.start
-        met, stretch, offset = (
+        return [
             torch.as_tensor(values, dtype=torch.float32, device=self.cascade.device)
             for values in (
                 start.from_fixed(nodes),
                 np.sqrt(start.scale),
                 start.moving_centre - nodes,
             )
-        )
+        ]
+
+    def _field(self, control: Grid, placed: list[Tensor]) -> Tensor:
+        met, stretch, offset = placed
         moved = self.cascade.to_moving(self.cascade.again(self._velocities), met)
         return (moved * stretch + offset).view(*control.shape, 3)
 
     @torch.no_grad()
     def transform(self) -> Transform:
         control = Grid.around(self.problem.extent, _FIELD_MM, 2 * _FIELD_MM)
-        return Transform(self._field(control).cpu().numpy(), control)
+        return Transform(self._field(control, self._placed(control)).cpu().numpy(), control)
 
     def adapt(self) -> None:
         """Fine-tune the weights on this pair, by the optimiser's own loss, coarse to fine."""
@@ -76,9 +82,10 @@ class Prediction:
             control = Grid.around(problem.extent, level.control_mm, level.control_mm)
             terms = problem.splatting(level, self.transform())
             objective = Objective(terms, problem.recipe, control, kernels)
+            placed = self._placed(control)
             for _ in range(_ADAPT_STEPS):
                 optimiser.zero_grad()
-                field = self._field(control)
+                field = self._field(control, placed)
                 gradient = objective.gradient(kernels.put(field.detach()))  # type: ignore[arg-type]
                 field.backward(torch.as_tensor(gradient))
                 nn.utils.clip_grad_norm_(self.cascade.parameters(), 1.0)

@@ -64,8 +64,21 @@ def _shadow(cloud: Cloud, plane: Grid) -> Array:
     return np.minimum(density / max(np.percentile(density, 99), 1e-12), 1) ** 0.7
 
 
+def _mixed(fixed: Array, moving: Array) -> Array:
+    return np.asarray(fixed[..., None] * _ORANGE + moving[..., None] * _BLUE)
+
+
 def _blend(fixed: Array, moving: Array) -> str:
-    return picture(fixed[..., None] * _ORANGE + moving[..., None] * _BLUE)
+    return picture(_mixed(fixed, moving))
+
+
+def overlay(result: Registration) -> Array:
+    """Two aligned images in three planes, side by side."""
+    problem = result.problem
+    points = np.hstack([plane.points()[0] for plane in _planes(problem.structures)])
+    return _mixed(
+        _brightness(problem.fixed, points), _brightness(problem.moving, result.transform(points))
+    )
 
 
 def _volume_change(result: Registration, plane: Grid) -> str:

@@ -48,18 +48,26 @@ def jacobian_map(transform: Transform, grid: Grid) -> Image:
     return Image(determinants.reshape(cells.shape), cells).resampled(grid)
 
 
-def dice_by_label(result: Registration) -> dict[int, float]:
-    """After nearest-neighbour resampling. Empty unless both scans are label maps."""
+def label_volumes_ml(result: Registration) -> Array:
+    """Three rows with a column a shared label: aligned, fixed, and their overlap.
+
+    It is after nearest-neighbour resampling, and has no columns unless both scans are label maps.
+    """
     problem = result.problem
     fixed, moving = problem.fixed.source.labels, problem.moving.source.labels
     if fixed is None or moving is None:
-        return {}
+        return np.empty((3, 0))
     first, second = fixed.array, warp_image(moving, result.transform, fixed.grid, True).array
     if len(problem.fixed.clouds) == len(problem.moving.clouds) == 1:
         second = np.where(second == next(iter(problem.moving.clouds)), problem.labels[0], 0)
     size = max(problem.labels) + 1
-    own, other, both = (
-        np.bincount(values[values > 0], minlength=size)
-        for values in (first, second, first * (first == second))
-    )
-    return {label: float(2 * both[label] / (own[label] + other[label])) for label in problem.labels}
+    counts = [
+        np.bincount(values[values > 0], minlength=size)[problem.labels]
+        for values in (second, first, first * (first == second))
+    ]
+    return np.array(counts) * fixed.grid.voxel_ml
+
+
+def dice_by_label(result: Registration) -> dict[int, float]:
+    aligned, fixed, both = label_volumes_ml(result)
+    return dict(zip(result.problem.labels, (2 * both / (aligned + fixed)).tolist(), strict=False))

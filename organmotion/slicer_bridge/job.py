@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Generic, TypeVar
 
-from organmotion.errors import ALIGNMENT_FAILED, InputError
+from organmotion.errors import NOT_TO_BE_TRUSTED, InputError
 from organmotion.geometry.image import Image
 from organmotion.io.images import write_image
 from organmotion.slicer_bridge.words import tr as _
@@ -62,7 +62,7 @@ class Job(Generic[T]):
                     hear(event)
         self.worker = None
         worker.release()
-        if status not in (0, ALIGNMENT_FAILED):
+        if status not in (0, NOT_TO_BE_TRUSTED):
             message = worker.messages[-1].removeprefix("Error: ")
             for path, name in self._names.items():
                 message = message.replace(path, name)

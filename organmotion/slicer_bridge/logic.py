@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from organmotion.io.files import image_stem
 from organmotion.io.images import read_cine
 from organmotion.slicer_bridge import to_scene
 
@@ -15,5 +16,4 @@ class Logic:
     def load(self, path: str | Path) -> Any:
         """An image file or a DICOM folder, as a volume or, if it has frames, as a sequence."""
         path = Path(path)
-        name = path.name if path.is_dir() else path.name.removesuffix(".gz").rpartition(".")[0]
-        return to_scene.add_cine(self.scene, name, read_cine(path))
+        return to_scene.add_cine(self.scene, image_stem(path.name), read_cine(path))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,9 +19,10 @@ from organmotion.heart.planes import placement
 from organmotion.heart.rig import Samples, probe_count
 from organmotion.heart.shape import mesh_outlines
 from organmotion.heart.unet import SliceUNet
-from organmotion.training.acdc import Patient
 from organmotion.training.augment import other_scanner
 from organmotion.training.between import Between, contraction
+from organmotion.training.feeder import seeded
+from organmotion.training.patients import Patient
 
 # From ED to ES. Hearts are built at the starts, and observed at any phase.
 PHASES, STARTS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0), (0.0, 0.6, 1.0)
@@ -87,8 +89,7 @@ class Beat:
         self.readings = []
         pixels = torch.from_numpy(np.concatenate([cropped(i, crop) for i in patient.images]))
         for seed in range(_READINGS):
-            torch.manual_seed(seed + int(patient.name[-3:]))
-            rng = np.random.default_rng([seed, int(patient.name[-3:])])
+            rng = seeded((seed, zlib.crc32(patient.name.encode())))
             stacks = (other_scanner(pixels, rng) if seed else pixels).chunk(2)
             stacked, alone = (
                 [Outlines.from_classes(unet.read(stack.numpy(), linked)[0]) for stack in stacks]

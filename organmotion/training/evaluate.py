@@ -1,74 +1,90 @@
-"""`organmotion evaluate`: the product's metrics, case by case, on labelled data."""
+"""`organmotion evaluate`: scoring a model case by case, alone or beside another."""
 
-from collections.abc import Iterator, Sequence
-from itertools import permutations
+import heapq
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from organmotion.errors import InputError
-from organmotion.io.images import read_image, read_labels
-from organmotion.io.landmarks import read_landmark_pairs
+from organmotion.geometry.grid import Array
+from organmotion.io.html import picture, section, write_page
 from organmotion.io.outputs import result_folder
 from organmotion.io.records import write_report, write_table
 from organmotion.progress import Progress
-from organmotion.registration import metrics, products
-from organmotion.registration.register import Registration, Settings, register
-from organmotion.registration.scan import Source, prepare, prepare_pair
-from organmotion.training.pair_folders import images_in, landmarks_in
+from organmotion.training import statistics
+from organmotion.training.statistics import Row
 
-Row = dict[str, Any]
-_FOLDING_SAMPLES = 300_000
+Model = TypeVar("Model")
+_WORST = 4
 
 
-def _checks(result: Registration) -> Row:
-    report = result.report
-    return {
-        "folding": metrics.folding(result.transform, result.problem.structures, _FOLDING_SAMPLES),
-        "inverse_error_mm": report["inverse_error_mm"],
-        "overlap": report["overlap"],
-        "passed": int(report["verdict"] == "passed"),
-    }
+class Scored(NamedTuple):
+    """Cases with most `badness` are shown, each by its `picture` under a `caption`."""
+
+    row: Row
+    badness: float = 0
+    picture: Callable[[], Array] | None = None
+    caption: str = ""
 
 
-def landmark_rows(folders: Sequence[Path], settings: Settings, progress: Progress) -> Iterator[Row]:
-    for number, folder in enumerate(folders):
-        progress.advance(number / len(folders))
-        fixed, moving = (Source(read_image(path), name=str(path)) for path in images_in(folder))
-        first, second = landmarks_in(folder)
-        start, end = (marks.points for marks in read_landmark_pairs(first, second))
-        result = register(*prepare_pair(fixed, moving), settings)
-        yield {
-            "case": folder.name,
-            "tre_before_mm": float(np.linalg.norm(start - end, axis=1).mean()),
-            "tre_mm": float(metrics.landmark_errors(result.transform, start, end).mean()),
-            **_checks(result),
-        }
+@dataclass(frozen=True)
+class Trial(Generic[Model]):
+    """`score` takes a case's number and a model."""
+
+    names: Sequence[str]
+    score: Callable[[int, Model], Scored]
+    model: Model
+    baseline: Model | None = None
+
+    def scored(self, number: int, model: Model) -> Scored:
+        """A case that the model refuses has only an `error`."""
+        try:
+            scored = self.score(number, model)
+        except InputError as error:
+            scored = Scored({"error": str(error)})
+        return scored._replace(row={"case": self.names[number], **scored.row})
 
 
-def organ_rows(files: Sequence[Path], settings: Settings, progress: Progress) -> Iterator[Row]:
-    """Every ordered pair of label maps."""
-    if len(files) < 2:
-        raise InputError(f"{files[0]}: needs at least one more label map to pair with.")
-    scans = {path: prepare(Source(read_labels(path), name=str(path)), "solids") for path in files}
-    pairs = list(permutations(files, 2))
-    for number, (fixed, moving) in enumerate(pairs):
-        progress.advance(number / len(pairs))
-        result = register(scans[fixed], scans[moving], settings)
-        dice = float(np.mean(list(products.dice_by_label(result).values())))
-        yield {"case": f"{fixed.name} from {moving.name}", "dice": dice, **_checks(result)}
+def _score_all(trial: Trial[Any], progress: Progress) -> tuple[list[Row], list[Row], list[Any]]:
+    if not trial.names:
+        raise InputError("There is no case to score.")
+    rows, baseline = [], []
+    worst: list[tuple[float, str, str, str]] = []
+    for number, name in enumerate(trial.names):
+        progress.advance(number / len(trial.names))
+        row, badness, draw, caption = trial.scored(number, trial.model)
+        rows.append(row)
+        if draw is not None and (len(worst) < _WORST or badness > worst[-1][0]):
+            worst = heapq.nlargest(_WORST, [*worst, (badness, name, caption, picture(draw()))])
+        if trial.baseline is not None:
+            baseline.append(trial.scored(number, trial.baseline).row)
+    if all("error" in row for row in rows):
+        raise InputError(f"No case could be scored. {rows[0]['case']}: {rows[0]['error']}")
+    return rows, baseline, worst
 
 
 def run_evaluate(
-    rows: Iterator[Row], out: Path, settings: Row, device: str, progress: Progress
-) -> dict[str, Any]:
-    """Write `metrics.csv`, a row a case, and `report.json` with the means."""
+    trial: Trial[Any], out: Path, settings: Row, device: str, progress: Progress
+) -> Row:
+    """Write the tables and the page, and return the report."""
     with result_folder(out, "evaluate") as folder:
         with progress.stage("evaluate"):
-            table = list(rows)
-        write_table(folder / "metrics.csv", table)
-        names = [name for name in table[0] if name != "case"]
-        means = {name: float(np.mean([row[name] for row in table])) for name in names}
-        results = {"cases": len(table), "mean": means}
+            rows, baseline, worst = _score_all(trial, progress)
+        tables = {"metrics": rows, "summary": statistics.summary(rows)}
+        results = {
+            "cases": len(rows),
+            "failed": sum("error" in row for row in rows),
+            "mean": {row["metric"]: row["mean"] for row in tables["summary"]},
+            "ci_95": {row["metric"]: [row["ci_low"], row["ci_high"]] for row in tables["summary"]},
+        }
+        if baseline:
+            tables |= {"baseline": baseline, "comparison": statistics.comparison(rows, baseline)}
+            results |= {"baseline_failed": sum("error" in row for row in baseline)}
+            results |= {"comparison": tables["comparison"]}
+        for name, table in tables.items():
+            write_table(folder / f"{name}.csv", table)
+        plots = statistics.agreements(rows)
+        part = section("evaluation.html", results=results, tables=tables, plots=plots, worst=worst)
+        write_page(folder / "report.html", "Evaluation", [part])
         return write_report(folder, results, settings, device, progress.seconds)

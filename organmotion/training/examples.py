@@ -36,10 +36,10 @@ class Example:
     planes: Planes
     signal: Tensor
     whole: Planes | None
-    surface: Array
-    volumes_ml: Array
-    tissue: Array | None
-    shift: Array
+    surface: Tensor
+    volumes_ml: Tensor
+    tissue: Tensor | None
+    shift: Tensor
 
 
 def _distortion(rng: np.random.Generator) -> Array:
@@ -64,20 +64,20 @@ def _distorted(heart: Samples, probes: Array, warp: Array) -> Samples:
 
 
 def draw_example(
-    beat: Beat, view: View, settings: MotionSettings, rng: np.random.Generator, device: torch.device
+    beat: Beat, view: View, settings: MotionSettings, rng: np.random.Generator
 ) -> Example:
     reading = beat.readings[rng.integers(len(beat.readings))]
     start = rng.choice(STARTS, p=_START_ODDS)
     phase = rng.choice(PHASES, p=_PHASE_ODDS[start])
     heart, warp, spacing = reading.hearts[start], _distortion(rng), settings.node_spacing_mm
     probes = rng.permutation(heart.outline.shape[1])[: probe_count(spacing)]
-    rig = Rig(_distorted(heart, probes, warp), heart.tissue[:0], spacing, device)
+    rig = Rig(_distorted(heart, probes, warp), heart.tissue[:0], spacing, torch.device("cpu"))
 
     # A heart that slices show is also squeezed a little.
     squeeze = np.eye(3)
     if not view.blind:
         squeeze[:2, :2] += rng.normal(0, 0.02) * np.eye(2) + rng.normal(0, 0.012, (2, 2))
-    scene = Scene(beat, reading, phase, squeeze @ warp, view.shift * (not view.blind), device)
+    scene = Scene(beat, reading, phase, squeeze @ warp, view.shift * (not view.blind))
 
     # What the U-Net got wrong at the start is no motion: volumes change by the true ratio.
     truth = beat.truths[phase]
@@ -89,13 +89,14 @@ def draw_example(
         tissue = to_heart_frame(beat.phantom.move(points, start, phase), beat.crop)
     planes = view.planes(scene)
     taught = settings.distillation > 0 and len(planes.layers) < len(beat.placements)
+    tensor = rig.nodes.new_tensor
     return Example(
         rig,
         planes,
-        rig.nodes.new_tensor(ratios * measured),
+        tensor(ratios * measured),
         scene.whole() if taught else None,
-        scene.place(heart.surface if phase == start else truth.surface),
-        ratios * rig.volumes_ml.cpu().numpy(),
-        None if tissue is None else scene.place(tissue).reshape(-1, 3),
-        scene.shift,
+        tensor(scene.place(heart.surface if phase == start else truth.surface)),
+        tensor(ratios) * rig.volumes_ml,
+        None if tissue is None else tensor(scene.place(tissue).reshape(-1, 3)),
+        tensor(scene.shift),
     )

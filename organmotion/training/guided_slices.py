@@ -15,9 +15,9 @@ from organmotion.heart.crop import CROP_PIXEL_MM, crop_grid, cropped, facing
 from organmotion.heart.outlines import Outlines, Solid, sample_crop
 from organmotion.heart.reader import GUIDE_BLUR_MM, GuidedReader
 from organmotion.heart.shape import THINNEST_WALL_MM
-from organmotion.training.acdc import Patient
 from organmotion.training.augment import other_scanner, smooth_noise
 from organmotion.training.painting import Painter
+from organmotion.training.patients import Patient
 from organmotion.training.real_time import pixel_places, real_time, useless
 from organmotion.training.slices import segmentation_loss
 
@@ -248,4 +248,4 @@ def guided_loss(network: GuidedReader, batch: list[Tensor]) -> Tensor:
     # A sound slice that shows no heart could as well be of anything else.
     judged = ~sound | (classes[:, 1:].sum(dim=(1, 2, 3)) > 40)
     verdict = functional.binary_cross_entropy_with_logits(odds, sound.float(), judged)
-    return segmentation_loss(scores[sound], classes[sound]) + 0.15 * verdict
+    return segmentation_loss(scores, classes * sound[:, None, None, None]) + 0.15 * verdict

@@ -2,85 +2,84 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from organmotion.heart.motion_network import MotionNetwork, MotionSettings
 from organmotion.heart.networks import Networks
 from organmotion.heart.shape_network import ShapeNetwork, ShapeSettings
 from organmotion.heart.unet import SliceUNet
-from organmotion.io.outputs import result_folder
 from organmotion.progress import Progress
-from organmotion.training.acdc import Patient, generated_patients, patient_folders, read_patient
 from organmotion.training.beats import Beat
-from organmotion.training.examples import draw_example
-from organmotion.training.loop import Schedule, fast_precision
+from organmotion.training.dataset import Dataset
+from organmotion.training.examples import Example, draw_example
+from organmotion.training.loop import Task
 from organmotion.training.motion_loss import motion_loss
-from organmotion.training.shape_loss import grid_loss
-from organmotion.training.slices import Batches, SliceBatches, segmentation_loss
-from organmotion.training.trainer import Run, Trainer
+from organmotion.training.organ_model import train_organ
+from organmotion.training.patients import Patient, generated_patients
+from organmotion.training.shape_loss import draw_grid_example, grid_loss
+from organmotion.training.slices import SliceBatches, slice_task
+from organmotion.training.trainer import Run, Trainer, training
 from organmotion.training.views import StackView, View
 
-LOCATOR, UNET, GRAPH = Schedule(4000), Schedule(15000), Schedule(800, rate=3e-3)
-MOTION = Schedule(14000, rate=2e-3)
-_SHAPE_PHANTOMS, _MOTION_PHANTOMS = 3, 5
-_HEARTS_A_STEP = 2
+_SHAPE_PHANTOMS, MOTION_PHANTOMS = 3, 5
+_MOST_HELD_OUT = 10
 
 
-def begin(
-    data: Path, run: Run, progress: Progress, phantoms: int, depends_on: str = ""
-) -> tuple[Trainer, list[Patient], dict[str, int]]:
-    with progress.stage("read"):
-        real = [read_patient(folder) for folder in patient_folders(data, "train")]
-    arrays = (image.array for patient in real for image in patient.images + patient.labels)
-    facts = {"patients": len(real), "phantoms": phantoms}
-    return Trainer(run, progress, arrays, depends_on), real + generated_patients(phantoms), facts
+def training_patients(
+    dataset: Dataset, trainer: Trainer, phantoms: int
+) -> tuple[list[Patient], dict[str, int]]:
+    """With generated ones, and how many there are of each."""
+    with trainer.progress.stage("read"):
+        real = list(dataset.patients("train"))
+    trainer.depends_on(image.array for each in real for image in each.images + each.labels)
+    return real + generated_patients(phantoms), {"patients": len(real), "phantoms": phantoms}
 
 
-def slice_loss(network: SliceUNet, batches: Batches, rng: np.random.Generator) -> Tensor:
-    device = network.head.weight.device
-    slices, linked, truth = (values.to(device) for values in batches.draw(rng))
-    with fast_precision(device):
-        scores, _ = network(slices, linked)
-    return segmentation_loss(scores, truth)
-
-
-def _graph_loss(network: ShapeNetwork, patients: list[Patient], rng: np.random.Generator) -> Tensor:
-    return grid_loss(network, patients[rng.integers(len(patients))], rng)
+def held_out_patients(dataset: Dataset) -> list[Patient]:
+    return list(islice(map(dataset.patient, dataset.names("validation")), _MOST_HELD_OUT))
 
 
 def train_shape(data: Path, run: Run, progress: Progress) -> None:
-    with result_folder(run.out, "train shape") as folder:
-        stages = {"locator": LOCATOR, "unet": UNET, "graph": GRAPH}
-        settings = run.recipe.settings(ShapeSettings(), stages)
-        trainer, patients, facts = begin(data, run, progress, _SHAPE_PHANTOMS)
-        torch.manual_seed(0)
-        network = ShapeNetwork(settings).to(run.device)
-        for stage, schedule, part in (
-            ("locator", LOCATOR, network.locator),
-            ("unet", UNET, network.unet),
-        ):
-            batches = SliceBatches(patients, overview=stage == "locator")
-            trainer.fit(stage, schedule, part, partial(slice_loss, part, batches))
-        trainer.fit("graph", GRAPH, network.graph, partial(_graph_loss, network, patients))
-        trainer.save(folder, "shape", settings, network, **facts)
+    """For hearts, or else for whatever the labels are."""
+    with training(run, "train shape", progress) as trainer:
+        dataset = Dataset(data, progress)
+        if not dataset.of_hearts:
+            train_organ(dataset, trainer)
+            return
+        trainer.choose("shape")
+        settings = trainer.settings(ShapeSettings)
+        network = trainer.begin(ShapeNetwork, settings)
+        patients, facts = training_patients(dataset, trainer, _SHAPE_PHANTOMS)
+        held_out = held_out_patients(dataset)
+        for stage, part in (("locator", network.locator), ("unet", network.unet)):
+            seen, unseen = (SliceBatches(each, stage == "locator") for each in (patients, held_out))
+            trainer.fit(stage, slice_task(part, seen.draw, unseen.draw if held_out else None))
+        draw = partial(draw_grid_example, patients)
+        trainer.fit("graph", Task(network.graph, draw, partial(grid_loss, network)))
+        trainer.save(settings, network, **facts)
 
 
-def beat_loss(
+def _draw(
+    beats: list[Beat],
+    view: Callable[[Beat, np.random.Generator], View],
+    settings: MotionSettings,
+    rng: np.random.Generator,
+) -> Example:
+    beat = beats[rng.integers(len(beats))]
+    return draw_example(beat, view(beat, rng), settings, rng)
+
+
+def motion_task(
     network: MotionNetwork,
     settings: MotionSettings,
     view: Callable[[Beat, np.random.Generator], View],
     beats: list[Beat],
-    rng: np.random.Generator,
-) -> Tensor:
-    device, losses = network.embed.weight.device, []
-    for number in rng.integers(len(beats), size=_HEARTS_A_STEP):
-        example = draw_example(beats[number], view(beats[number], rng), settings, rng, device)
-        losses.append(motion_loss(network, example, settings.distillation))
-    return torch.stack(losses).mean()
+) -> Task:
+    loss = partial(motion_loss, network, distillation=settings.distillation)
+    return Task(network, partial(_draw, beats, view, settings), loss)
 
 
 def prepared_beats(patients: list[Patient], unet: SliceUNet, progress: Progress) -> list[Beat]:
@@ -94,13 +93,18 @@ def prepared_beats(patients: list[Patient], unet: SliceUNet, progress: Progress)
 
 def train_motion(data: Path, run: Run, networks: Networks, progress: Progress) -> None:
     """The shape model stays frozen: its U-Net reads the slices that the motion network sees."""
-    with result_folder(run.out, "train motion") as folder:
-        settings = run.recipe.settings(MotionSettings(), {"motion": MOTION})
-        unet, reader = networks.shape.unet, networks.hashes["shape"]
-        trainer, patients, facts = begin(data, run, progress, _MOTION_PHANTOMS, reader)
+    with training(run, "train motion", progress) as trainer:
+        trainer.choose("motion")
+        settings, unet, reader = (
+            trainer.settings(MotionSettings),
+            networks.shape.unet,
+            networks.hashes["shape"],
+        )
+        network = trainer.begin(MotionNetwork, settings)
+        patients, facts = training_patients(
+            Dataset(data, progress, beat=True), trainer, MOTION_PHANTOMS
+        )
+        trainer.depends_on([], reader)
         beats = prepared_beats(patients, unet, progress)
-        torch.manual_seed(0)
-        network = MotionNetwork(settings).to(run.device)
-        loss = partial(beat_loss, network, settings, StackView, beats)
-        trainer.fit("motion", MOTION, network, loss)
-        trainer.save(folder, "motion", settings, network, **facts, shape_model_sha256=reader)
+        trainer.fit("motion", motion_task(network, settings, StackView, beats))
+        trainer.save(settings, network, **facts, shape_model_sha256=reader)

@@ -3,47 +3,55 @@
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-import torch
 from torch import Tensor
 
+from organmotion.geometry.grid import Array
 from organmotion.heart.live_network import LiveNetwork, LiveSettings
 from organmotion.heart.networks import Networks
 from organmotion.heart.reader import GuidedReader
-from organmotion.io.outputs import result_folder
 from organmotion.progress import Progress
+from organmotion.training import heart_models
+from organmotion.training.board import overlays
+from organmotion.training.dataset import Dataset
 from organmotion.training.guided_slices import GuidedBatches, guided_loss
-from organmotion.training.heart_models import beat_loss, begin, prepared_beats
-from organmotion.training.loop import Schedule, fast_precision, start_from
-from organmotion.training.trainer import Run
+from organmotion.training.loop import Task
+from organmotion.training.trainer import Run, start_like, training
 from organmotion.training.views import FeedView
 
-READER, MOTION = Schedule(14000, rate=3e-3), Schedule(15000, rate=1.5e-3)
-_PHANTOMS = 5
 
-
-def _reader_loss(network: GuidedReader, batches: GuidedBatches, rng: np.random.Generator) -> Tensor:
-    device = network.unet.head.weight.device
-    batch = [values.to(device) for values in batches.draw(rng)]
-    with fast_precision(device):
-        return guided_loss(network, batch)
+def _picture(reader: GuidedReader, batch: list[Tensor]) -> Array:
+    pixels, guides, truth, _ = batch
+    return overlays(pixels, reader(pixels, guides)[0], truth)
 
 
 def train_live(data: Path, run: Run, networks: Networks, progress: Progress) -> None:
-    with result_folder(run.out, "train live") as folder:
-        settings = run.recipe.settings(LiveSettings(), {"reader": READER, "motion": MOTION})
-        unet, motion = networks.shape.unet, networks.motion
-        trainer, patients, facts = begin(data, run, progress, _PHANTOMS, str(networks.hashes))
-        torch.manual_seed(0)
-        network = LiveNetwork(settings).to(run.device)
+    with training(run, "train live", progress) as trainer:
+        trainer.choose("live")
+        settings, unet, motion = (
+            trainer.settings(LiveSettings),
+            networks.shape.unet,
+            networks.motion,
+        )
+        network = trainer.begin(LiveNetwork, settings)
         # Other widths would leave whole channels at zero, where they could never learn.
-        if tuple(settings.reader_channels) == unet.channels:
-            start_from(unet, network.reader.unet)
-        if network.motion.context.weight.shape == motion.context.weight.shape:
-            start_from(motion, network.motion)
-        loss = partial(_reader_loss, network.reader, GuidedBatches(patients))
-        trainer.fit("reader", READER, network.reader, loss)
-        beats = prepared_beats(patients, unet, progress)
-        loss = partial(beat_loss, network.motion, settings, FeedView, beats)
-        trainer.fit("motion", MOTION, network.motion, loss)
-        trainer.save(folder, "live", settings, network, **facts)
+        if trainer.start is None and tuple(settings.reader_channels) == unet.channels:
+            start_like(unet, network.reader.unet)
+        if (
+            trainer.start is None
+            and network.motion.context.weight.shape == motion.context.weight.shape
+        ):
+            start_like(motion, network.motion)
+        dataset, reader = Dataset(data, progress, beat=True), network.reader
+        patients, facts = heart_models.training_patients(
+            dataset, trainer, heart_models.MOTION_PHANTOMS
+        )
+        trainer.depends_on([], *networks.hashes.values())
+        held_out = heart_models.held_out_patients(dataset)
+        unseen = GuidedBatches(held_out).draw if held_out else None
+        loss, picture = partial(guided_loss, reader), partial(_picture, reader)
+        trainer.fit(
+            "reader", Task(reader, GuidedBatches(patients).draw, loss, True, unseen, picture)
+        )
+        beats = heart_models.prepared_beats(patients, unet, progress)
+        trainer.fit("motion", heart_models.motion_task(network.motion, settings, FeedView, beats))
+        trainer.save(settings, network, **facts)

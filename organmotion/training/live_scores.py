@@ -1,7 +1,6 @@
 """`organmotion evaluate live`: tracking under what a feed brings, and which slices are refused."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -20,8 +19,9 @@ from organmotion.live.follower import Follower
 from organmotion.live.inbox import Batch
 from organmotion.live.items import Slices, When
 from organmotion.live.scanner import long_axis_grid
-from organmotion.training.acdc import Patient
+from organmotion.training.evaluate import Scored
 from organmotion.training.heart_scores import slices_with_heart
+from organmotion.training.patients import Patient
 
 BREATH_MM, MOVE_MM, TURN_DEGREES = 10.0, 30.0, 15.0
 COARSE_MM, NOISE = 2.5, 0.06
@@ -140,6 +140,6 @@ class _Trial:
         }
 
 
-def score_live(patient: Patient, networks: Networks) -> dict[str, Any]:
+def score_live(patient: Patient, networks: Networks) -> Scored:
     trial = _Trial(patient, networks)
-    return {"case": patient.name, **trial.errors(), **trial.refusals()}
+    return Scored(trial.errors() | trial.refusals())

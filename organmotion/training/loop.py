@@ -1,47 +1,68 @@
 """The one training loop: seeded step by step, checkpointed, and resumed by running it again."""
 
-import logging
+import os
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from organmotion.devices import has_bfloat16
+from organmotion.geometry.grid import Array
+from organmotion.training import feeder
+from organmotion.training.recipe import Schedule
+from organmotion.training.team import Team
 
-Loss = Callable[[np.random.Generator], Tensor]
-CHECKPOINT_EVERY = 200
-
-log = logging.getLogger(__name__)
+_CHECKPOINT_EVERY_STEPS, _CHECKPOINT_EVERY_S = 200, 60.0
 
 
 @dataclass(frozen=True)
-class Schedule:
-    steps: int
-    rate: float = 4e-3
-    weight_decay: float = 0.1
+class Task:
+    """`draw` makes a batch on the CPU, in another process. `loss` gets it on the network's device.
 
-    def rate_at(self, step: int) -> float:
-        """A short warm-up, a plateau, and a linear descent over the last 70%."""
-        return self.rate * min((step + 1) / 50, 1, (self.steps - step) / (0.7 * self.steps))
+    A `mixed` loss may run in bfloat16. `held_out` draws validation batches, and `picture` shows
+    what the network makes of a batch, as (y, x, 3) colours from 0 to 255.
+    """
+
+    network: nn.Module
+    draw: feeder.Draw
+    loss: Callable[[Any], Tensor]
+    mixed: bool = False
+    held_out: feeder.Draw | None = None
+    picture: Callable[[Any], Array] | None = None
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
 
 
-def fast_precision(device: torch.device) -> torch.autocast:
-    """bfloat16, where the hardware has it."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device.type))
+@dataclass(frozen=True)
+class Conditions:
+    """`advance` hears the share that is done. `report` hears a step and its means, now and then."""
+
+    seed: int = 0
+    mixed_precision: bool = True
+    team: Team = field(default_factory=Team)
+    advance: Callable[[float], None] = lambda share: None
+    report: Callable[[int, dict[str, float]], None] = lambda step, means: None
 
 
-def start_from(trained: nn.Module, network: nn.Module) -> None:
-    """Copy the weights of a like network. All that it lacks starts at zero."""
-    known = trained.state_dict()
-    for name, values in network.state_dict().items():
-        values.zero_()
-        if name in known:
-            shared = tuple(map(slice, map(min, values.shape, known[name].shape)))
-            values[shared] = known[name][shared]
+class _Learner(nn.Module):
+    """The loss as a forward pass, which is what DistributedDataParallel wants."""
+
+    def __init__(self, task: Task, mixed_precision: bool) -> None:
+        super().__init__()
+        self.network, self._loss, self._device = task.network, task.loss, task.device.type
+        self._mixed = task.mixed and mixed_precision and has_bfloat16(self._device)
+
+    def forward(self, batch: Any) -> Tensor:
+        with torch.autocast(self._device, torch.bfloat16) if self._mixed else nullcontext():
+            return self._loss(batch)
 
 
 def _as_matrix(weight: Tensor) -> Tensor:
@@ -49,63 +70,127 @@ def _as_matrix(weight: Tensor) -> Tensor:
     return (weight if weight.is_contiguous() else weight.movedim(1, -1)).view(len(weight), -1)
 
 
-def fit(
-    network: nn.Module,
-    loss: Loss,
-    schedule: Schedule,
-    checkpoint: Path,
-    advance: Callable[[float], None] = lambda share: None,
-) -> float:
-    """Train `network`, and return the seconds spent on it over all runs.
+class Optimiser:
+    """Hidden weight matrices go to Muon, and the rest to AdamW."""
 
-    Hidden weight matrices go to Muon, and the rest to AdamW.
-    """
-    hidden = [p for p in network.parameters() if p.ndim > 1 and min(p.shape[:2]) >= 8]
-    matrices = [_as_matrix(p.detach()) for p in hidden]
-    rest = [p for p in network.parameters() if not any(p is q for q in hidden)]
-    optimisers = [
-        torch.optim.Muon(
-            matrices, weight_decay=schedule.weight_decay, adjust_lr_fn="match_rms_adamw"
-        ),
-        torch.optim.AdamW(rest, weight_decay=0),
-    ]
-    done, seconds = 0, 0.0
-    if checkpoint.exists():
-        state = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        network.load_state_dict(state["network"])
-        for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
-            optimiser.load_state_dict(saved)
-        done, seconds = state["step"], state["seconds"]
+    def __init__(self, network: nn.Module, weight_decay: float) -> None:
+        self._network, weights = network, list(network.parameters())
+        self._hidden = [p for p in weights if p.ndim > 1 and min(p.shape[:2]) >= 8]
+        self._matrices = [_as_matrix(p.detach()) for p in self._hidden]
+        rest = [p for p in weights if not any(p is q for q in self._hidden)]
+        muon = {"weight_decay": weight_decay, "adjust_lr_fn": "match_rms_adamw"}
+        self.parts = [
+            torch.optim.Muon([{"params": self._matrices}], **muon),  # type: ignore[arg-type]
+            torch.optim.AdamW(rest, weight_decay=0),
+        ]
 
-    advance(done / schedule.steps)
-    network.train()
-    losses = []
-    for step in range(done, schedule.steps):
-        started = time.perf_counter()
-        torch.manual_seed(step)
-        network.zero_grad()
-        value = loss(np.random.default_rng(step))
-        value.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        for weight, matrix in zip(hidden, matrices, strict=True):
+    def step(self, rate: float) -> None:
+        nn.utils.clip_grad_norm_(self._network.parameters(), 2.0)
+        for weight, matrix in zip(self._hidden, self._matrices, strict=True):
             matrix.grad = None if weight.grad is None else _as_matrix(weight.grad)
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = schedule.rate_at(step)
-            optimiser.step()
-        losses.append(value.detach())
-        seconds += time.perf_counter() - started
-        advance((step + 1) / schedule.steps)
-        if (step + 1) % CHECKPOINT_EVERY == 0 or step + 1 == schedule.steps:
-            mean = torch.stack(losses).mean().item()
-            log.info("%s: step %d, loss %.4f, %.0f s", checkpoint.stem, step + 1, mean, seconds)
-            losses.clear()
-            state = {
-                "network": network.state_dict(),
-                "optimisers": [optimiser.state_dict() for optimiser in optimisers],
-                "step": step + 1,
-                "seconds": seconds,
-            }
-            torch.save(state, checkpoint.with_suffix(".partial"))
-            checkpoint.with_suffix(".partial").replace(checkpoint)
+        for part in self.parts:
+            part.param_groups[0]["lr"] = rate
+            part.step()
+        self._network.zero_grad()
+
+
+@contextmanager
+def _statistics_held(network: nn.Module, held: bool) -> Iterator[None]:
+    """Only a step's first batch moves the running statistics, so they ignore the team's size."""
+    norms = [m for m in network.modules() if held and isinstance(m, nn.BatchNorm2d)]
+    for norm in norms:
+        norm.track_running_stats = False
+    yield
+    for norm in norms:
+        norm.track_running_stats = True
+
+
+@contextmanager
+def _cores_left_by_the_feeder(device: torch.device) -> Iterator[None]:
+    usual = torch.get_num_threads()
+    torch.set_num_threads(max(usual - feeder.worker_count(device), 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
+
+
+def _resume(
+    checkpoint: Path, network: nn.Module, optimiser: Optimiser, team: Team
+) -> dict[str, Any]:
+    state = None
+    if team.leads and checkpoint.exists():
+        state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+    if (state := team.shared(state)) is None:
+        return {"step": 0, "seconds": 0.0, "waiting": 0.0}
+    network.load_state_dict(state.pop("network"))
+    for part, saved in zip(optimiser.parts, state.pop("optimisers"), strict=True):
+        part.load_state_dict(saved)
+    return dict(state)
+
+
+def _save(
+    checkpoint: Path, network: nn.Module, optimiser: Optimiser, tally: dict[str, Any]
+) -> None:
+    state = {
+        "network": network.state_dict(),
+        "optimisers": [p.state_dict() for p in optimiser.parts],
+    }
+    with checkpoint.with_suffix(".partial").open("wb") as file:
+        torch.save(state | tally, file)
+        file.flush()
+        os.fsync(file.fileno())
+    checkpoint.with_suffix(".partial").replace(checkpoint)
+
+
+def _gradient(learner: Any, network: nn.Module, own: list[Any], team: Team) -> Tensor:
+    """Accumulate over this process's batches, and return their mean loss."""
+    losses = []
+    for number, batch in enumerate(own):
+        alone = team.size == 1 or number == len(own) - 1
+        with nullcontext() if alone else learner.no_sync(), _statistics_held(network, number > 0):
+            loss = learner(batch)
+            (loss / len(own)).backward()
+        losses.append(loss.detach())
+    return torch.stack(losses).mean()
+
+
+def fit(task: Task, schedule: Schedule, checkpoint: Path, conditions: Conditions) -> dict[str, Any]:
+    """Train. Returns the `seconds` over all runs, and those spent `waiting` for data."""
+    network, team = task.network, conditions.team
+    optimiser = Optimiser(network, schedule.weight_decay)
+    tally = _resume(checkpoint, network, optimiser, team)
+    learner: nn.Module = _Learner(task, conditions.mixed_precision)
+    if team.size > 1:
+        learner = DistributedDataParallel(learner, find_unused_parameters=True)
+    steps, shares = (
+        range(tally["step"], schedule.steps),
+        range(team.rank, schedule.batches, team.size),
+    )
+    seeds = [(conditions.seed, step, share) for step in steps for share in shares]
+    stream = feeder.batches(task.draw, seeds, task.device) if seeds else iter(())
+
+    conditions.advance(tally["step"] / schedule.steps)
+    network.train()
+    losses, saved = [], time.monotonic()
+    with _cores_left_by_the_feeder(task.device):
+        for step in steps:
+            started = time.perf_counter()
+            own = [next(stream) for _ in shares]
+            tally["waiting"] += time.perf_counter() - started
+            feeder.seeded((conditions.seed, step))
+            losses.append(_gradient(learner, network, own, team))
+            optimiser.step(schedule.rate_at(step))
+            tally |= {"step": step + 1, "seconds": tally["seconds"] + time.perf_counter() - started}
+            conditions.advance((step + 1) / schedule.steps)
+            due = (step + 1) % _CHECKPOINT_EVERY_STEPS == 0 or step + 1 == schedule.steps
+            if due or time.monotonic() > saved + _CHECKPOINT_EVERY_S:
+                means = {"loss": torch.stack(losses).mean().item(), "rate": schedule.rate_at(step)}
+                if team.leads:
+                    conditions.report(step + 1, means)
+                    _save(checkpoint, network, optimiser, tally)
+                losses, saved = [], time.monotonic()
+    if team.size > 1:
+        network.load_state_dict(team.shared({k: v.cpu() for k, v in network.state_dict().items()}))
     network.eval()
-    return seconds
+    return tally

@@ -21,8 +21,10 @@ _TISSUE_WEIGHT, _SHIFT_WEIGHT = 0.4, 0.5
 
 
 def nearest(points: Tensor, among: Tensor) -> Tensor:
-    tree = KDTree(among.detach().cpu().numpy(), balanced_tree=False, compact_nodes=False)
-    return torch.as_tensor(tree.query(points.detach().cpu().numpy())[1], device=points.device)
+    if not points.is_cpu:
+        return torch.cdist(points.detach(), among.detach()).argmin(dim=1)
+    tree = KDTree(among.detach().numpy(), balanced_tree=False, compact_nodes=False)
+    return torch.as_tensor(tree.query(points.detach().numpy())[1])
 
 
 def _fit(example: Example, displacements: list[Tensor]) -> Tensor:
@@ -32,9 +34,7 @@ def _fit(example: Example, displacements: list[Tensor]) -> Tensor:
     shifts = rig.probe_ties.interpolate(torch.cat(displacements, dim=1))
     moved = rig.probes[:, None] + shifts.view(len(rig.probes), -1, 3)
     chamfer = box.new_zeros(len(displacements))
-    for ours, true in zip(
-        (moved / box).chunk(3), box.new_tensor(example.surface) / box, strict=True
-    ):
+    for ours, true in zip((moved / box).chunk(3), example.surface / box, strict=True):
         outward = ours - true[nearest(ours[:, -1], true)][:, None]
         some = true[-len(ours) :]
         inward = ours.index_select(0, nearest(some, ours[:, -1])) - some[:, None]
@@ -44,7 +44,7 @@ def _fit(example: Example, displacements: list[Tensor]) -> Tensor:
     fit = 3 * (weights * (chamfer + 0.1).sqrt()).sum() / weights.sum()
     if example.tissue is None:
         return fit
-    misses = (moved[:, -1] - box.new_tensor(example.tissue)).square().sum(dim=1)
+    misses = (moved[:, -1] - example.tissue).square().sum(dim=1)
     return fit + _TISSUE_WEIGHT * (misses + 0.1).sqrt().mean()
 
 
@@ -66,7 +66,7 @@ def _physics(example: Example, displacement: Tensor) -> Tensor:
     """True volumes, no folds, and a smooth field."""
     rig = example.rig
     jacobians = rig.jacobians(displacement)
-    volumes, true = jacobians @ rig.corner_ml, jacobians.new_tensor(example.volumes_ml)
+    volumes, true = jacobians @ rig.corner_ml, example.volumes_ml
     bend_weight = _BEND_WEIGHT * (NODE_SPACING_MM / rig.spacing_mm) ** 3
     weights = torch.where(example.signal > 0, _MEASURED_VOLUME_WEIGHT, _VOLUME_WEIGHT)
     return (
@@ -82,9 +82,7 @@ def motion_loss(network: MotionNetwork, example: Example, distillation: float) -
     displacements, features, shift = network(example.rig, example.planes, example.signal)
     loss = _fit(example, displacements) + _physics(example, displacements[-1])
     if shift.requires_grad:
-        loss = loss + _SHIFT_WEIGHT * functional.smooth_l1_loss(
-            shift, shift.new_tensor(example.shift), beta=3
-        )
+        loss = loss + _SHIFT_WEIGHT * functional.smooth_l1_loss(shift, example.shift, beta=3)
     if example.whole is None:
         return loss
     with torch.no_grad():

@@ -1,8 +1,7 @@
-"""`organmotion train shape` on any label set, from folders `imagesTr` and `labelsTr`."""
+"""`organmotion train shape` on any label set other than the heart's."""
 
-import re
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,63 +10,48 @@ from torch.nn import functional
 
 from organmotion.errors import InputError, blaming
 from organmotion.geometry.image import Image
+from organmotion.heart.networks import Networks
 from organmotion.heart.organ import MOST_LABELS
 from organmotion.heart.organ_network import OrganNetwork, OrganSettings
-from organmotion.io.images import read_image, read_labels
-from organmotion.io.outputs import result_folder
-from organmotion.progress import Progress
+from organmotion.io.images import HIGHEST_LABEL
 from organmotion.training.augment import other_scanner, smooth_noise
-from organmotion.training.heart_models import slice_loss
-from organmotion.training.loop import Schedule
-from organmotion.training.trainer import Run, Trainer
+from organmotion.training.dataset import Dataset
+from organmotion.training.patients import Patient
+from organmotion.training.slices import slice_task
+from organmotion.training.trainer import Trainer, start_like
 
-UNET = Schedule(6000)
 _PIXELS_ACROSS = 128
 _RUNS, _SLICES_A_RUN = 3, 4
 
 
-def _by_case(folder: Path) -> dict[str, Path]:
-    """nnU-Net ends an image's name with its channel, `_0000`."""
-    name = re.compile(r"([^.].*?)(_0000)?\.(nii|nii\.gz|nrrd|mha)")
-    return {found[1]: p for p in sorted(folder.glob("*")) if (found := name.fullmatch(p.name))}
-
-
-def _cases(data: Path) -> list[tuple[Path, Path]]:
-    images, labels = _by_case(data / "imagesTr"), _by_case(data / "labelsTr")
-    if not images or images.keys() != labels.keys():
-        odd = ", ".join(sorted(images.keys() ^ labels.keys())[:3]) or "there are none"
-        raise InputError(f"{data}: imagesTr and labelsTr must hold the same cases ({odd}).")
-    return [(images[case], labels[case]) for case in images]
-
-
-def _settings(label_files: list[Path]) -> OrganSettings:
+def _from_data(patients: Iterable[Patient]) -> dict[str, Any]:
     """Pixels that fit the usual field of view, and slices no thinner than those pixels."""
     values: set[int] = set()
     sizes = []
-    for labels in map(read_labels, label_files):
+    for labels in (labels for patient in patients for labels in patient.labels):
         values |= set(labels.label_values().tolist())
         width = np.ptp(labels.grid.corners(), axis=0)[:2].max() / (_PIXELS_ACROSS - 1)
         pixel = max(width, labels.grid.spacing.min())
         sizes.append((pixel, max(pixel, np.abs(labels.grid.axes[2]).max())))
     if len(values) > MOST_LABELS:
-        raise InputError(f"{label_files[0].parent}: has more than {MOST_LABELS} labels.")
-    return OrganSettings(sorted(values), *np.median(sizes, axis=0).round(2).tolist())
+        raise InputError(f"The data have {len(values)} labels; the limit is {MOST_LABELS}.")
+    pixel_mm, slice_mm = np.median(sizes, axis=0).round(2).tolist()
+    return {"labels": sorted(values), "pixel_mm": pixel_mm, "slice_mm": slice_mm}
 
 
 class _OrganBatches:
     """Runs of axial slices, mostly through the organs. They are not mirrored: sides matter."""
 
-    def __init__(self, cases: list[tuple[Path, Path]], settings: OrganSettings) -> None:
+    def __init__(self, patients: Iterable[Patient], settings: OrganSettings) -> None:
         self.classes, self.scans = len(settings.labels) + 1, []
-        for image_file, label_file in cases:
-            image, labels = read_image(image_file), read_labels(label_file)
-            with blaming(image_file):
-                view = settings.view(image)
-            table = np.searchsorted([0, *settings.labels], np.arange(labels.array.max() + 1))
-            classes = Image(table.astype(np.uint8)[labels.array], labels.grid).nearest(view.grid)
-            if not classes.array.any():
-                raise InputError(f"{label_file}: lies outside its image.")
-            self.scans.append((view.array, classes.array))
+        table = np.zeros(HIGHEST_LABEL + 1, np.uint8)
+        table[list(settings.labels)] = range(1, self.classes)
+        for patient in patients:
+            for image, labels in zip(patient.images, patient.labels, strict=True):
+                with blaming(patient.name):
+                    view = settings.view(image)
+                classes = Image(table[labels.array], labels.grid).nearest(view.grid)
+                self.scans.append((view.array, classes.array))
 
     def _run(self, shape: tuple[int, ...], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         pixels, classes = self.scans[rng.integers(len(self.scans))]
@@ -94,14 +78,27 @@ class _OrganBatches:
         return slices, linked, functional.one_hot(truth, self.classes).movedim(-1, 1).float()
 
 
-def train_organ(data: Path, run: Run, progress: Progress) -> None:
-    with result_folder(run.out, "train shape") as folder:
-        with progress.stage("read"):
-            cases = _cases(data)
-            settings = run.recipe.settings(_settings([f for _, f in cases]), {"unet": UNET})
-            batches = _OrganBatches(cases, settings)
-        trainer = Trainer(run, progress, (array for scan in batches.scans for array in scan))
-        torch.manual_seed(0)
-        network = OrganNetwork(settings).to(run.device)
-        trainer.fit("unet", UNET, network, partial(slice_loss, network, batches))
-        trainer.save(folder, "organ", settings, network, cases=len(cases))
+def train_organ(dataset: Dataset, trainer: Trainer) -> None:
+    """Of the bundled models, only the heart's U-Net is like enough to start from."""
+    trainer.choose("organ", bundled_kind="shape")
+    with trainer.progress.stage("read"):
+        found = _from_data(dataset.patients("train"))
+        settings = trainer.settings(OrganSettings, **found)
+        if not set(found["labels"]) <= set(settings.labels):
+            raise InputError(
+                f"The data have labels {found['labels']}, but the model {settings.labels}."
+            )
+        seen = _OrganBatches(dataset.patients("train"), settings)
+        unseen = _OrganBatches(map(dataset.patient, dataset.names("validation")), settings)
+    trainer.depends_on(array for scan in seen.scans for array in scan)
+    network = trainer.begin(OrganNetwork, settings)
+    if trainer.start is not None and trainer.start.kind == "shape":
+        heart = Networks().shape.unet
+        if heart.channels != network.channels:
+            raise InputError(
+                f"{trainer.recipe.name}: the bundled U-Net has {heart.channels} channels."
+            )
+        start_like(heart, network)
+        network.head.reset_parameters()
+    trainer.fit("unet", slice_task(network, seen.draw, unseen.draw if unseen.scans else None))
+    trainer.save(settings, network, cases=len(seen.scans))

@@ -17,7 +17,6 @@ from organmotion.registration import cpu
 from organmotion.registration.cascade import Cascade
 from organmotion.registration.clouds import BALANCE, Cloud, Pair, joined
 from organmotion.registration.starts import PointMap, Start
-from organmotion.training.loop import fast_precision
 
 _MATCHES, _MATCHES_A_STEP = 20_000, 2500
 _AROUND_MM = 5.0
@@ -78,14 +77,15 @@ class SolvedPair:
         return start.half_way(pairs, 1.5), met
 
 
-def cascade_loss(cascade: Cascade, solved: list[SolvedPair], rng: np.random.Generator) -> Tensor:
-    """After each stage, the mean distance between points that belong together."""
+def draw_pair(solved: list[SolvedPair], rng: np.random.Generator) -> tuple[list[Pair], Tensor]:
     pairs, matches = solved[rng.integers(len(solved))].draw(rng)
-    fixed, moving = torch.as_tensor(matches, dtype=torch.float32, device=cascade.device)
-    losses = []
-    with fast_precision(cascade.device):
-        velocities = cascade(pairs)
-    for velocity in velocities:
+    return pairs, torch.as_tensor(matches, dtype=torch.float32)
+
+
+def cascade_loss(cascade: Cascade, example: tuple[list[Pair], Tensor]) -> Tensor:
+    """After each stage, the mean distance between points that belong together."""
+    (pairs, (fixed, moving)), losses = example, []
+    for velocity in cascade(pairs):
         fixed = cascade.advance(velocity, fixed.detach())
         moving = cascade.advance(velocity, moving.detach(), moving=True)
         bends = [velocity.field.diff(n=2, dim=axis).abs().mean() for axis in (1, 2, 3)]

@@ -1,86 +1,52 @@
 """`organmotion train registration`: a cascade for lungs or for labelled organs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from organmotion.errors import InputError
-from organmotion.io.images import read_image
-from organmotion.io.outputs import result_folder
+from organmotion.io.images import read_image, read_labels
 from organmotion.progress import Progress
 from organmotion.registration.cascade import Cascade, CascadeSettings
 from organmotion.registration.learned import model_kind
 from organmotion.registration.register import Settings, register
 from organmotion.registration.scan import Scan, Source, prepare, prepare_pair
-from organmotion.training.loop import Schedule
-from organmotion.training.pair_folders import images_in
-from organmotion.training.pairs import SolvedPair, cascade_loss
-from organmotion.training.trainer import Run, Trainer
+from organmotion.training.loop import Task
+from organmotion.training.pair_sets import PairSet
+from organmotion.training.pairs import SolvedPair, cascade_loss, draw_pair
+from organmotion.training.recipe import Recipe
+from organmotion.training.trainer import Run, training
 
-_WIDE = (32, 32, 48, 64)
-RECIPES = {
-    "lung-multistep": (
-        CascadeSettings(
-            [
-                (24, 28, 16, 9),
-                (20, 20, 11, 7),
-                (18, 14, 8),
-                (16, 10, 6),
-                (14, 8, 4.5),
-                (14, 6, 3.5),
-                (12, 5, 3),
-                (12, 4, 2.5),
-            ],
-            symmetric=False,
-            pooling_mm=3,
-        ),
-        Schedule(10000, rate=3e-3),
-    ),
-    "lung-two-step": (
-        CascadeSettings([(18, 28, 16, 10, 6), (13, 12, 7, 4.5, 3)], True, 3, _WIDE),
-        Schedule(7000, rate=3e-3),
-    ),
-    "abdomen-multistep": (
-        CascadeSettings(
-            [(24, 32, 18), (20, 24, 13), (16, 16, 9), (14, 12, 7), (12, 9, 5), (11, 8, 5)], False, 4
-        ),
-        Schedule(1200, rate=3e-3),
-    ),
-    "abdomen-two-step": (
-        CascadeSettings([(18, 32, 18, 10), (12, 16, 9, 5)], True, 4, _WIDE),
-        Schedule(1500, rate=3e-3),
-    ),
-}
 _MOST_PAIRS_OF_MAPS = 60
 
 
-def _scan_pairs(paths: Sequence[Path]) -> list[tuple[Scan, Scan]]:
-    """Each folder is a pair. Label maps given as files are paired with each other."""
-    maps = [prepare(Source(read_image(p), name=str(p)), "solids") for p in paths if not p.is_dir()]
+def _scan_pairs(data: PairSet) -> Iterator[tuple[Scan, Scan]]:
+    """Label maps are paired with each other."""
+    maps = [prepare(Source(read_labels(path), name=str(path)), "solids") for path in data.maps]
     mixed = list(combinations(maps, 2))
-    order = np.random.default_rng(0).permutation(len(mixed))[:_MOST_PAIRS_OF_MAPS]
-    pairs = [mixed[n] for n in order]
-    for folder in filter(Path.is_dir, paths):
-        fixed, moving = (Source(read_image(path), name=str(path)) for path in images_in(folder))
-        pairs.append(prepare_pair(fixed, moving))
-    return pairs
+    yield from (
+        mixed[n] for n in np.random.default_rng(0).permutation(len(mixed))[:_MOST_PAIRS_OF_MAPS]
+    )
+    for pair in data.pairs:
+        fixed, moving = (Source(read_image(path), name=str(path)) for path in pair.images)
+        yield prepare_pair(fixed, moving)
 
 
 def solve_pairs(paths: Sequence[Path], progress: Progress) -> tuple[str, list[SolvedPair]]:
     """The pairs that the optimiser aligns, and the anatomy that they all show."""
-    solved, anatomies = [], set()
+    solved, anatomies, data = [], set(), PairSet.checked(paths, "train", progress)
+    count = len(data.pairs) + min(len(data.maps) * (len(data.maps) - 1) // 2, _MOST_PAIRS_OF_MAPS)
     with progress.stage("align the pairs"):
-        pairs = _scan_pairs(paths)
-        for number, (fixed, moving) in enumerate(pairs):
-            progress.advance(number / len(pairs))
+        for number, (fixed, moving) in enumerate(_scan_pairs(data)):
+            progress.advance(number / count)
             result = register(fixed, moving, Settings(intensities=False))
             anatomies.add(result.problem.anatomy)
             if result.report["verdict"] == "passed":
-                pooling_mm = RECIPES[model_kind(result.problem.anatomy, "multistep")][0].pooling_mm
+                recipe = Recipe.of(model_kind(result.problem.anatomy, "multistep"))
+                pooling_mm = recipe.settings(CascadeSettings).pooling_mm
                 solved.append(SolvedPair.of(result.problem.pairs, result.transform, pooling_mm))
     if not solved or anatomies not in ({"vessels"}, {"organs"}):
         raise InputError(
@@ -89,13 +55,17 @@ def solve_pairs(paths: Sequence[Path], progress: Progress) -> tuple[str, list[So
     return anatomies.pop(), solved
 
 
+def cascade_task(cascade: Cascade, solved: list[SolvedPair]) -> Task:
+    return Task(cascade, partial(draw_pair, solved), partial(cascade_loss, cascade), mixed=True)
+
+
 def train_registration(paths: Sequence[Path], method: str, run: Run, progress: Progress) -> None:
-    with result_folder(run.out, "train registration") as folder:
+    with training(run, "train registration", progress) as trainer:
+        Recipe.of(model_kind("vessels", method), run.recipe).settings(CascadeSettings)
         anatomy, solved = solve_pairs(paths, progress)
-        kind = model_kind(anatomy, method)
-        settings, schedule = RECIPES[kind]
-        trainer = Trainer(run, progress, (s.pairs[0][0].points for s in solved), kind)
-        torch.manual_seed(0)
-        cascade = Cascade(settings).to(run.device)
-        trainer.fit(method, schedule, cascade, partial(cascade_loss, cascade, solved))
-        trainer.save(folder, kind, settings, cascade, pairs=len(solved))
+        trainer.choose(model_kind(anatomy, method))
+        trainer.depends_on(each.matches for each in solved)
+        settings = trainer.settings(CascadeSettings)
+        cascade = trainer.begin(Cascade, settings)
+        trainer.fit(method, cascade_task(cascade, solved))
+        trainer.save(settings, cascade, pairs=len(solved))

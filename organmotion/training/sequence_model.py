@@ -1,6 +1,7 @@
 """`organmotion train sequence`: one shape and its motion, from unmatched surfaces."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,15 +18,13 @@ from organmotion.geometry.marching import along, crossings, march
 from organmotion.geometry.mesh import TetMesh, sample_triangles
 from organmotion.heart.sequence_network import SequenceNetwork, SequenceSettings
 from organmotion.io.meshes import write_frames
-from organmotion.io.outputs import result_folder
 from organmotion.io.records import write_report
 from organmotion.io.surfaces import Surface, read_surface
 from organmotion.progress import Progress
-from organmotion.training.loop import Schedule
+from organmotion.training.loop import Task
 from organmotion.training.motion_loss import nearest
-from organmotion.training.trainer import Run, Trainer
+from organmotion.training.trainer import Run, training
 
-JOINT = Schedule(1500, rate=6e-3, weight_decay=0.01)
 STRICT, RELAXED = 0.025, 0.05
 _POINTS, _TRUE_POINTS, _FRAMES_A_STEP = 700, 20_000, 2
 _RIGIDITY_WEIGHT = 0.004
@@ -116,24 +115,30 @@ def train_sequence(files: Sequence[Path], run: Run, progress: Progress) -> dict[
     """Write the model, and the tetrahedra in every frame, in the meshes' own coordinates."""
     if len(files) < 2:
         raise InputError(f"{files[0]}: a sequence needs at least two meshes.")
-    with result_folder(run.out, "train sequence", files) as folder:
-        settings = run.recipe.settings(SequenceSettings(len(files)), {"joint": JOINT})
+    if run.start_from:
+        raise InputError("A sequence model holds one shape, so it cannot start from another.")
+    with training(run, "train sequence", progress, files) as trainer:
+        trainer.choose("sequence")
+        settings = trainer.settings(SequenceSettings, frames=len(files))
         with progress.stage("read"):
             surfaces = [read_surface(path) for path in files]
             points = np.concatenate([surface.points for surface in surfaces])
             centre, side = (points.min(0) + points.max(0)) / 2, float(np.ptp(points, axis=0).max())
             surfaces = [Surface((s.points - centre) / side, s.triangles) for s in surfaces]
-            torch.manual_seed(0)
+            torch.manual_seed(run.seed)
             fit = _Fit(surfaces, replace(settings, frames=len(files)), run.device)
         if not (fit.network.distances < 0).any():
             raise InputError(f"{files[0]}: is too thin for {settings.cells} cells across the box.")
-        trainer = Trainer(run, progress, [points])
-        trainer.fit("joint", JOINT, fit.network, lambda rng: fit.loss(rng, trainer.share_done))
+        trainer.depends_on([points])
+        # The loss samples the present surface, so all that can be drawn ahead is its generator.
+        trainer.fit("joint", Task(fit.network, copy, lambda rng: fit.loss(rng, trainer.share_done)))
+        if (folder := trainer.folder) is None:
+            return {}
 
         mesh = fit.mesh()
         frames = [fit.move(mesh.points, number) * side + centre for number in range(len(files))]
         write_frames(folder, mesh, frames)
         scores, box = _scores(fit, surfaces), {"centre": centre.tolist(), "side": side}
         facts = {"scores": scores, "scored_on": "On its own sequence, in the unit box.", "box": box}
-        trainer.save(folder, "sequence", settings, fit.network, cases=len(files), **facts)
+        trainer.save(settings, fit.network, cases=len(files), **facts)
         return write_report(folder, scores, {"box": box}, run.device, progress.seconds)

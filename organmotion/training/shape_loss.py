@@ -1,31 +1,53 @@
 """What the shape model's graph network is asked for: true distances, and the true surfaces."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.heart_labels import STRUCTURES
 from organmotion.geometry.marching import along, crossings
 from organmotion.heart.crop import crop_grid, cropped, to_heart_frame
 from organmotion.heart.metrics import surface_samples
 from organmotion.heart.outlines import Outlines, class_distances
 from organmotion.heart.shape_network import ShapeNetwork, lattice_around
-from organmotion.training.acdc import Patient
 from organmotion.training.augment import other_scanner
 from organmotion.training.motion_loss import nearest
+from organmotion.training.patients import Patient
 
 _BAND_MM = 4.0
 _CHAMFER_WEIGHT = 0.3
 
 
-def grid_loss(network: ShapeNetwork, patient: Patient, rng: np.random.Generator) -> Tensor:
-    """L1 on the signed distances, plus chamfer on the points where marching tetrahedra cuts."""
-    phase = int(rng.random() < 0.25)
+class GridExample(NamedTuple):
+    """`surfaces` has points on each true structure, in the heart's frame."""
+
+    crop: Grid
+    pixels: Array
+    truth: Outlines
+    surfaces: dict[int, Array]
+
+
+def draw_grid_example(patients: list[Patient], rng: np.random.Generator) -> GridExample:
+    patient, phase = patients[rng.integers(len(patients))], -int(rng.random() < 0.25)
     labels = patient.labels[phase]
     crop = crop_grid(labels, labels.grid)
     pixels = torch.from_numpy(cropped(patient.images[phase], crop))
-    classes, features = network.unet.read(other_scanner(pixels, rng).numpy())
-    outlines, truth = Outlines.from_classes(classes), Outlines.from_labels(labels, crop)
+    surfaces = {
+        label: to_heart_frame(surface_samples(labels, label, 12000, rng), crop)
+        for label in STRUCTURES.values()
+    }
+    truth = Outlines.from_labels(labels, crop)
+    return GridExample(crop, other_scanner(pixels, rng).numpy(), truth, surfaces)
+
+
+def grid_loss(network: ShapeNetwork, example: GridExample) -> Tensor:
+    """L1 on the signed distances, plus chamfer on the points where marching tetrahedra cuts."""
+    crop, pixels, truth, surfaces = example
+    classes, features = network.unet.read(pixels)
+    outlines = Outlines.from_classes(classes)
     if not outlines.present().any(axis=0).all():
         outlines = truth
     lattice = lattice_around(outlines.solid(), crop)
@@ -42,7 +64,7 @@ def grid_loss(network: ShapeNetwork, patient: Patient, rng: np.random.Generator)
         cut = edges[(owner[edges] == label).sum(dim=1) == 1]
         if len(cut):
             ours = along(points, cut, crossings(by_class, owner, cut))
-            true = ours.new_tensor(to_heart_frame(surface_samples(labels, label, 12000, rng), crop))
+            true = ours.new_tensor(surfaces[label])
             outward = (ours - true[nearest(ours, true)]).norm(dim=1).mean()
             inward = (ours[nearest(true[:4000], ours)] - true[:4000]).norm(dim=1).mean()
             loss = loss + _CHAMFER_WEIGHT * (outward + inward) / 6

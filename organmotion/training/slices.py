@@ -1,23 +1,23 @@
 """Batches of labelled slices, and the segmentation loss, for the locator and the U-Net."""
 
-from typing import Protocol
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from organmotion.geometry.grid import Grid
+from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.heart_labels import CLASSES
 from organmotion.geometry.image import Image
 from organmotion.heart.crop import CROP_PIXEL_MM, OVERVIEW_PIXEL_MM, crop_grid
-from organmotion.training.acdc import Patient
+from organmotion.heart.unet import SliceUNet
 from organmotion.training.augment import heartless, other_scanner, smooth_noise
-
-
-class Batches(Protocol):
-    def draw(self, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
-        """Slices, their links (see `SliceUNet`), and each pixel's share of each class."""
+from organmotion.training.board import overlays
+from organmotion.training.feeder import Draw
+from organmotion.training.loop import Task
+from organmotion.training.patients import Patient
 
 
 class SliceBatches:
@@ -95,10 +95,24 @@ class SliceBatches:
 
 
 def segmentation_loss(scores: Tensor, truth: Tensor) -> Tensor:
-    """Cross-entropy plus soft Dice over the batch."""
+    """Cross-entropy plus soft Dice over the batch. Pixels with no true class do not count."""
     log_shares = scores.contiguous().log_softmax(dim=1)
-    shares = log_shares.exp()
+    counted = truth.sum(dim=1, keepdim=True)
+    shares = log_shares.exp() * counted
     overlap = (shares * truth).sum(dim=(0, 2, 3))
     total = (shares.square() + truth.square()).sum(dim=(0, 2, 3))
     dice = ((2 * overlap + 1) / (total + 1))[1:].mean()
-    return 1 - dice - 2 * (log_shares * truth).sum(dim=1).mean()
+    return 1 - dice - 2 * (log_shares * truth).sum() / counted.sum().clamp_min(1)
+
+
+def _loss(network: SliceUNet, batch: Sequence[Tensor]) -> Tensor:
+    return segmentation_loss(network(*batch[:2])[0], batch[2])
+
+
+def _picture(network: SliceUNet, batch: Sequence[Tensor]) -> Array:
+    return overlays(batch[0], network(*batch[:2])[0], batch[2])
+
+
+def slice_task(network: SliceUNet, draw: Draw, held_out: Draw | None) -> Task:
+    """A batch is slices, their links (see `SliceUNet`), and each pixel's share of each class."""
+    return Task(network, draw, partial(_loss, network), True, held_out, partial(_picture, network))

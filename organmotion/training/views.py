@@ -20,6 +20,7 @@ _STACK_ODDS = {"full": 0.26, "one": 0.27, "run": 0.25, "any": 0.08, "none": 0.14
 _FEED_ODDS = {"full": 0.07, "one": 0.42, "run": 0.11, "any": 0.07, "none": 0.33}
 # How many further planes a feed has, with short-axis slices and without.
 _FURTHER_ODDS = {True: (0.48, 0.34, 0.18, 0, 0, 0), False: (0.2, 0.26, 0.26, 0.14, 0.07, 0.07)}
+_CPU = torch.device("cpu")
 _HEART_FRAME = Grid.centred((0, 0, 0), (1, 1, 1), 1)
 
 
@@ -32,7 +33,6 @@ class Scene:
     phase: float
     warp: Array
     shift: Array
-    device: torch.device
 
     def place(self, points: Array) -> Array:
         return points @ self.warp.T + self.shift
@@ -45,11 +45,11 @@ class Scene:
         placements[:, 2] /= np.linalg.norm(linear[:, 2], axis=1, keepdims=True)
         zoom = abs(np.linalg.det(warp[:2, :2])) ** 0.5
         seen = Outlines(seen.shares, seen.distances * np.float32(zoom))
-        return Planes.of(seen, placements, self.beat.crop.spacing[2] * warp[2, 2], self.device)
+        return Planes.of(seen, placements, self.beat.crop.spacing[2] * warp[2, 2], _CPU)
 
     def slices(self, numbers: Array) -> Planes:
         if not len(numbers):
-            return Planes.none(self.device)
+            return Planes.none(_CPU)
         return self._planes(self.reading.at(self.phase, numbers), self.beat.placements[numbers])
 
     def whole(self) -> Planes:
@@ -129,4 +129,4 @@ class FeedView:
             then, slices = replace(scene, phase=phase), wanted[number]
             seen = then.cut(rng) if slices is None else then.slices(slices)
             parts.append(seen.weighted(ageing**age))
-        return Planes.joined(parts) if parts else Planes.none(scene.device)
+        return Planes.joined(parts) if parts else Planes.none(_CPU)

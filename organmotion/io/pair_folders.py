@@ -4,7 +4,7 @@ from pathlib import Path
 
 from organmotion.errors import InputError
 
-_SIDES = ("fixed", "moving")
+SIDES = ("fixed", "moving")
 
 
 def _one_of(folder: Path, *patterns: str) -> Path:
@@ -15,8 +15,8 @@ def _one_of(folder: Path, *patterns: str) -> Path:
 
 
 def images_in(folder: Path) -> list[Path]:
-    return [_one_of(folder, f"{side}.nii*", f"{side}.mha", f"{side}.nrrd") for side in _SIDES]
+    return [_one_of(folder, f"{side}.nii*", f"{side}.mha", f"{side}.nrrd") for side in SIDES]
 
 
 def landmarks_in(folder: Path) -> list[Path]:
-    return [_one_of(folder, f"{s}.csv", f"{s}.mrk.json", f"{s}_points.txt") for s in _SIDES]
+    return [_one_of(folder, f"{s}.csv", f"{s}.mrk.json", f"{s}_points.txt") for s in SIDES]

@@ -1,0 +1,106 @@
+"""On torch's meta device, a value read back to the host, or a tensor left behind, is an error."""
+
+import io
+
+import numpy as np
+import pytest
+import torch
+
+from organmotion.geometry.grid import Grid
+from organmotion.heart.live_network import LiveNetwork, LiveSettings
+from organmotion.heart.outlines import Outlines
+from organmotion.heart.planes import Planes
+from organmotion.heart.rig import Rig, Samples
+from organmotion.heart.shape import build_heart
+from organmotion.heart.shape_network import ShapeNetwork, ShapeSettings, lattice_around
+from organmotion.registration import optimise
+from organmotion.registration.cascade import Cascade, CascadeSettings
+from organmotion.registration.clouds import Cloud
+from organmotion.registration.gpu import TorchKernels
+from organmotion.registration.recipes import INTENSITIES, Level
+from organmotion.registration.terms import Splatting
+from organmotion.training.examples import Example
+from organmotion.training.guided_slices import guided_loss
+from organmotion.training.loop import Optimiser
+from organmotion.training.motion_loss import motion_loss
+from organmotion.training.slices import slice_task
+
+
+@pytest.fixture(params=["meta", pytest.param("cuda", marks=pytest.mark.cuda)])
+def elsewhere(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA GPU")
+    return torch.device(request.param)
+
+
+@pytest.fixture
+def pair():
+    points = np.random.default_rng(0).normal(0, 25, (2, 500, 3))
+    return tuple(Cloud(each, np.ones(500)) for each in points)
+
+
+def learns(network, loss, device):
+    loss.backward()
+    moved = [weight.grad.device.type for weight in network.parameters() if weight.grad is not None]
+    Optimiser(network, 0.1).step(0.01)
+    return set(moved) == {device.type}
+
+
+def test_the_optimiser_and_the_splat_never_leave_the_device(pair, elsewhere):
+    kernels, control = TorchKernels(elsewhere.type), Grid.centred((0, 0, 0), (9, 9, 9), 25)
+    objective = optimise.Objective(
+        [Splatting(pair, 8, 0.5, kernels)], INTENSITIES, control, kernels
+    )
+    level = Level(8, 8, 25, 3, 1)
+    assert (
+        optimise._descend(objective, level, kernels.zeros((9, 9, 9, 3))).device.type
+        == elsewhere.type
+    )
+
+
+def test_a_cascades_stage_splats_and_learns_on_the_device(pair, elsewhere):
+    cascade = Cascade(CascadeSettings([(20, 16, 9)], True, 3)).to(elsewhere)
+    assert learns(cascade, cascade([pair])[0].field.abs().mean(), elsewhere)
+
+
+def test_the_u_nets_learn_on_the_device(elsewhere):
+    shape, live = (
+        ShapeNetwork(ShapeSettings()).to(elsewhere),
+        LiveNetwork(LiveSettings()).to(elsewhere),
+    )
+    pixels, truth = (
+        torch.rand(2, 32, 32, device=elsewhere),
+        torch.rand(2, 4, 32, 32, device=elsewhere),
+    )
+    flags = torch.tensor([True, False], device=elsewhere)
+    assert learns(
+        shape.unet, slice_task(shape.unet, None, None).loss([pixels, flags, truth]), elsewhere
+    )
+    assert learns(
+        live.reader, guided_loss(live.reader, [pixels, truth[:, 1:], truth, flags]), elsewhere
+    )
+
+
+def test_the_graph_and_motion_networks_learn_on_the_device(beating, networks, elsewhere):
+    heart = build_heart(beating.frame(0)[0], networks)
+    crop, (classes, features) = heart.crop.grid, networks.shape.unet.read(heart.crop.array)
+    outlines, graph = (
+        Outlines.from_classes(classes),
+        ShapeNetwork(ShapeSettings()).graph.to(elsewhere),
+    )
+    answer = graph(lattice_around(outlines.solid(), crop), features.to(elsewhere), outlines, crop)
+    assert learns(graph, sum(part.mean() for part in answer), elsewhere)
+
+    cpu, samples = torch.device("cpu"), Samples.of(heart.mesh, heart.mesh.surfaces(), 100)
+    rig, planes = (
+        Rig(samples, heart.mesh.points, 12, cpu),
+        Planes.of(outlines, np.tile(np.eye(3, 4), (len(classes), 1, 1)), 8, cpu),
+    )
+    message, three = io.BytesIO(), torch.ones(3)
+    torch.save(
+        Example(rig, planes, three, planes, torch.rand(3, 200, 3), three, rig.probes, three),
+        message,
+    )
+    example = torch.load(io.BytesIO(message.getvalue()), elsewhere, weights_only=False)
+    motion = LiveNetwork(LiveSettings()).motion.to(elsewhere)
+    assert learns(motion, motion_loss(motion, example, 0.2), elsewhere)

@@ -1,0 +1,110 @@
+"""Which cases a folder or a manifest holds, and the inputs of each."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from organmotion.errors import InputError
+from organmotion.io.acdc import acdc_frames, is_acdc_patient
+from organmotion.io.files import IMAGE_NAME, image_stem
+from organmotion.io.manifests import read_manifest
+from organmotion.io.pair_folders import SIDES, images_in, landmarks_in
+
+# By job: the columns that a manifest must have, and the further ones that name files.
+COLUMNS = {
+    "shape": (["image"], ["segmentation"]),
+    "cine": (["image"], ["segmentation"]),
+    "track": (["observation"], ["image", "segmentation", "heart", "signal"]),
+    "register": (
+        [*SIDES],
+        [
+            *(f"{side}_{kind}" for kind in ("mask", "landmarks") for side in SIDES),
+            "initial_transform",
+        ],
+    ),
+}
+SUMMARY_FILES = ("summary.csv", "report.html", "report.json")
+
+
+@dataclass(frozen=True)
+class Case:
+    """`name` is also its folder's. A case with a `fault` is reported, and not run."""
+
+    name: str
+    files: dict[str, Path] = field(default_factory=dict)
+    slices: str = ""
+    fault: str = ""
+
+
+def _files_of(job: str, entry: Path) -> dict[str, Path]:
+    if job == "register":
+        files = dict(zip(SIDES, images_in(entry), strict=True))
+        with suppress(InputError):
+            files |= {
+                f"{side}_landmarks": path
+                for side, path in zip(SIDES, landmarks_in(entry), strict=True)
+            }
+        return files
+    if is_acdc_patient(entry) and (entry / "Info.cfg").exists():
+        if job == "cine":
+            return {"image": entry / f"{entry.name}_4d.nii.gz"}
+        (ed, _), (es, _) = acdc_frames(entry)
+        return {"image": ed, "observation": es} if job == "track" else {"image": ed}
+    if job == "track":
+        raise InputError("tracking needs a manifest, or patients in the ACDC layout.")
+    return {"image": entry}
+
+
+def _in_folder(job: str, folder: Path, out: Path) -> list[Case]:
+    cases = []
+    for entry in sorted(folder.iterdir()):
+        is_case = entry.is_dir() or (job != "register" and IMAGE_NAME.search(entry.name))
+        if is_case and not entry.name.startswith(".") and not out.is_relative_to(entry):
+            try:
+                cases.append(Case(image_stem(entry.name), _files_of(job, entry)))
+            except InputError as error:
+                cases.append(Case(entry.name, fault=str(error)))
+    if not cases:
+        raise InputError(f"{folder}: holds no cases to {job}.")
+    return cases
+
+
+def _in_manifest(job: str, path: Path) -> list[Case]:
+    (needed, further), cases = COLUMNS[job], []
+    rows = read_manifest(path, needed, [*further, "case", "slices"])
+    for row in rows:
+        files = {column: file for column in needed + further if (file := row.path(column))}
+        missing = [column for column in needed if column not in files]
+        if job == "track" and not {"image", "heart"} & files.keys():
+            missing = ["image or heart"]
+        elif job == "track" and "signal" in files:
+            missing = []
+        name = row.text("case") or image_stem(row.text(needed[0])) or f"line {row.line}"
+        cases.append(
+            Case(name, files, row.text("slices"), f"has no {missing[0]}." if missing else "")
+        )
+    return cases
+
+
+def _folder_name(name: str) -> str:
+    """One that every file system takes, and that stays inside the result folder."""
+    safe = re.sub(r'[<>:"/\\|?*\0-\x1f]+', "_", name)[-100:].strip(". _") or "case"
+    reserved = re.fullmatch(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", safe, re.IGNORECASE)
+    return f"{safe}_" if reserved or safe.lower() in SUMMARY_FILES else safe
+
+
+def list_cases(job: str, source: Path, out: Path) -> list[Case]:
+    """Their paths are absolute, since workers may run elsewhere."""
+    source = source.absolute()
+    found = (
+        _in_folder(job, source, out.absolute()) if source.is_dir() else _in_manifest(job, source)
+    )
+    cases = [replace(case, name=_folder_name(case.name)) for case in found]
+    twice = [name for name, count in Counter(c.name.casefold() for c in cases).items() if count > 1]
+    if twice:
+        raise InputError(
+            f"{source}: several cases are named {', '.join(twice)}. Give each its own name."
+        )
+    return cases

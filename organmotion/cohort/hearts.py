@@ -1,0 +1,82 @@
+"""One case of a heart job, its measures, and what about them is implausible."""
+
+import csv
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL.Image
+
+from organmotion.cohort.cases import Case
+from organmotion.cohort.work import Orders
+from organmotion.devices import resolve_device
+from organmotion.errors import blaming
+from organmotion.heart.folder import read_heart
+from organmotion.heart.jobs import HeartJobs
+from organmotion.heart.networks import Networks
+from organmotion.heart.pictures import three_slices
+from organmotion.io.records import read_json
+from organmotion.io.typed import slice_numbers
+from organmotion.progress import Progress
+
+_MEASURES = ("_ml", "_percent", "_g", "_mm")
+_PLAUSIBLE = {"lv_ef_percent": (8, 85), "rv_ef_percent": (5, 85)}
+_LARGEST_WALL_CHANGE = 0.3
+
+
+@cache
+def _networks(device: str, models: tuple[Path, ...], weights: tuple[str, ...]) -> Networks:
+    """`weights` keeps a long-lived worker from holding on to a model that has been retrained."""
+    return Networks(resolve_device(device), models)
+
+
+def _frames(folder: Path) -> dict[str, Any]:
+    with (folder / "measures.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    return {
+        key: np.array([float(row[key]) for row in rows]) for key in rows[0] if key.endswith("_ml")
+    }
+
+
+def _doubts(row: dict[str, Any], report: dict[str, Any], wall_ml: Any) -> list[str]:
+    doubts = [
+        f"{key} is implausible"
+        for key, (low, high) in _PLAUSIBLE.items()
+        if not low <= row.get(key, low) <= high
+    ]
+    if np.ptp(wall_ml) > _LARGEST_WALL_CHANGE * np.max(wall_ml):
+        doubts.append(f"the wall's volume changes by {np.ptp(wall_ml) / np.max(wall_ml):.0%}")
+    shifts = [each["shift_mm"] for each in report.get("misaligned_slices", [])]
+    if shifts and not report["slices_aligned"]:
+        doubts.append(f"a slice is {max(shifts):.0f} mm out of line")
+    return doubts
+
+
+def run(case: Case, orders: Orders, folder: Path) -> tuple[dict[str, Any], list[str]]:
+    """The case's row, and the result folders that it wrote within `folder`."""
+    jobs = HeartJobs(_networks(orders.device, orders.models, orders.weights), Progress())
+    files, parts, report = case.files, [], {}
+    heart = files.get("heart", folder / "heart" if orders.job == "track" else folder)
+    if "heart" not in files:
+        build = jobs.cine if orders.job == "cine" else jobs.shape
+        report = build(files["image"], heart, files.get("segmentation"), orders.align_slices)
+        parts.append(str(heart.relative_to(folder)))
+    row = {key: value for key, value in report.items() if key.endswith(_MEASURES)}
+    wall_ml = (
+        _frames(folder)["myocardium_ml"] if orders.job == "cine" else [row.get("myocardium_ml", 1)]
+    )
+    if orders.job == "track":
+        with blaming("slices"):
+            chosen = slice_numbers(text) if (text := case.slices or orders.slices) else None
+        observed = [files["observation"]] if "observation" in files else []
+        jobs.track(heart, observed, folder / "tracked", chosen, files.get("signal"))
+        parts.append("tracked")
+        frames = _frames(folder / "tracked")
+        row |= {f"tracked_{key}": float(ml[frames["lv_ml"].argmin()]) for key, ml in frames.items()}
+        wall_ml = [*frames["myocardium_ml"], *wall_ml[: "myocardium_ml" in row]]
+    if read_json(heart / "heart.json")["kind"] == "heart":
+        built = read_heart(heart)
+        rgb = three_slices(built, built.mesh.points, built.crop)
+        PIL.Image.fromarray(rgb.astype(np.uint8)).save(folder / "preview.jpg")
+    return row | {"doubts": _doubts(row, report, wall_ml)}, parts
