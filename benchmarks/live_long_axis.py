@@ -5,7 +5,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import pydicom
 
 from organmotion.geometry.heart_labels import LV
 from organmotion.heart.cine import analyse_cine
@@ -28,13 +27,8 @@ def read_bivme():
     archive = DATA / "cardiac" / "bivme" / "patient1_dicom.tar.xz"
     with TemporaryDirectory() as name, tarfile.open(archive) as tar:
         tar.extractall(name, filter="data")
-        for path in list(Path(name).rglob("*.dcm")):
-            folder = Path(name, f"series{pydicom.dcmread(path).SeriesNumber}")
-            folder.mkdir(exist_ok=True)
-            path.rename(folder / path.name)
-        return read_cine(Path(name)), {
-            n: read_cine(Path(name, f"series{n}")) for n in LONG_AXIS_SERIES
-        }
+        views = {n: read_cine(next(Path(name).rglob(f"Se{n}"))) for n in LONG_AXIS_SERIES}
+        return read_cine(Path(name)), views
 
 
 def driven(tracker, views, together):
