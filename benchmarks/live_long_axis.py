@@ -5,9 +5,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from organmotion.geometry.heart_labels import LV
+from organmotion.geometry.image import Image
+from organmotion.geometry.rigid import Rigid
 from organmotion.heart.cine import analyse_cine
+from organmotion.heart.localiser import localise
 from organmotion.heart.networks import Networks
 from organmotion.heart.shape import build_heart
 from organmotion.heart.tracker import Tracker
@@ -71,3 +75,12 @@ if __name__ == "__main__":
             ef(reference),
             refused,
         )
+
+    rest, turn = (
+        tracker.heart.mesh.points,
+        Rotation.from_rotvec((9, -8, 9), degrees=True).as_matrix(),
+    )
+    move = Rigid(turn, rest.mean(axis=0) - turn @ rest.mean(axis=0) + (18, -20, 13))
+    scouts = [Image(views[n].array[0], move.grid(views[n].grid)) for n in (6, 7, 8)]
+    misses = np.linalg.norm(localise(tracker, scouts).alignment(rest) - move(rest), axis=1)
+    row("Three views as a localiser, after 30 mm and 15 degrees: mm off", float(misses.mean()))

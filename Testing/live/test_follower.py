@@ -83,11 +83,11 @@ def test_a_patient_who_moved_is_lost_until_aligned(beating, tracker, planes):
     moved = carried(images[0], MOVE.rotation, MOVE.shift)
     assert follow(follower, 0, moved).update is None
 
-    scan = carried(beating.frame(0.5)[0], MOVE.rotation, MOVE.shift)
+    scan = carried(beating.frame(0)[0], MOVE.rotation, MOVE.shift)
     axes = [np.roll(np.eye(3), n, axis=1) for n in range(3)]
     crossing = [Grid.centred(MOVE(np.array([0, 5, 35])), (150, 150, 1), 2, each) for each in axes]
     found = localise(tracker, [scan.resampled(grid) for grid in crossing])
-    assert np.linalg.norm(found.alignment(rest) - MOVE(rest), axis=1).mean() < 3
+    assert np.linalg.norm(found.alignment(rest) - MOVE(rest), axis=1).mean() < 1.5
     follower.align(MOVE)
     np.testing.assert_allclose(follow(follower, 1, moved).update.points, MOVE(still), atol=0.3)
 

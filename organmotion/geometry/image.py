@@ -63,6 +63,8 @@ class Image:
 
     def as_stack(self) -> Image:
         """The same image with its slices along z, however the file ordered its axes."""
+        if self.grid.size[2] == 1:
+            return self
         size, spacing = np.array(self.grid.size), self.grid.spacing
         thickness = np.where(size == 1, np.inf, spacing)
         across = int(np.argmax(thickness))

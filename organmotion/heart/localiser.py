@@ -19,7 +19,7 @@ from organmotion.heart.shape import Heart
 from organmotion.heart.tracker import Tracker
 
 _MOST_SLICES = 12
-_SURROUNDINGS_MM = 22.0
+_SURROUNDINGS_MM, _WEIGHT_WITHIN = 28.0, 0.3
 _SEARCH_MM, _SEARCH_STEP_MM = 48.0, 12.0
 # Pixel size in mm, poses kept, steps and first step in mm, from coarse to fine.
 _STAGES = ((8.0, 16, 25, 3.0), (5.0, 5, 25, 1.5), (2.5, 1, 30, 0.7))
@@ -70,7 +70,9 @@ class _Match:
         sigma = (0, *(0.45 * pixel_mm / crop.spacing[:2]))
         scan = ndimage.gaussian_filter(_ranks(heart.crop.array), sigma, mode="nearest")
         # The rim of zeros ends the scan's say where its voxels end.
-        self._layers = torch.from_numpy(np.stack([np.pad(scan, 1, "edge"), np.pad(near, 1)]))
+        self._layers = torch.from_numpy(
+            np.stack([np.pad(scan, 1, "edge"), np.pad(near, 1)])
+        ).float()
         self._grid = Grid.centred((0, 0, 0), np.add(crop.size, 2), crop.spacing)
         points, values = [], []
         for image in slices:
@@ -132,7 +134,8 @@ def _search(heart: Heart, slices: list[Image]) -> tuple[Rigid, float]:
     away = ndimage.distance_transform_edt(
         heart.drawn(heart.mesh.points, crop) == 0, crop.spacing[::-1]
     )
-    near = np.clip(1.5 - away / _SURROUNDINGS_MM, 0, 1).astype(np.float32)
+    # The heart itself may be at another phase, so what lies around it counts for more.
+    near = np.where(away > 0, np.clip(1.5 - away / _SURROUNDINGS_MM, 0, 1), _WEIGHT_WITHIN)
     offsets = Grid.around(np.eye(3) * 0, _SEARCH_STEP_MM, _SEARCH_MM).points().reshape(-1, 3)
     # The heart is sought where it was, and where the slices were aimed.
     aim = (

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -18,6 +19,8 @@ _SCALARS = {2: "i1", 3: "u1", 4: "i2", 5: "u2", 6: "i4", 7: "u4", 10: "f4", 11: 
 _BYTE_ORDERS, _SPACES = {1: ">", 2: "<"}, {1: "RAS", 2: "LPS"}
 _PIXEL_MM, _FARTHEST_MM = (0.05, 50.0), 1e5
 _CELL_SCALARS = 0x10
+# A feed repeats a few planes, hundreds of times a second.
+_GRIDS_KEPT = 64
 
 
 class ContentError(Exception):
@@ -34,14 +37,17 @@ class Part:
 
     @property
     def image(self) -> Image:
-        whole = self.whole
-        origin = whole.to_lps(self.start)
-        return Image(
-            self.array, Grid(self.array.shape[::-1], whole.spacing, origin, whole.direction)
-        )
+        return Image(self.array, _sub_grid(self.whole, self.start, self.array.shape))
 
 
-def _grid(size: Sequence[int], vectors: Array) -> Grid:
+@lru_cache(_GRIDS_KEPT)
+def _sub_grid(whole: Grid, start: tuple[int, ...], shape: tuple[int, ...]) -> Grid:
+    return Grid(shape[::-1], whole.spacing, whole.to_lps(start), whole.direction)
+
+
+@lru_cache(_GRIDS_KEPT)
+def _grid(size: tuple[int, ...], numbers: tuple[float, ...], space: str) -> Grid:
+    vectors = np.reshape(numbers, (4, 3)) * TO_LPS[space]
     if not (np.abs(vectors) < _FARTHEST_MM).all():
         raise ContentError("bad_geometry")
     axes, centre = vectors[:3].T, vectors[3]
@@ -72,7 +78,7 @@ def unpack_image(content: bytes, space: str | None = None) -> Part:
     if not fits or len(content) != _IMAGE.size + prod(count) * dtype.itemsize:
         raise ContentError("malformed")
     array = np.frombuffer(content, dtype, offset=_IMAGE.size).reshape(count[::-1])
-    grid = _grid(size, np.reshape(vectors, (4, 3)) * TO_LPS[space or _SPACES[frame]])
+    grid = _grid(tuple(size), tuple(vectors), space or _SPACES[frame])
     return Part(array, grid, tuple(start))
 
 
@@ -83,7 +89,7 @@ def pack_image(image: Image) -> bytes:
     name = array.dtype.str[1:] if array.dtype.str[1:] in codes else "f4"
     vectors = (np.vstack([grid.axes.T, grid.centre]) * TO_LPS["RAS"]).ravel()
     header = _IMAGE.pack(1, 1, codes[name], 2, 1, *grid.size, *vectors, 0, 0, 0, *grid.size)
-    return header + array.astype("<" + name, copy=False).tobytes()
+    return header + np.ascontiguousarray(array, "<" + name).data
 
 
 def unpack_sensor(content: bytes) -> float:

@@ -1,6 +1,7 @@
 """What a feed delivers, once it is off the wire."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class Reading:
     value: float
 
 
+@lru_cache(256)
 def same_plane(first: Grid, second: Grid) -> bool:
     normal = first.normal
     return bool(

@@ -17,7 +17,7 @@ from organmotion.live.address import Address
 from organmotion.live.wire import Damage, Decoder, Message
 
 _MOST_PEERS = 16
-_MOST_UNSENT = 4 * 2**20
+_MOST_UNSENT, _MOST_READ = 4 * 2**20, 4 * 2**20
 _RETRY_S, _TICK_S = 0.2, 0.01
 
 
@@ -88,6 +88,7 @@ class Link:
         self._selector = selectors.DefaultSelector()
         self._peers: list[Peer] = []
         self._dialled: list[Peer] = []
+        self._scratch = memoryview(bytearray(_MOST_READ))
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve, daemon=True)
 
@@ -140,11 +141,11 @@ class Link:
 
     def _read(self, peer: Peer) -> None:
         try:
-            data = peer.socket.recv(2**20)
+            data = self._scratch[: peer.socket.recv_into(self._scratch)]
         except BlockingIOError:
             return
         except OSError:
-            data = b""
+            data = self._scratch[:0]
         if not data:
             self._drop(peer)
             return

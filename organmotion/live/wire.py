@@ -13,6 +13,7 @@ _EXTENSION = struct.Struct(">HHI4x")
 _ANY_START = re.compile(rb"\0[\1\2](?=[A-Z])[\w\0]{12}")
 _KNOWN_START = re.compile(rb"\0[\1\2](IMAGE\0{7}|SENSOR\0{6}|GET_POINT\0{3}|GET_POLYDATA)")
 _START_BYTES = 14
+_KNOWN_WORDS = (b"IMAGE", b"SENSOR", b"GET_PO")
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,17 @@ def _message(header: tuple[int, bytes, bytes, int], body: bytes) -> Message | Da
     return Message(_text(kind), _text(name), stamp / 2**32, body)
 
 
+def _known_start(data: bytearray, first: int, end: int) -> int | None:
+    """Looking for the words first is far quicker than for the pattern, among pixels."""
+    starts = []
+    for word in _KNOWN_WORDS:
+        at = data.find(word, first + 2, end)
+        while at >= 0 and not _KNOWN_START.match(data, at - 2, end):
+            at = data.find(word, at + 1, end)
+        starts += [at - 2] if at >= 0 else []
+    return min(starts, default=None)
+
+
 class Decoder:
     """The protocol has no marker between messages, so after damage it looks for a known header."""
 
@@ -76,14 +88,14 @@ class Decoder:
     def _interrupted(self, end: int) -> bool:
         """Whether another message starts before this one's end."""
         first, self._searched = self._searched, max(len(self._buffer) - _START_BYTES, 1)
-        return _KNOWN_START.search(self._buffer, first, end + _START_BYTES - 1) is not None
+        return _known_start(self._buffer, first, end + _START_BYTES - 1) is not None
 
     def _next(self) -> Message | Damage | None:
         buffer = self._buffer
         if self._adrift:
-            found = _KNOWN_START.search(buffer)
+            found = _known_start(buffer, 0, len(buffer))
             self._adrift = found is None
-            self._discard(found.start() if found else max(len(buffer) - _START_BYTES, 0))
+            self._discard(max(len(buffer) - _START_BYTES, 0) if found is None else found)
         if self._adrift or len(buffer) < _HEADER.size:
             return None
         if not _ANY_START.match(buffer):
@@ -102,6 +114,6 @@ class Decoder:
         self._discard(end)
         return _message((version, kind, name, stamp), body)
 
-    def feed(self, data: bytes) -> Iterator[Message | Damage]:
+    def feed(self, data: bytes | memoryview) -> Iterator[Message | Damage]:
         self._buffer += data
         return iter(self._next, None)
