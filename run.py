@@ -3,16 +3,20 @@
 python run.py demo [options of `organmotion demo`]
 python run.py test [options of pytest]
 python run.py lint
+python run.py wheel
 """
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parent
-TESTED_TORCH = "torch==2.13.0"
+INTEL_MAC = (platform.system(), platform.machine()) == ("Darwin", "x86_64")
+TESTED_TORCH = "torch==2.2.2" if INTEL_MAC else "torch==2.13.0"
 # What Slicer 5.12 ships, and nothing more: the modules must get by on it.
 SLICER_LIKE = [
     "slicer-core==5.12.4.0",
@@ -21,6 +25,7 @@ SLICER_LIKE = [
     "SimpleITK==2.5.5",
     "pytest",
 ]
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 SLICER_TESTS = "Testing/slicer_bridge"
 
 
@@ -59,7 +64,8 @@ def python_312() -> str | None:
 
 def test(options: list[str]) -> None:
     python, slicers = engine("[test]"), python_312()
-    call(python, "-m", "pytest", "--ignore", SLICER_TESTS, *options)
+    side_by_side = [] if options else ["--numprocesses=2", "--dist=worksteal"]
+    call(python, "-m", "pytest", "--ignore", SLICER_TESTS, *side_by_side, *options, **ONE_THREAD)
     if slicers is None:
         print("The tests on Slicer's scene were skipped: they need Python 3.12.")
         sys.exit("ORGANMOTION_NO_SKIPS" in os.environ)
@@ -79,6 +85,20 @@ def lint() -> None:
         call(tools / tool, *options)
 
 
+def wheel() -> None:
+    """Build one, and run it from a new environment, away from this folder."""
+    with TemporaryDirectory() as name:
+        away = Path(name)
+        call(engine(), "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", away, ".")
+        (file,) = away.glob("*.whl")
+        python = environment(
+            str(away / "new"), sys.executable, "--no-compile", TESTED_TORCH, str(file)
+        )
+        call(python.with_name("organmotion"), "demo", cwd=away)
+        recipe = "from organmotion.training.recipe import Recipe; Recipe.of('shape', 'smoke')"
+        call(python, "-c", recipe, cwd=away)
+
+
 if __name__ == "__main__":
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("OrganMotion needs Python 3.11 or later.")
@@ -89,5 +109,7 @@ if __name__ == "__main__":
             test(options)
         case ["lint"]:
             lint()
+        case ["wheel"]:
+            wheel()
         case _:
             sys.exit(__doc__)

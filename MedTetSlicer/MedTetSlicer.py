@@ -62,7 +62,7 @@ class MedTetSlicerFileReader:
     def canLoadFileConfidence(self, path: str) -> float:
         if not self.parent.supportedNameFilters(path):
             return 0
-        from organmotion.io.images import has_frames
+        from organmotion.io.image_files import has_frames
 
         return 0.8 if has_frames(Path(path)) else 0
 

@@ -1,10 +1,14 @@
 """Small things that many tests build."""
 
+import csv
 import json
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
 
 import numpy as np
+import pytest
 from scipy.spatial.transform import Rotation
 
 from organmotion.geometry.grid import Grid
@@ -91,3 +95,28 @@ def pieces(mesh):
         links = trimesh.grouping.group_rows(faces, require_count=2) // 4
         counts.append(len(trimesh.graph.connected_components(links, nodes=np.arange(len(tets)))))
     return counts
+
+
+@contextmanager
+def room_for(size):
+    """As on a full disk, no file can grow past this many bytes."""
+    resource = pytest.importorskip("resource")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 90
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return result
+
+
+def table(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))

@@ -26,4 +26,7 @@ def has_bfloat16(device: str) -> bool:
     torch = import_module("torch")
     if device == "cuda":
         return bool(torch.cuda.is_bf16_supported())
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    # An older torch cannot say.
+    return hasattr(torch.cpu, "get_capabilities") and bool(
+        torch.cpu.get_capabilities().get("avx512_bf16")
+    )

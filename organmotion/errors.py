@@ -20,6 +20,15 @@ class UselessSlicesError(InputError):
         self.cause = cause
 
 
+class SeveralSeriesError(InputError):
+    """A DICOM folder from which the user must pick. `choices` describes each series."""
+
+    def __init__(self, folder: object, choices: list[str]) -> None:
+        listed = "".join(f"\n  #{number}: {text}" for number, text in enumerate(choices, 1))
+        super().__init__(f"{folder}: holds several series. Pick one, as in {folder}#1{listed}")
+        self.choices = choices
+
+
 class AlignmentFailedError(Exception):
     """A registration ran, but cannot be trusted. `alignment` is the result, for a closer look."""
 

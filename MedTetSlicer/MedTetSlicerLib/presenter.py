@@ -1,5 +1,6 @@
 """The state and rules of the MedTetSlicer form."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from MedTetSlicerLib.logic import (
 )
 from MedTetSlicerLib.parts import Look, colourings, set_look
 from MedTetSlicerLib.segments import match_segments
-from organmotion.errors import InputError
+from organmotion.errors import InputError, SeveralSeriesError
 from organmotion.geometry.heart_labels import STRUCTURES
 from organmotion.slicer_bridge import from_scene, views
 from organmotion.slicer_bridge.job import Job
@@ -183,11 +184,15 @@ class HeartPresenter(Presenter):
             else:
                 set_look(record, self._look())
 
-    def open(self, path: str) -> None:
+    def open(self, path: str, pick: Callable[[list[str]], int | None]) -> None:
+        """`pick` lets the user choose among a DICOM folder's series, by its place in a list."""
         if not path:
             return
         try:
             self.settings["scan"] = self.settings["observation"] = node = self._logic.load(path)
+        except SeveralSeriesError as error:
+            if (place := pick(error.choices)) is not None:
+                self.open(f"{path}#{place + 1}", pick)
         except InputError as error:
             self.message = str(error)
         else:

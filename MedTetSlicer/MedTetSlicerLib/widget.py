@@ -33,8 +33,15 @@ class MedTetSlicerWidget(Form):
     def _open(self, ask: Any) -> None:
         path = ask(self.parent, _("Open a scan or a cine"))
         with slicer.util.WaitCursor():
-            self.presenter.open(path)
+            self.presenter.open(path, self._pick)
         slicer.util.resetSliceViews()
+
+    def _pick(self, series: list[str]) -> int | None:
+        labels = [f"{number}. {text}" for number, text in enumerate(series, 1)]
+        dialog = qt.QInputDialog(self.parent)
+        dialog.setLabelText(_("This folder holds several series."))
+        dialog.setComboBoxItems(labels)
+        return labels.index(dialog.textValue()) if dialog.exec_() else None
 
     def _correct(self) -> None:
         segmentation, volume = self.presenter.correct()

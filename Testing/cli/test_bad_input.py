@@ -3,11 +3,13 @@ import pytest
 import SimpleITK as sitk
 
 from helpers import command, saved, saved_points, two_abdomens
-from organmotion.geometry.image import Image
+from organmotion.geometry.grid import Grid
+from organmotion.geometry.image import Cine, Image
+from organmotion.io.images import write_cine
 
 
 @pytest.fixture(scope="module")
-def files(beating, tmp_path_factory):
+def files(beating, lungs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("bad")
     image, _ = beating.frame(0)
     whole = saved(folder / "heart.nii.gz", image).read_bytes()
@@ -22,6 +24,16 @@ def files(beating, tmp_path_factory):
     saved(folder / "organs.nrrd", two_abdomens()[0])
     saved_points(folder / "two.csv", np.zeros((2, 3)))
     saved_points(folder / "three.csv", np.zeros((3, 3)))
+    grid, size = image.grid, image.grid.size
+    in_metres = Grid(size, grid.spacing / 1000, grid.origin / 1000)
+    saved(folder / "metres.nrrd", Image(image.array, in_metres))
+    saved(folder / "constant.nrrd", Image(0 * image.array + 7, grid))
+    write_cine(folder / "ct.nrrd", Cine(np.stack([lungs.fixed.array] * 2), lungs.fixed.grid))
+    header = "NRRD0004\ntype: uchar\ndimension: 4\nsizes: 9 9 9 900000\nencoding: raw\n\nabc"
+    (folder / "endless.nrrd").write_text(header)
+    (folder / "dense.vtk").write_text(
+        "# vtk DataFile Version 3.0\n\nASCII\nDATASET POLYDATA\nPOINTS 9000000000 float\n"
+    )
     return folder
 
 
@@ -41,6 +53,13 @@ def files(beating, tmp_path_factory):
         ),
         ("warp organs.nrrd broken.h5 --reference organs.nrrd", "broken.h5", "truncated"),
         ("heart shape noise.nrrd", "noise.nrrd", "no heart"),
+        ("heart shape metres.nrrd", "metres.nrrd", "voxel spacing"),
+        ("register metres.nrrd heart.nii.gz", "metres.nrrd", "millimetres"),
+        ("heart shape constant.nrrd", "constant.nrrd", "no heart"),
+        ("register constant.nrrd heart.nii.gz", "constant.nrrd", "same value"),
+        ("heart cine ct.nrrd", "ct.nrrd", "CT"),
+        ("heart cine endless.nrrd", "endless.nrrd", "900,000 frames; the limit"),
+        ("register dense.vtk dense.vtk", "dense.vtk", "points; the limit"),
         ("heart cine heart.nii.gz", "heart.nii.gz", "one frame"),
         ("heart cine nothing", "nothing", "DICOM"),
         ("heart track nothing heart.nii.gz", "nothing", "not a heart folder"),

@@ -1,15 +1,13 @@
-import csv
 import json
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 
 import psutil
 import pytest
 
-from helpers import command, saved, succeeds, two_abdomens
+from helpers import command, eventually, saved, succeeds, table, two_abdomens
 from organmotion.cohort.cases import list_cases
 from organmotion.cohort.summary import write_summary
 from organmotion.errors import InputError
@@ -17,20 +15,11 @@ from organmotion.phantoms.heart import HeartPhantom
 
 
 def summary(out):
-    with (out / "summary.csv").open(encoding="utf-8") as file:
-        return {row["case"]: row for row in csv.DictReader(file)}
+    return {row["case"]: row for row in table(out / "summary.csv")}
 
 
 def statuses(out):
     return [row["status"] for row in summary(out).values()]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 90
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
 
 
 def test_a_bad_case_stops_nothing_and_a_rerun_does_only_what_changed(sample, tmp_path):

@@ -1,7 +1,8 @@
 import numpy as np
 import pydicom
 import pytest
-from pydicom.uid import MRImageStorage, generate_uid
+import SimpleITK as sitk
+from pydicom.uid import EnhancedMRImageStorage, MRImageStorage, RLELossless, generate_uid
 
 from organmotion.errors import InputError
 from organmotion.io.images import read_cine
@@ -11,7 +12,7 @@ ACROSS, DOWN = np.array([0.6, 0.8, 0]), np.array([0, 0, -1.0])
 NORMAL = np.cross(ACROSS, DOWN)
 
 
-def write_slice(path, z, t, across=ACROSS, down=DOWN):
+def write_slice(path, z, t, across=ACROSS, down=DOWN, **fields):
     dataset = pydicom.Dataset()
     dataset.set_pixel_data(np.full((6, 5), 10 * z + t, np.uint16), "MONOCHROME2", 16)
     dataset.SOPClassUID, dataset.SOPInstanceUID = MRImageStorage, generate_uid()
@@ -19,6 +20,7 @@ def write_slice(path, z, t, across=ACROSS, down=DOWN):
     dataset.ImageOrientationPatient = [*across, *down]
     dataset.ImagePositionPatient = np.round(np.array([5, 6, 7]) + 8 * z * NORMAL, 4).tolist()
     dataset.PixelSpacing, dataset.TriggerTime = [1.5, 1.25], 40 * t + z
+    dataset.update(fields)
     path.parent.mkdir(exist_ok=True)
     dataset.save_as(path, enforce_file_format=True)
 
@@ -65,3 +67,88 @@ def test_a_file_cut_anywhere_is_refused_without_naming_the_patient(folder):
         with pytest.raises(InputError) as caught:
             read_cine(folder)
         assert "Secret" not in str(caught.value)
+
+
+def test_scouts_and_phase_images_are_passed_over(folder):
+    clean = read_cine(folder).array
+    for z in range(9):
+        write_slice(folder / "scout" / str(z), z, 0, SeriesInstanceUID="1.3")
+    for z in range(SLICES):
+        for t in range(FRAMES):
+            write_slice(
+                folder / "phase" / f"{z}{t}",
+                z,
+                t,
+                SeriesInstanceUID="1.4",
+                ImageType=["ORIGINAL", "PRIMARY", "P"],
+            )
+    np.testing.assert_array_equal(read_cine(folder).array, clean)
+
+
+def test_several_cines_are_listed_and_one_can_be_picked(folder):
+    for z in range(5):
+        for t in range(2):
+            fields = {"SeriesInstanceUID": "1.3", "SeriesNumber": 7, "SeriesDescription": "Secret"}
+            write_slice(folder / "again" / f"{z}{t}", z, t, **fields)
+    with pytest.raises(InputError, match=r"#2: series 7, 5 oblique slice.* 2 frame") as caught:
+        read_cine(folder)
+    assert "Secret" not in str(caught.value)
+    shapes = [read_cine(folder.with_name(f"{folder.name}#{n}")).array.shape[:2] for n in (1, 2)]
+    assert shapes == [(FRAMES, SLICES), (2, 5)]
+
+
+@pytest.mark.parametrize("compression", ["RLE", "JPEG", "JPEG2000"])
+def test_compressed_pixels_are_read(folder, tmp_path_factory, compression):
+    scratch = tmp_path_factory.mktemp("codec") / "one.dcm"
+    clean = read_cine(folder).array
+    for path in folder.glob("*/*"):
+        dataset = pydicom.dcmread(path)
+        # The JPEG 2000 encoder cannot take a tiny image.
+        dataset.set_pixel_data(np.tile(dataset.pixel_array, (20, 20)), "MONOCHROME2", 16)
+        dataset.RescaleSlope, dataset.RescaleIntercept = 2, -5
+        if compression == "RLE":
+            dataset.compress(RLELossless)
+        else:
+            sitk.WriteImage(
+                sitk.GetImageFromArray(dataset.pixel_array), scratch, True, compressor=compression
+            )
+            packed = pydicom.dcmread(scratch)
+            dataset["PixelData"] = packed["PixelData"]
+            dataset.file_meta.TransferSyntaxUID = packed.file_meta.TransferSyntaxUID
+        assert dataset.file_meta.TransferSyntaxUID.is_compressed
+        dataset.save_as(path)
+    np.testing.assert_array_equal(read_cine(folder).array, 2 * np.tile(clean, (20, 20)) - 5)
+
+
+def test_an_enhanced_file_equals_its_single_frames(folder, tmp_path_factory):
+    def group(**sequences):
+        whole = pydicom.Dataset()
+        for name, fields in sequences.items():
+            setattr(whole, f"{name}Sequence", [item := pydicom.Dataset()])
+            item.update(fields)
+        return whole
+
+    singles = [pydicom.dcmread(path) for path in sorted(folder.glob("*/*"))]
+    dataset = pydicom.Dataset()
+    dataset.set_pixel_data(np.stack([each.pixel_array for each in singles]), "MONOCHROME2", 16)
+    dataset.SOPClassUID = EnhancedMRImageStorage
+    dataset.SharedFunctionalGroupsSequence = [
+        group(
+            PixelMeasures={"PixelSpacing": [1.5, 1.25]},
+            PlaneOrientation={"ImageOrientationPatient": [*ACROSS, *DOWN]},
+        )
+    ]
+    dataset.PerFrameFunctionalGroupsSequence = [
+        group(
+            PlanePosition={"ImagePositionPatient": each.ImagePositionPatient},
+            CardiacSynchronization={"NominalCardiacTriggerDelayTime": float(each.TriggerTime)},
+        )
+        for each in singles
+    ]
+    dataset.save_as(
+        path := tmp_path_factory.mktemp("enhanced") / "IM_0001", enforce_file_format=True
+    )
+    ours, clean = read_cine(path), read_cine(folder)
+    np.testing.assert_array_equal(ours.array, clean.array)
+    np.testing.assert_allclose(ours.grid.corners(), clean.grid.corners())
+    np.testing.assert_allclose(ours.times_s, clean.times_s)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from helpers import blobs, oblique_grid, saved
+from helpers import blobs, oblique_grid, room_for, saved
 from organmotion.errors import InputError
 from organmotion.geometry.image import Cine, Image
 from organmotion.io.images import as_labels, read_cine, read_image, write_cine
@@ -14,7 +14,9 @@ def noise(seed=0):
     return Image(np.random.default_rng(seed).integers(0, 200, grid.shape, np.int16), grid)
 
 
-@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".mha"])
+@pytest.mark.parametrize(
+    "suffix", [".nii", ".nii.gz", ".nrrd", ".mha", ".NII.GZ", ".Nii", ".NRRD", ".MHA"]
+)
 def test_an_image_comes_back_as_it_was_written(tmp_path, suffix):
     image = noise()
     back = read_image(saved(tmp_path / f"my scän{suffix}", image))
@@ -106,3 +108,58 @@ def test_slicers_sequence_file_is_a_cine(tmp_path):
     )
     (tmp_path / "a.seq.nrrd").write_bytes(header.encode() + np.moveaxis(frames, 0, -1).tobytes())
     np.testing.assert_array_equal(read_cine(tmp_path / "a.seq.nrrd").array, frames)
+
+
+def test_a_compressed_file_is_not_mistaken_for_its_uncompressed_namesake(tmp_path):
+    saved(tmp_path / "a.nii", noise(1))
+    np.testing.assert_array_equal(
+        read_image(saved(tmp_path / "a.nii.gz", noise(2))).array, noise(2).array
+    )
+    np.testing.assert_array_equal(read_image(tmp_path / "a.nii").array, noise(1).array)
+
+
+@pytest.mark.parametrize("with_qform", [False, True])
+def test_axes_that_are_off_by_rounding_are_read_and_sheared_ones_refused(tmp_path, with_qform):
+    def written(skew):
+        affine = np.diag([1.5, 1.5, 8, 1])
+        affine[0, 2] = 8 * skew
+        image = nibabel.Nifti1Image(noise().array[..., None], affine)
+        image.set_qform(affine, code=int(with_qform))
+        image.to_filename(tmp_path / "a.nii")
+        return tmp_path / "a.nii"
+
+    np.testing.assert_allclose(
+        read_image(written(0.0002)).grid.to_lps((2, 2, 2)), (-3, -3, 16), atol=0.01
+    )
+    with pytest.raises(InputError, match="sheared"):
+        read_image(written(0.2))
+
+
+def test_labels_that_scaling_left_a_little_off_are_whole_again():
+    labels = blobs([(0, 0, 0), (30, 0, 0)], [30, 20])
+    np.testing.assert_array_equal(
+        as_labels(Image(labels.array * 0.99998 - 1e-6, labels.grid)).array, labels.array
+    )
+
+
+def test_a_segmentations_layers_are_merged_unless_they_overlap(tmp_path):
+    def written(gap):
+        balls = [blobs([(x, 0, 0)], [20]).array for x in (0, gap)]
+        image = sitk.GetImageFromArray(np.stack(balls, axis=-1), isVector=True)
+        for number in range(2):
+            for key, value in (("ID", f"s{number}"), ("Layer", number), ("LabelValue", 1)):
+                image.SetMetaData(f"Segment{number}_{key}", str(value))
+        sitk.WriteImage(image, tmp_path / "a.seg.nrrd")
+        return tmp_path / "a.seg.nrrd"
+
+    np.testing.assert_array_equal(
+        read_image(written(50)).array, blobs([(0, 0, 0), (50, 0, 0)], [20, 20]).array
+    )
+    with pytest.raises(InputError, match="overlap"):
+        read_image(written(20))
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".mha"])
+def test_a_full_disk_is_not_mistaken_for_success(tmp_path, suffix):
+    with room_for(5000), pytest.raises(InputError, match="disk full"):
+        saved(tmp_path / f"a{suffix}", noise())

@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import pytest
 
 from organmotion.errors import InputError
@@ -60,3 +63,28 @@ def test_an_input_is_never_replaced(tmp_path):
     ):
         pass
     assert contents(tmp_path) == {"result": "old"}
+
+
+@pytest.mark.parametrize("moves", range(1, 6))
+def test_a_kill_while_files_move_in_blocks_no_later_run(tmp_path, monkeypatch, moves):
+    write(tmp_path, {"a": "old", "b": "old"})
+    replace, left = Path.replace, iter(range(moves))
+
+    def dying(self, target):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        return replace(self, target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", dying)
+        write(tmp_path, {"a": "new", "b": "new", "c": "new"})
+    assert {"a", "b"} <= contents(tmp_path).keys()
+    write(tmp_path, {"a": "newer", "b": "newer"})
+    assert contents(tmp_path) == {"a": "newer", "b": "newer"}
+
+
+def test_runs_at_once_leave_one_whole_result(tmp_path):
+    results = [dict.fromkeys("abcdef", str(number)) for number in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, [tmp_path] * 8, results))
+    assert contents(tmp_path) in results

@@ -1,6 +1,5 @@
 """The command, with senders and receivers on the loopback address."""
 
-import csv
 import json
 import signal
 import socket
@@ -15,26 +14,13 @@ import pyigtl
 import pytest
 import SimpleITK as sitk
 
-from helpers import carried, command, saved, saved_points, succeeds
+from helpers import carried, command, eventually, room_for, saved, saved_points, succeeds, table
 from organmotion.io.images import write_cine
 from organmotion.io.journal import Journal
 from organmotion.live.contents import pack_image, pack_sensor
 from organmotion.live.wire import Decoder, Message
 
 FLIP = np.array([-1, -1, 1])
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return result
-
-
-def table(path):
-    with path.open() as file:
-        return list(csv.DictReader(file))
 
 
 class Live:
@@ -211,18 +197,11 @@ def test_the_alignment_is_redone_during_a_run(start, beating, systole, tmp_path)
 
 
 def test_rows_that_a_full_disk_refuses_are_written_later(tmp_path):
-    resource = pytest.importorskip("resource")
-    journal, usual = (
-        Journal(tmp_path / "rows.csv", ["n", "x"]),
-        resource.getrlimit(resource.RLIMIT_FSIZE),
-    )
-    resource.setrlimit(resource.RLIMIT_FSIZE, (50, usual[1]))
-    try:
+    journal = Journal(tmp_path / "rows.csv", ["n", "x"])
+    with room_for(50):
         for number in range(10):
             journal.add([number, 123.25])
         during, unwritten = table(tmp_path / "rows.csv"), journal.rows_unwritten
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert (during, unwritten) == ([{"n": str(n), "x": "123.25"} for n in range(4)], 6)
     journal.close()
     assert [row["n"] for row in table(tmp_path / "rows.csv")] == list("0123456789")

@@ -27,14 +27,31 @@ def test_cmake_installs_every_file_of_the_engine():
     assert {path.suffix for path in files_in(ROOT / "organmotion")} <= set(suffixes)
 
 
-def test_slicer_installs_what_the_engine_depends_on():
-    from organmotion.slicer_bridge.requirements import AFTER_TORCH, TORCH_VERSION, WITHOUT_TORCH
+def test_slicer_installs_what_the_engine_depends_on_and_keeps_its_own():
+    import numpy
+
+    from organmotion.slicer_bridge import requirements as ours
 
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    left = set(needed) ^ {*WITHOUT_TORCH, *AFTER_TORCH, f"torch{TORCH_VERSION}"}
-    shipped = {"numpy", "pillow", "pydicom", "scipy", "SimpleITK", "vtk"}
+    installed = {*ours.WITHOUT_TORCH, *ours.AFTER_TORCH, f"torch{ours.TORCH_VERSION}"}
+    left = {each for each in needed if ";" not in each} ^ installed
     # The modules never train, and never pass a PLY file.
-    assert {re.match(r"\w+", each)[0] for each in left} == shipped | {"tensorboardX", "trimesh"}
+    assert {re.match(r"\w+", each)[0] for each in left} == {
+        *ours.SHIPPED,
+        "tensorboardX",
+        "trimesh",
+    }
+    assert f"numpy=={numpy.__version__}\n" in ours.shipped_versions()
+
+
+def test_the_workers_own_packages_come_first(engine, tmp_path, monkeypatch):
+    from organmotion.slicer_bridge import job, worker
+
+    (tmp_path / "typer.py").write_text("raise ImportError('from the own folder')")
+    monkeypatch.setattr(worker, "own_folder", lambda: tmp_path)
+    monkeypatch.setattr(worker, "_idle", {})
+    with pytest.raises(worker.EngineError, match="from the own folder"):
+        job.Job(engine, lambda each: each.command("--version")).wait()
 
 
 @pytest.mark.parametrize("module", MODULES)

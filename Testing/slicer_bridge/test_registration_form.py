@@ -41,6 +41,8 @@ def test_apply_says_why_it_is_disabled(form, load, points):
 def test_every_output_agrees_with_the_command_and_is_saved(
     slicer, form, press, screen, load, points, lungs, reopen, engine, tmp_path
 ):
+    from organmotion.slicer_bridge import from_scene
+
     fill(form, fixed=load("inhale", lungs.fixed), moving=load("exhale", lungs.moving))
     marks = points("here", lungs.fixed_landmarks), points("there", lungs.moving_landmarks)
     fill(form, fixed_landmarks=marks[0], moving_landmarks=marks[1], clouds=True, jacobian=True)
@@ -68,6 +70,15 @@ def test_every_output_agrees_with_the_command_and_is_saved(
     for role, file in (("warped", "warped.nii.gz"), ("jacobian", "jacobian.nrrd")):
         expected = sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "out" / file))
         assert np.abs(slicer.util.arrayFromVolume(form.record.get(role)) - expected).mean() < 0.01
+
+    loaded = slicer.vtkSlicerTransformLogic().AddTransform(
+        str(tmp_path / "out" / "transform.h5"), slicer.mrmlScene
+    )
+    copy = load("copy", lungs.moving)
+    copy.SetAndObserveTransformNodeID(loaded.GetID())
+    in_slicer = from_scene.volume_image(copy).resampled(lungs.fixed.grid).array
+    warped = slicer.util.arrayFromVolume(form.record.get("warped"))
+    assert np.corrcoef(in_slicer.ravel(), warped.ravel())[0, 1] > 0.995
 
     form.jump(7)
     assert screen.slices["Red"].GetSliceOffset() == pytest.approx(lungs.fixed_landmarks[7, 2])

@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 from organmotion import __version__
-from organmotion.cli import batch, demo, evaluate, heart, live, register, replay, train, warp
+from organmotion.cli import (
+    batch,
+    demo,
+    doctor,
+    evaluate,
+    heart,
+    live,
+    register,
+    replay,
+    train,
+    warp,
+)
 from organmotion.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +30,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(demo.sample)
+app.command()(doctor.doctor)
 app.command()(register.register)
 app.command()(warp.warp)
 app.add_typer(heart.app, name="heart")

@@ -1,6 +1,7 @@
 """The worker that Slicer starts, by path: it runs one request after another, and so stays warm.
 
 Each line of standard input is a request in JSON: a command's arguments, or a live view's settings.
+Its one argument is a folder of packages that come before the interpreter's own, or blank.
 """
 
 import json
@@ -51,7 +52,7 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
-    sys.path[0] = str(Path(__file__).resolve().parents[2])
+    sys.path[:1] = [str(Path(__file__).resolve().parents[2]), *filter(None, sys.argv[1:])]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     _serve()

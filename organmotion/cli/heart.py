@@ -34,8 +34,12 @@ AlignSlices = Annotated[
 
 
 @contextmanager
-def _jobs(device: Device, models: list[Path] | None) -> Iterator["HeartJobs"]:
+def _jobs(device: Device, models: list[Path] | None, *images: Path | None) -> Iterator["HeartJobs"]:
     with shown_progress() as progress:
+        from organmotion.io.image_files import check_header
+
+        for image in filter(None, images):
+            check_header(image)
         from organmotion.heart.jobs import HeartJobs
 
         yield HeartJobs(networks(device, models), progress, playback=CHILD_VARIABLE in os.environ)
@@ -62,7 +66,7 @@ def shape(
     models: Models = None,
 ) -> None:
     """Build the heart in IMAGE, or mesh any label map, and write a heart folder."""
-    with _jobs(device, models) as jobs:
+    with _jobs(device, models, image, segmentation) as jobs:
         report = jobs.shape(image, out, segmentation, align_slices)
     names = {key: key.removesuffix("_ml") for key in report if key.endswith("_ml")}
     names |= {key: name.upper() for key, name in names.items() if name in ("lv", "rv")}
@@ -88,7 +92,7 @@ def track(
     """Move HEART to match each observed frame, each row of a signal, or both."""
     with blaming("--slices"):
         numbers = None if slices is None else slice_numbers(slices)
-    with _jobs(device, models) as jobs:
+    with _jobs(device, models, *observations or ()) as jobs:
         report = jobs.track(heart, observations or [], out, numbers, signal)
     print(f"Tracked {report['frames']} frame(s). Wrote {out / 'measures.csv'}")
 
@@ -103,7 +107,7 @@ def cine(
     models: Models = None,
 ) -> None:
     """Build the heart, follow it through CINE, and measure it."""
-    with _jobs(device, models) as jobs:
+    with _jobs(device, models, cine, segmentation) as jobs:
         report = jobs.cine(cine, out, segmentation, align_slices)
     words = "LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml."
     print(words.format(**report))

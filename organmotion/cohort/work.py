@@ -10,6 +10,7 @@ from typing import Any
 from organmotion import __version__
 from organmotion.cohort.cases import Case
 from organmotion.errors import InputError
+from organmotion.io.files import picked_series
 from organmotion.io.outputs import is_whole
 from organmotion.io.records import read_json, write_json
 
@@ -39,8 +40,9 @@ def _fingerprint(case: Case, orders: Orders) -> str:
     """By contents, so that data may be moved or touched without being redone."""
     settings = asdict(orders) | {"out": None, "models": None, "device": None}
     digest = hashlib.sha256(json.dumps([__version__, settings, case.slices]).encode())
-    for column, path in case.files.items():
-        digest.update(column.encode())
+    for column, named in case.files.items():
+        path, series = picked_series(named)
+        digest.update(f"{column} {series}".encode())
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
             if file.is_file():
                 with file.open("rb") as stream:

@@ -89,6 +89,19 @@ def _one_beat(motion: Motion) -> Array:
     return np.take(motion.frames, first + np.arange(period), axis=0, mode="wrap")
 
 
+def _labelled(
+    scan: tuple[str, Cine], segmentation: tuple[str, Cine] | None, shape: ShapeNetwork
+) -> tuple[int, dict[int, Image]]:
+    """The frame to build on, and the labelled frames by their numbers."""
+    name, cine = scan
+    drawn = _labelled_frames(*segmentation, cine) if segmentation else {}
+    if segmentation and len(segmentation[1]) > 1:
+        return max(drawn, key=lambda n: np.count_nonzero(drawn[n].array)), drawn
+    with blaming(name):
+        number = _frame_to_build_on(cine, shape, drawn.get(0))
+    return number, dict.fromkeys([number], drawn[0]) if drawn else {}
+
+
 def analyse_cine(
     scan: tuple[str, Cine],
     networks: Networks,
@@ -102,12 +115,8 @@ def analyse_cine(
         raise InputError(f"{name}: has one frame, and a cine needs several. Use `heart shape`.")
     shape = networks.shape
     with progress.stage("shape"):
-        drawn = _labelled_frames(*segmentation, cine) if segmentation else {}
-        number = max(drawn, key=lambda n: np.count_nonzero(drawn[n].array), default=0)
+        number, drawn = _labelled(scan, segmentation, shape)
         labels = segmentation and (segmentation[0], drawn[number])
-        if segmentation is None or len(segmentation[1]) == 1:
-            with blaming(name):
-                number = _frame_to_build_on(cine, shape, drawn.get(0))
         built = build((name, cine.frames()[number]), labels, networks, align_slices)
         if not isinstance(built.organ, Heart):
             raise InputError(f"{labels and labels[0]}: {NOT_A_HEART}")
@@ -117,7 +126,6 @@ def analyse_cine(
         tracker = Tracker(built.organ, networks)
         motion = follow(tracker, [(name, cine)], advance=progress.advance)
         if labels is not None:
-            drawn = drawn if len(drawn) > 1 else {number: labels[1]}
             with blaming(labels[0]):
                 values = built.notes["segmentation_labels"]
                 motion = _with_drawn_volumes(tracker, motion, drawn, values)

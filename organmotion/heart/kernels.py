@@ -1,12 +1,12 @@
 """Compiled loops over pixels and tetrahedra."""
 
 import numpy as np
-from numba import njit
 
+from organmotion.compiled import compiled
 from organmotion.geometry.grid import Array
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _stamp(squared: Array, y: float, x: float, reach: int) -> None:
     first, end = max(int(x) - reach, 0), min(int(x) + reach + 2, squared.shape[1])
     for row in range(max(int(y) - reach, 0), min(int(y) + reach + 2, squared.shape[0])):
@@ -19,7 +19,7 @@ def _stamp(squared: Array, y: float, x: float, reach: int) -> None:
             line[n] = min(line[n], down + (left + np.float32(n)) ** 2)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _flood(pieces: Array, start: int, width: int, number: int, stack: Array) -> int:
     """Number the pixels that are joined to `start` and have its value. Returns how many."""
     value, pieces[start], stack[0], top, size = pieces[start], number, start, 1, 0
@@ -32,7 +32,7 @@ def _flood(pieces: Array, start: int, width: int, number: int, stack: Array) -> 
     return size
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def keep_largest_blob(level: Array) -> None:
     """Flip signs until a 2D field with a negative rim is positive on one blob without holes."""
     flat, width = level.ravel(), level.shape[1]
@@ -49,7 +49,7 @@ def keep_largest_blob(level: Array) -> None:
             flat[pixel] = -flat[pixel] - 1e-6
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def contour_distances(level: Array, reach: int) -> Array:
     """Pixels from the zero contour of a 2D field, up to `reach`; negative where it is positive."""
     height, width = level.shape
@@ -67,7 +67,7 @@ def contour_distances(level: Array, reach: int) -> Array:
     return squared
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _volume(
     a: tuple[float, float, float],
     b: tuple[float, float, float],
@@ -81,12 +81,12 @@ def _volume(
     return (uy * vz - uz * vy) * wx + (uz * vx - ux * vz) * wy + (ux * vy - uy * vx) * wz
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _point(points: Array, number: int) -> tuple[float, float, float]:
     return points[number, 0], points[number, 1], points[number, 2]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def flattened(points: Array, tets: Array, least: Array) -> Array:
     """Which tetrahedra have less than their `least` volume."""
     result = np.empty(len(tets), np.bool_)
@@ -97,12 +97,12 @@ def flattened(points: Array, tets: Array, least: Array) -> Array:
     return result
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _span(a: float, b: float, c: float, d: float, size: int) -> tuple[int, int]:
     return max(int(np.ceil(min(a, b, c, d))), 0), min(int(np.floor(max(a, b, c, d))) + 1, size)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def draw_tets(indices: Array, tets: Array, labels: Array, canvas: Array) -> None:
     """Give each voxel of `canvas` the label of the tetrahedron that holds its centre."""
     for n in range(len(tets)):

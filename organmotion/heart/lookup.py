@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 from torch.nn import functional
 
+from organmotion.compiled import compiled
 from organmotion.geometry.grid import Array
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def look_up_by_torch(
     return torch.stack(terms).sum(dim=1).T
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
+@compiled(fastmath=True, inline="always")
 def _bilinear(layer: Array, y: float, x: float) -> float:
     row, column = min(int(y), layer.shape[0] - 2), min(int(x), layer.shape[1] - 2)
     down, across = y - row, x - column
@@ -68,7 +68,7 @@ def _bilinear(layer: Array, y: float, x: float) -> float:
     return float(upper + down * (lower - upper))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _look_up(
     layers: Array,
     present: Array,

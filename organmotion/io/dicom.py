@@ -1,88 +1,93 @@
-"""A folder of DICOM slices, sorted into a stack and its frames by geometry and trigger time."""
+"""DICOM frames, sorted into a stack and its phases by geometry and trigger time."""
 
-import struct
 import warnings
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-import pydicom
-from pydicom.errors import BytesLengthException, InvalidDicomError
-from pydicom.pixels import apply_rescale
 
-from organmotion.errors import InputError, blaming
-from organmotion.geometry.grid import Array, Grid
+from organmotion.errors import InputError, SeveralSeriesError, blaming
+from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Cine
+from organmotion.io.dicom_frames import Frame, Pixels, read_frames
+from organmotion.io.files import picked_series
+from organmotion.io.limits import check_size
 
-Slice = pydicom.FileDataset
-_NEEDED = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "Rows", "Columns")
+Stack = list[list[Frame]]
 _SAME_PLANE_MM = 0.2
+_FEWEST_PLANES = 3
 
 
-def _read_slices(folder: Path) -> list[Slice]:
-    """Every placed image below `folder`, once. Files that are not DICOM are passed over."""
-    slices = {}
-    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
-        try:
-            dataset = pydicom.dcmread(path, defer_size="1 KB")
-            if all(dataset.get(name) for name in _NEEDED):
-                slices[dataset.get("SOPInstanceUID", path)] = dataset
-        except InvalidDicomError:
-            continue
-        except (BytesLengthException, EOFError, OSError, ValueError, struct.error):
-            raise InputError(f"{path.name} is truncated or damaged.") from None
-    if not slices:
-        raise InputError("holds no single-frame DICOM images.")
-    if len({dataset.get("StudyInstanceUID") for dataset in slices.values()}) > 1:
-        raise InputError("holds images of several studies. Give a folder with only one.")
-    return list(slices.values())
-
-
-def _direction(dataset: Slice) -> Array:
-    across, down = np.reshape(np.array(dataset.ImageOrientationPatient, float), (2, 3))
-    return np.stack([across, down, np.cross(across, down)], axis=1)
-
-
-def _planes(slices: list[Slice]) -> list[list[Slice]]:
-    """Parallel images, grouped by plane and in order along their normal."""
-    heights = (
-        np.array([s.ImagePositionPatient for s in slices], float) @ _direction(slices[0])[:, 2]
-    )
+def _planes(frames: list[Frame]) -> Stack:
+    """Parallel frames, grouped by plane and in order along their normal."""
+    heights = np.array([frame.position for frame in frames]) @ frames[0].direction[:, 2]
     order = np.argsort(heights)
     groups = np.split(order, 1 + np.flatnonzero(np.diff(heights[order]) > _SAME_PLANE_MM))
-    return [[slices[n] for n in group] for group in groups]
+    return [
+        sorted((frames[n] for n in group), key=lambda f: (f.trigger_s, f.order)) for group in groups
+    ]
 
 
-def _main_stack(slices: list[Slice]) -> list[list[Slice]]:
-    """Of the sets of parallel images of one size, the one with most planes; cines come first."""
-    sets: list[list[Slice]] = []
+def _alike(frames: list[Frame]) -> list[list[Frame]]:
+    """Sets of parallel frames of one size, study and kind."""
+    sets: list[list[Frame]] = []
     layouts = np.empty((0, 10))
-    for dataset in slices:
-        size = [dataset.Rows, dataset.Columns, *dataset.PixelSpacing]
-        layout = np.array([*size, *dataset.ImageOrientationPatient], float)
-        alike = np.flatnonzero(np.abs(layouts - layout).max(axis=1) < 0.005)
-        if len(alike):
-            sets[alike[0]].append(dataset)
-        else:
-            sets.append([dataset])
-            layouts = np.vstack([layouts, layout])
-    ranked = defaultdict(list)
-    for planes in map(_planes, sets):
-        ranked[len(planes) > 2 and min(map(len, planes)) > 1, len(planes)].append(planes)
-    best = ranked[max(ranked)]
-    if len(best) > 1:
-        raise InputError(f"holds {len(best)} stacks that fit equally well. Give a folder with one.")
-    return best[0]
+    for frame in frames:
+        near = np.flatnonzero(np.abs(layouts - frame.layout).max(axis=1) < 0.005)
+        own = next((sets[n] for n in near if sets[n][0].source == frame.source), None)
+        if own is None:
+            sets.append(own := [])
+            layouts = np.vstack([layouts, frame.layout])
+        own.append(frame)
+    return sets
 
 
-def _grid(planes: list[list[Slice]]) -> Grid:
+def _stacks(frames: list[Frame]) -> list[Stack]:
+    """A series with several planes stands alone. Series of one slice each make a stack together."""
+    stacks = []
+    for alike in _alike(frames):
+        by_series = defaultdict(list)
+        for frame in alike:
+            by_series[frame.series].append(frame)
+        whole, parts = _planes(alike), [_planes(own) for own in by_series.values()]
+        apart = all(len({frame.series for frame in plane}) == 1 for plane in whole)
+        if apart and len({len(plane) for plane in whole}) == 1:
+            stacks.append(whole)
+            continue
+        stacks += [part for part in parts if len(part) > 1]
+        if singles := [frame for part in parts if len(part) == 1 for frame in part[0]]:
+            stacks.append(_planes(singles))
+    return stacks
+
+
+def _candidates(stacks: list[Stack]) -> list[Stack]:
+    """Cines of several planes if there are any, and otherwise all that is not far smaller."""
+    stacks = [s for s in stacks if not s[0][0].source[1]] or stacks
+    cines = [s for s in stacks if len(s) >= _FEWEST_PLANES and np.median([*map(len, s)]) > 1]
+    most = max(map(len, stacks))
+    found = cines or [stack for stack in stacks if 3 * len(stack) > most]
+    return sorted(found, key=lambda stack: (stack[0][0].series_number, stack[0][0].series))
+
+
+def _described(stack: Stack) -> str:
+    """Series descriptions are free text, which may name the patient."""
+    numbers = sorted({frame.series_number for plane in stack for frame in plane})
+    series = f"{numbers[0]} to {numbers[-1]}" if len(numbers) > 1 else str(numbers[0])
+    first, normal = stack[0][0], np.abs(stack[0][0].direction[:, 2])
+    way = ("sagittal", "coronal", "axial")[normal.argmax()] if normal.max() > 0.97 else "oblique"
+    size = "{1:.0f} x {0:.0f}".format(*first.layout)
+    return f"series {series}, {len(stack)} {way} slice(s) of {size}, {len(stack[0])} frame(s)"
+
+
+def _grid(planes: Stack) -> Grid:
     first = planes[0][0]
-    direction = _direction(first)
-    positions = np.array([plane[0].ImagePositionPatient for plane in planes], float)
-    gaps = np.diff(positions @ direction[:, 2])
-    step = gaps.mean() if len(gaps) else float(first.get("SliceThickness") or 1)
-    spacing = np.array([first.PixelSpacing[1], first.PixelSpacing[0], step], float)
-    grid = Grid((first.Columns, first.Rows, len(planes)), spacing, positions[0], direction)
+    positions = np.array([plane[0].position for plane in planes])
+    gaps = np.diff(positions @ first.direction[:, 2])
+    rows, columns, down_mm, across_mm = first.layout[:4]
+    spacing = np.array([across_mm, down_mm, gaps.mean() if len(gaps) else first.thickness])
+    if not (spacing > 0).all() or not abs(np.linalg.det(first.direction)) > 0.9:
+        raise InputError("its pixel spacing or orientation is impossible.")
+    grid = Grid((columns, rows, len(planes)), spacing, positions[0], first.direction)
     offsets = np.abs(grid.to_index(positions) - np.arange(len(planes))[:, None] * (0, 0, 1))
     if offsets[:, 2].max() > 0.1:
         span = f"{gaps.min():.1f} to {gaps.max():.1f} mm"
@@ -92,33 +97,34 @@ def _grid(planes: list[list[Slice]]) -> Grid:
     return grid
 
 
-def _trigger_s(dataset: Slice) -> float:
-    return float(dataset.get("TriggerTime") or 0) / 1000
-
-
-def _pixels(dataset: Slice) -> Array:
-    try:
-        pixels = apply_rescale(dataset.pixel_array, dataset).astype(np.float32)
-        del dataset.PixelData
-        return pixels.reshape(dataset.Rows, dataset.Columns)
-    except (AttributeError, EOFError, RuntimeError, ValueError):
-        name = Path(str(dataset.filename)).name
-        raise InputError(f"{name} is truncated, or its pixels cannot be decoded.") from None
-
-
-def read_dicom(folder: Path) -> Cine:
-    """The folder's main stack. Nothing of the headers is kept but geometry and time."""
-    # pydicom's warnings quote header values, which may identify the patient.
-    with blaming(folder), warnings.catch_warnings(action="ignore"):
-        planes = _main_stack(_read_slices(folder))
-        if any(len({s.get("SeriesInstanceUID") for s in plane}) > 1 for plane in planes):
-            raise InputError("several series show the same slice. Keep only one of them.")
-        counts = sorted(set(map(len, planes)))
-        if len(counts) > 1:
-            raise InputError(f"its slices have {counts[0]} to {counts[-1]} frames. Is one missing?")
-        for plane in planes:
-            plane.sort(key=lambda s: (_trigger_s(s), int(s.get("InstanceNumber") or 0)))
-        grid = _grid(planes)
-        array = np.array([list(map(_pixels, frame)) for frame in zip(*planes, strict=True)])
-        times = np.mean([list(map(_trigger_s, plane)) for plane in planes], axis=0)
+def _cine(planes: Stack) -> Cine:
+    if any(len({frame.series for frame in plane}) > 1 for plane in planes):
+        raise InputError("several series show the same slice. Keep only one of them.")
+    counts = sorted(set(map(len, planes)))
+    if len(counts) > 1:
+        raise InputError(f"its slices have {counts[0]} to {counts[-1]} frames. Is one missing?")
+    grid, pixels = _grid(planes), Pixels()
+    array = np.empty((counts[0], *grid.shape), np.float32)
+    for z, plane in enumerate(planes):
+        for t, frame in enumerate(plane):
+            array[t, z] = pixels(frame)
+    times = np.mean([[frame.trigger_s for frame in plane] for plane in planes], axis=0)
     return Cine(array, grid, times if len(times) > 1 and (np.diff(times) > 0).all() else None)
+
+
+def read_dicom(path: Path) -> Cine:
+    """The main stack of a folder or a file, or the one that `#N` after its name picks."""
+    source, pick = picked_series(path)
+    # pydicom's warnings quote header values, which may identify the patient.
+    with warnings.catch_warnings(action="ignore"):
+        frames = read_frames(source)
+        if not frames:
+            raise InputError(f"{source}: holds no DICOM images with a place in the patient.")
+        found = _candidates(_stacks(frames))
+        if pick not in range(1, len(found) + 1) and (pick is not None or len(found) > 1):
+            raise SeveralSeriesError(source, [*map(_described, found)])
+        planes = found[(pick or 1) - 1]
+        voxels = sum(map(len, planes)) * int(planes[0][0].layout[:2].prod())
+        check_size(source, voxels=voxels, frames=len(planes[0]))
+        with blaming(source):
+            return _cine(planes)

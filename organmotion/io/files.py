@@ -18,6 +18,21 @@ def image_stem(name: str) -> str:
     return IMAGE_NAME.sub("", name)
 
 
+def picked_series(path: Path) -> tuple[Path, int | None]:
+    """`FOLDER#2` is the second of the DICOM series that a message has listed."""
+    found = re.fullmatch(r"(.*)#(\d+)", str(path))
+    picks = found and not path.exists() and Path(found[1]).exists()
+    return (Path(found[1]), int(found[2])) if found and picks else (path, None)
+
+
+def is_dicom(path: Path) -> bool:
+    path = picked_series(path)[0]
+    if not path.is_file():
+        return path.is_dir()
+    with path.open("rb") as file:
+        return file.read(132).endswith(b"DICM")
+
+
 def require_file(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path}: {'is a folder' if path.is_dir() else 'no such file'}.")

@@ -29,6 +29,7 @@ from organmotion.geometry.grid import Array
 from organmotion.geometry.mesh import TetMesh
 from organmotion.io.files import require_file, silenced
 from organmotion.io.landmarks import TO_LPS
+from organmotion.io.limits import check_size
 
 # By suffix: VTK's module, and the name that its reader and writer share.
 _FORMATS = {
@@ -140,9 +141,23 @@ def _declared_space(path: Path, data: vtkPointSet) -> str | None:
     return None if comment is None else comment[1].decode()
 
 
+def _check_header(path: Path) -> None:
+    with path.open("rb") as file:
+        head = file.read(2**16)
+    claims = {
+        "points": rb'(?:NumberOfPoints="|\nPOINTS |element vertex )\s*(\d{1,30})',
+        "cells": rb'(?:NumberOf(?:Cells|Polys)="|\n(?:CELLS|POLYGONS) |element face )\s*(\d{1,30})',
+    }
+    counts = {what: sum(map(int, re.findall(claim, head))) for what, claim in claims.items()}
+    if path.suffix.lower() == ".stl" and not head.lstrip().startswith(b"solid"):
+        counts["cells"] = int.from_bytes(head[80:84], "little")
+    check_size(path, **counts)
+
+
 def read_mesh(path: Path, space: str | None = None) -> vtkPointSet:
     """A mesh or cloud, in LPS. One that names no space is in `space`, or as in Slicer, LPS."""
     require_file(path)
+    _check_header(path)
     data = _read_ply(path) if path.suffix.lower() == ".ply" else _read_by_vtk(path)
     if not isinstance(data, vtkPointSet) or not data.GetNumberOfPoints():
         raise InputError(f"{path}: is truncated, damaged or holds no points.")

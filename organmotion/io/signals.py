@@ -8,6 +8,7 @@ from pathlib import Path
 
 from organmotion.errors import InputError, blaming
 from organmotion.geometry.heart_labels import LV, RV
+from organmotion.io.limits import check_size
 from organmotion.io.tables import Table, number_in, read_lines
 
 
@@ -49,6 +50,7 @@ def _sample(cells: dict[str, str]) -> Sample:
 def read_signal(path: Path) -> list[Sample]:
     """A blank cell is a value that was not measured."""
     lines, samples = read_lines(path), []
+    check_size(path, frames=sum(map(bool, lines)) - 1)
     with blaming(path):
         table = Table.find(lines, _tidy, lambda heads: bool(heads & {"lv_ml", "rv_ml", "phase"}))
         if table is None:

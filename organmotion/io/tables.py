@@ -11,6 +11,7 @@ from pathlib import Path
 
 from organmotion.errors import InputError
 from organmotion.io.files import require_file
+from organmotion.io.limits import MOST_TABLE_BYTES
 
 _LONGEST_LINE = 10_000
 # A spreadsheet's errors, such as #N/A and #DIV/0!, are no comments.
@@ -19,6 +20,8 @@ _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$|#+$)")
 
 def read_lines(path: Path) -> list[str]:
     require_file(path)
+    if path.stat().st_size > MOST_TABLE_BYTES:
+        raise InputError(f"{path}: is larger than a table's limit of {MOST_TABLE_BYTES:,} bytes.")
     text = path.read_text(encoding="utf-8-sig", errors="replace").replace("\0", "\ufffd")
     lines = text.splitlines()
     if max(map(len, lines), default=0) > _LONGEST_LINE:

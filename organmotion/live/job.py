@@ -72,10 +72,12 @@ def _targets(inputs: LiveInputs, heart: Heart) -> Targets:
 
 @contextmanager
 def _steady_pace() -> Iterator[None]:
-    """Keep out what would stall an update: a full garbage collection, and threads that spin."""
+    """Keep out what stalls an update: a full garbage collection, page faults, spinning threads."""
     usual = torch.get_num_threads()
     torch.set_num_threads(max(1, min(usual - 1, 4)))
     gc.freeze()
+    # Once glibc has freed a block this large, it keeps smaller ones instead of unmapping them.
+    np.empty(30 * 2**20, np.uint8)
     try:
         with threadpool_limits(1, "blas"):
             yield

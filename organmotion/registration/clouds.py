@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from organmotion.compiled import compiled
 from organmotion.geometry.grid import Array, Grid
 from organmotion.registration import cpu
 
@@ -15,7 +15,7 @@ FINEST_MM = 2.0
 BALANCE = 0.7
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _pool(points: Array, weights: Array, cell: float) -> Array:
     """(n, 4) rows: the centroid and the weight of every cube of side `cell` that holds a point."""
     low, size = np.empty(3), np.empty(3, np.int64)

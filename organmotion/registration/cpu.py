@@ -10,12 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from numba import config, njit
+from numba import config
 
+from organmotion.compiled import compiled
 from organmotion.geometry.grid import Array
 
-_kernel = njit(cache=True, fastmath=True, nogil=True)
-_inline = njit(cache=True, fastmath=True, inline="always")
+_kernel = compiled(fastmath=True)
+_inline = compiled(fastmath=True, inline="always")
 _HALF, _ONE = np.float32(0.5), np.float32(1)
 _THREADS = min(config.NUMBA_NUM_THREADS, 8)
 _POINTS_PER_THREAD = 5000

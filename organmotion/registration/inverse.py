@@ -1,8 +1,8 @@
 """Inverting a transform that does not fold."""
 
 import numpy as np
-from numba import njit
 
+from organmotion.compiled import compiled
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.transform import Transform
 from organmotion.registration import cpu
@@ -12,7 +12,7 @@ _GOOD_ENOUGH_MM = 0.09
 _MOST_NODES = 25_000_000
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _evaluate(field: Array, point: Array, target: Array, rows: Array) -> float:
     """Fill `rows` with the map's slopes and then its miss, and return the squared miss."""
     x, y, z = point[0], point[1], point[2]
@@ -43,7 +43,7 @@ def _evaluate(field: Array, point: Array, target: Array, rows: Array) -> float:
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
+@compiled(fastmath=True, inline="always")
 def _determinant(rows: Array, a: int, b: int, c: int) -> float:
     return float(
         rows[a, 0] * (rows[b, 1] * rows[c, 2] - rows[b, 2] * rows[c, 1])
@@ -52,7 +52,7 @@ def _determinant(rows: Array, a: int, b: int, c: int) -> float:
     )
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _newton(low: int, high: int, targets: Array, field: Array, guesses: Array) -> None:
     """Steps of at most one cell, which shrink whenever the miss grows. All in cell units."""
     rows, point = np.empty((4, 3)), np.empty(3)

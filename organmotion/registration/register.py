@@ -66,8 +66,7 @@ def _best_start(problem: Problem, starts: list[Start]) -> Start:
     levels = problem.recipe.levels[:3]
 
     def promise(start: Start) -> float:
-        overlap, _ = problem.overlap(problem.optimised(start, slice(3)), levels[-1])
-        return float(overlap.mean())
+        return float(problem.overlap(problem.optimised(start, slice(3)), levels[-1]).mean())
 
     return max(starts, key=promise)
 

@@ -18,10 +18,8 @@ _LARGEST_INVERSE_ERROR_MM = 0.5
 
 def judge(problem: Problem, transform: Transform) -> dict[str, Any]:
     """`verdict` is `passed` or `failed`; `reasons` says why it failed."""
-    by_label, views = problem.overlap(transform)
-    if problem.solid_organs:
-        by_label = mask_overlap(problem, transform)
-    overlap = float(by_label.mean())
+    by_label = (mask_overlap if problem.solid_organs else Problem.overlap)(problem, transform)
+    overlap, views = float(by_label.mean()), problem.in_view(transform)
     # A scan of part of the body may lie within a wider one, but half a lung is not the lungs.
     in_view = views.max() if problem.anatomy == "edges" else views.min()
     masses = np.array([fixed.mass for fixed, _ in problem.pairs])

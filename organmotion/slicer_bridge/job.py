@@ -63,7 +63,7 @@ class Job(Generic[T]):
         self.worker = None
         worker.release()
         if status not in (0, NOT_TO_BE_TRUSTED):
-            message = worker.messages[-1].removeprefix("Error: ")
+            message = "\n".join(worker.messages).rpartition("Error: ")[2]
             for path, name in self._names.items():
                 message = message.replace(path, name)
             raise InputError(message)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from organmotion.progress import EVENT_MARK
+from organmotion.slicer_bridge.requirements import own_folder
 from organmotion.slicer_bridge.words import tr as _
 
 _CHILD = Path(__file__).resolve().parents[1] / "cli" / "child.py"
@@ -37,7 +38,7 @@ class Worker:
         self.pid: int | None = None
         try:
             self._process: Any = subprocess.Popen(
-                [python, str(_CHILD)],
+                [python, str(_CHILD), str(own_folder() or "")],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

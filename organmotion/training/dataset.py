@@ -8,6 +8,7 @@ import numpy as np
 
 from organmotion.errors import InputError, Problems
 from organmotion.geometry.image import Image
+from organmotion.io.files import picked_series
 from organmotion.progress import Progress
 from organmotion.training.layouts import Entry, assign_splits, list_entries
 from organmotion.training.patients import Patient, as_heart, read_scans
@@ -58,10 +59,11 @@ class Dataset:
         """Nothing, if any of the patient's files is at fault."""
         scans, before = [], len(problems)
         for entry in self._entries[name]:
+            earlier = len(problems)
             for path in (entry.image, entry.labels):
-                if not path.exists():
+                if not picked_series(path)[0].exists():
                     problems.add(f"{path}: no such file.")
-            if entry.image.exists() and entry.labels.exists():
+            if len(problems) == earlier:
                 with problems.collecting():
                     own = read_scans(entry.image, entry.labels, entry.by_voxels)
                     scans += own

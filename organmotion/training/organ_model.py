@@ -13,7 +13,7 @@ from organmotion.geometry.image import Image
 from organmotion.heart.networks import Networks
 from organmotion.heart.organ import MOST_LABELS
 from organmotion.heart.organ_network import OrganNetwork, OrganSettings
-from organmotion.io.images import HIGHEST_LABEL
+from organmotion.io.limits import HIGHEST_LABEL
 from organmotion.training.augment import other_scanner, smooth_noise
 from organmotion.training.dataset import Dataset
 from organmotion.training.patients import Patient
