@@ -3,7 +3,6 @@
 python benchmarks/through_slicer.py ENGINE_PYTHON
 """
 
-import os
 import statistics
 import sys
 import time
@@ -13,22 +12,18 @@ from tempfile import TemporaryDirectory
 
 import slicer
 
-ROOT, DATA = Path(__file__).resolve().parents[1], Path(os.environ["ORGANMOTION_DATA"])
+ROOT = Path(__file__).resolve().parents[1]
 sys.path += [str(ROOT / name) for name in ("", "MedTetSlicer", "FastForwardRegistration")]
 
 
 def timed(make_job):
-    """After a run to warm up: the median seconds, and the longest step in this process."""
-    times, steps = [], []
-    for _ in range(4):
-        started, job, done = time.perf_counter(), make_job(), False
-        steps.clear()
-        while not done:
-            before, done = time.perf_counter(), job.advance()
-            steps.append(time.perf_counter() - before)
-            time.sleep(0.01 if job.worker else 0)
-        times.append(time.perf_counter() - started)
-    return statistics.median(times[1:]), max(steps)
+    """Seconds, and the longest step in this process."""
+    started, job, done, steps = time.perf_counter(), make_job(), False, []
+    while not done:
+        before, done = time.perf_counter(), job.advance()
+        steps.append(time.perf_counter() - before)
+        time.sleep(0.01 if job.worker else 0)
+    return time.perf_counter() - started, max(steps)
 
 
 def command(words):
@@ -56,42 +51,49 @@ def watch(view, seconds=10):
     return len(shown) / seconds, statistics.median(costs)
 
 
+def both_ways(job, files, folder):
+    """A command's words, and the same job from the scene."""
+    nodes = [hearts.load(path) for path in files]
+    if job == "register":
+        inputs = RegistrationInputs(*nodes, outputs=Outputs(report=True))
+        return ["register", *files, "--report"], partial(pairs.job, inputs)
+    if job != "heart track":
+        return [*job.split(), *files], partial(hearts.job, HeartInputs(*nodes))
+    inputs = TrackInputs(hearts.run(HeartInputs(nodes[0])).heart, nodes[1], "4")
+    heart = stored.unpack(stored.check_heart(inputs.heart), folder / "heart")
+    return [*job.split(), heart, files[1], "--slices", "4"], partial(hearts.track_job, inputs)
+
+
 if __name__ == "__main__":
     from FastForwardRegistrationLib.logic import (
         FastForwardRegistrationLogic,
         Outputs,
         RegistrationInputs,
     )
-    from MedTetSlicerLib.logic import HeartInputs, LiveInputs, MedTetSlicerLogic
+    from MedTetSlicerLib import stored
+    from MedTetSlicerLib.logic import HeartInputs, LiveInputs, MedTetSlicerLogic, TrackInputs
+
+    import sizes
 
     engine, scene = sys.argv[1], slicer.vtkMRMLScene()
     sequences = slicer.vtkSlicerSequencesLogic()
     sequences.SetMRMLScene(scene)
     hearts, pairs = MedTetSlicerLogic(scene, engine), FastForwardRegistrationLogic(scene, engine)
-    masks = [DATA / "registration" / "lung" / "copd03" / f"{s}.nii.gz" for s in ("fixed", "moving")]
-    cts = [DATA / "registration" / "lung_ct" / f"{s}.nii.gz" for s in ("fixed", "moving")]
-    cine = DATA / "cardiac" / "sunnybrook" / "SCD0000301_4d.nii.gz"
-    frame = DATA / "cardiac" / "acdc" / "patient005" / "patient005_frame01.nii.gz"
-    everything = Outputs(warped=True, clouds=True, jacobian=True, report=True)
-    extras = ["--warped", "--clouds", "--jacobian", "--report"]
-    jobs = [
-        ("Vessel masks", ["register", *masks], pairs, RegistrationInputs(*map(pairs.load, masks))),
-        (
-            "Lung CT, every output",
-            ["register", *cts, *extras],
-            pairs,
-            RegistrationInputs(*map(pairs.load, cts), outputs=everything),
-        ),
-        ("Heart from a volume", ["heart", "shape", frame], hearts, HeartInputs(hearts.load(frame))),
-        ("Heart from a cine", ["heart", "cine", cine], hearts, HeartInputs(hearts.load(cine))),
-    ]
-    print("| Job | Warm command, s | Scene to scene, s | Longest pause, s |")
-    for label, words, logic, inputs in jobs:
-        alone, (through, pause) = (
-            timed(partial(command, words))[0],
-            timed(partial(logic.job, inputs)),
+    print("| Job | Input | Warm command, s | Scene to scene, s | Longest pause, s |")
+    with TemporaryDirectory() as name:
+        for job, size, files in sizes.jobs(folder := Path(name)):
+            words, make_job = both_ways(job, files, folder)
+            if "small" in files[-1].name:
+                print(f"| `{job}`, the first time | {size} | | {timed(make_job)[0]:.2f} | |")
+            alone, (through, pause) = timed(partial(command, words))[0], timed(make_job)
+            print(f"| `{job}` | {size} | {alone:.2f} | {through:.2f} | {pause:.2f} |", flush=True)
+            scene.Clear(False)
+        cine = hearts.load(folder / "many-usual.nii")
+        inputs = LiveInputs(
+            hearts.run(HeartInputs(cine)).heart, folder / "live", "replay", images=cine
         )
-        print(f"| {label} | {alone:.2f} | {through:.2f} | {pause:.2f} |")
-    with TemporaryDirectory() as out:
-        view = hearts.live(LiveInputs(hearts.run(inputs).heart, out, "replay", images=inputs.scan))
-        print("Live view: {:.1f} pictures a second, {:.0f} ms each.".format(*watch(view)))
+        print(
+            "Live view: {:.1f} pictures a second, {:.0f} ms each.".format(
+                *watch(hearts.live(inputs))
+            )
+        )

@@ -117,3 +117,12 @@ def test_an_outlier_comes_before_the_usual_cases(tmp_path):
     assert write_summary(tmp_path, tmp_path, rows)["doubtful"] == 1
     page = (tmp_path / "report.html").read_text()
     assert page.index("case7") < page.index("far from the cohort") < page.index("case0")
+
+
+def test_a_note_over_several_lines_is_no_case(tmp_path):
+    (tmp_path / "list.csv").write_text('image;notes\nscans\\1.nii;"first\nsecond"\n2.nii;')
+    cases = list_cases("shape", tmp_path / "list.csv", tmp_path / "out")
+    assert [case.files["image"] for case in cases] == [
+        tmp_path / "scans" / "1.nii",
+        tmp_path / "2.nii",
+    ]

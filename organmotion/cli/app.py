@@ -1,5 +1,6 @@
 """The commands, gathered; and the one place where an error becomes a message and exit status 2."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,5 +68,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with plain_errors():
         app(arguments, prog_name="organmotion")

@@ -62,13 +62,23 @@ class Table:
                     return cls(lines, number, delimiter, heads)
         return None
 
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        """A quoted cell may run over several lines."""
+        lines = (f"{line}\n" for line in self.lines[self.first :])
+        reader, line = csv.reader(lines, delimiter=self.delimiter, strict=True), self.first + 1
+        try:
+            for row in reader:
+                yield line, [cell.strip() for cell in row]
+                line = self.first + reader.line_num + 1
+        except csv.Error:
+            raise InputError(f"line {line} has a quotation mark that is out of place.") from None
+
     def rows(self, columns: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
         """Line numbers and cells by head. `columns` are those that hold the data."""
         for column in columns:
             if self.heads.count(column) > 1:
                 raise InputError(f"line {self.first} names the column {column} twice.")
-        for line, text in enumerate(self.lines[self.first :], self.first + 1):
-            row = _cells(text, self.delimiter)
+        for line, row in self._records():
             cells = dict.fromkeys(self.heads, "") | dict(zip(self.heads, row, strict=False))
             if not any(row):
                 continue

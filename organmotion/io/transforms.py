@@ -1,6 +1,8 @@
 """ITK transform files, and resampling through them."""
 
+import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import SimpleITK as sitk
@@ -36,26 +38,32 @@ def displacement_on(transform: Transform, grid: Grid) -> Array:
     return sitk.GetArrayFromImage(_sampled(transform_to_itk(transform), grid))
 
 
+def _write(path: Path, transform: sitk.Transform) -> None:
+    try:
+        with silenced():
+            sitk.WriteTransform(transform, str(path))
+    except RuntimeError:
+        raise InputError(f"{path.name}: cannot be written. Is the disk full?") from None
+
+
 def write_transform(path: Path, transform: Transform) -> None:
-    sitk.WriteTransform(transform_to_itk(transform), str(path))
+    _write(path, transform_to_itk(transform))
 
 
 def _read(path: Path) -> sitk.Transform:
     require_file(path)
     try:
-        with silenced():
-            return sitk.ReadTransform(str(path))
+        with TemporaryDirectory() as scratch, silenced():
+            plain = Path(scratch, f"transform{path.suffix.lower()}")
+            return sitk.ReadTransform(
+                str(path if path.suffix.islower() else shutil.copy(path, plain))
+            )
     except RuntimeError:
         raise InputError(f"{path}: is truncated, damaged or not an ITK transform.") from None
 
 
 def write_rigid(path: Path, rigid: Rigid) -> None:
-    affine = sitk.AffineTransform(rigid.rotation.ravel().tolist(), rigid.shift.tolist())
-    try:
-        with silenced():
-            sitk.WriteTransform(affine, str(path))
-    except RuntimeError:
-        raise InputError(f"{path}: cannot be written.") from None
+    _write(path, sitk.AffineTransform(rigid.rotation.ravel().tolist(), rigid.shift.tolist()))
 
 
 def read_rigid(path: Path) -> Rigid:
