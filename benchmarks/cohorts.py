@@ -1,4 +1,4 @@
-"""`batch` on ACDC and on a tenth of it; a smoke training; and how long training waits for data."""
+"""`batch` on ACDC; a smoke training; and how long training waits for data."""
 
 import json
 import subprocess
@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+
+from organmotion.io.acdc import acdc_frames
 
 from common import ABDOMEN, DATA, row
 
@@ -32,13 +34,15 @@ def run(*words):
 
 
 def batches(folder):
-    (tenth := folder / "tenth").mkdir()
-    for patient in sorted(ACDC.glob("patient*"))[::10]:
-        (tenth / patient.name).symlink_to(patient)
+    tenth = [acdc_frames(patient) for patient in sorted(ACDC.glob("patient*"))[::10]]
     row("`batch track`", "Seconds", "Peak MB")
-    row("10 patients", *run("batch", "track", tenth, "--out", folder / "10"))
-    for label in ("100 patients", "The same again, unchanged"):
-        row(label, *run("batch", "track", ACDC, "--out", folder / "100"))
+    for times in (1, 10):
+        lines = [f"{n},{ed},{es}" for n, ((ed, _), (es, _)) in enumerate(tenth * times)]
+        (folder / "cases.csv").write_text("\n".join(["case,image,observation", *lines]))
+        words = "batch", "track", folder / "cases.csv", "--out", folder / f"times{times}"
+        row(f"Ten patients, {times} time(s) each", *run(*words))
+    for label in ("All 100 patients", "The same again, unchanged"):
+        row(label, *run("batch", "track", ACDC, "--out", folder / "all"))
 
 
 def trainings(folder):
@@ -57,6 +61,7 @@ def trainings(folder):
         ),
     ]
     row("`sample`, a smoke training and `heart cine`, s", sum(run(*step)[0] for step in steps))
+    run("train", "shape", sample / "patients", "--effort", 5, *smoke, folder / "shape")
     run("train", "live", sample / "patients", *smoke, folder / "live")
     maps = sorted(ABDOMEN.glob("label000[12]*"))
     run("train", "registration", *maps, "--effort", 10, *smoke, folder / "cascade")

@@ -20,7 +20,7 @@ from organmotion.io.images import read_cine, write_cine
 from common import DATA, row
 
 COMMAND = [sys.executable, "-m", "organmotion"]
-SECONDS = 12
+SECONDS = 10
 
 
 def prepare(folder, pixels=256):
@@ -90,4 +90,4 @@ if __name__ == "__main__":
             for rate in rates:
                 row(label, rate, *measure(folder, heart, planes, rate, *device, *options))
         prepare(folder, 512)
-        row("One plane of 512x512", 500, *measure(folder, "shape", "5", 500, *device))
+        row("One plane of 512x512", 100, *measure(folder, "shape", "5", 100, *device))

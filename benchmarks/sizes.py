@@ -8,6 +8,7 @@ import numpy as np
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Cine
 from organmotion.io.images import read_cine, read_image, write_cine, write_image
+from organmotion.io.pair_folders import images_in
 
 DATA = Path(os.environ["ORGANMOTION_DATA"])
 FACTORS = {"small": 0.1, "usual": 1, "tenfold": 10}
@@ -25,9 +26,7 @@ def jobs(folder):
     """Each job's name, its size in words, and its files."""
     cine = read_cine(DATA / "cardiac" / "sunnybrook" / "SCD0000501_4d.nii.gz")
     stack = read_image(DATA / "cardiac" / "acdc" / "patient085" / "patient085_frame01.nii.gz")
-    cts = [
-        read_image(DATA / "registration" / "lung_ct" / f"{s}.nii.gz") for s in ("fixed", "moving")
-    ]
+    cts = [*map(read_image, images_in(DATA / "registration" / "lung_ct"))]
     write_image(folder / "ed.nii", cine.array[-1], cine.grid)
     for size, factor in FACTORS.items():
         one, many, *pair = (
