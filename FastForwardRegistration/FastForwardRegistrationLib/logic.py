@@ -104,27 +104,29 @@ class _Run:
         yield from job.command("register", fixed, moving, *self._options(grid), "--out", self._out)
         for deformer in warped + others:
             yield from deformer.run(self._out / "transform.h5", fixed)
-        with all_or_nothing(self._scene):
-            return self._load(warped, others)
+        self._view = {"centre": grid.centre.tolist(), "width": max(grid.spacing * grid.size)}
+        return (yield from all_or_nothing(self._scene, self._load(warped, others)))
 
     def _segment(self, label: int | str) -> str:
         return self._segments[int(label) - 1] if self._segments else str(label)
 
-    def _add_scores(self, record: Record, report: dict[str, Any]) -> None:
+    def _add_scores(self, record: Record, report: dict[str, Any]) -> Steps[None]:
         out, outputs = self._out, self._inputs.outputs
         if self._landmarks:
             fixed, moving = self._landmarks
             results.add_errors(record, fixed, moving, report["landmark_errors_mm"])
         if report.get("dice"):
             results.add_dice(record, {self._segment(n): dice for n, dice in report["dice"].items()})
+        yield
         if outputs.clouds:
             results.add_clouds(record, out / "clouds")
+            yield
         if outputs.jacobian:
             results.add_jacobian(record, out / "jacobian.nrrd")
         if outputs.report:
             record.keep_text("report", (out / "report.html").read_text(encoding="utf-8"))
 
-    def _load(self, warped: list[Deformer], others: list[Deformer]) -> RegistrationResult:
+    def _load(self, warped: list[Deformer], others: list[Deformer]) -> Steps[RegistrationResult]:
         report, outputs = read_json(self._out / "report.json"), self._inputs.outputs
         failed = report["verdict"] == "failed"
         record = Record.create(self._scene, results.KIND, "FAILED " * failed + self._name)
@@ -134,9 +136,13 @@ class _Run:
         }
         record.link("fixed", self._inputs.fixed)
         record.link("moving", self._inputs.moving)
-        self._add_scores(record, report)
+        record.facts |= self._view
+        yield from self._add_scores(record, report)
+        yield
         # A failed alignment never replaces what the user's own nodes hold.
         deformed = [deformer.place(record, "deformed") for deformer in others]
+        # The user's own nodes are filled in the last step, which no Cancel can come after.
+        yield
         for deformer in warped:
             deformer.place(record, "warped", None if failed else _given(outputs.warped))
         for node in deformed + record.all("warped") if failed else ():
@@ -149,6 +155,7 @@ class _Run:
             node.SetAttribute(
                 "OrganMotion.TRE", f"{report['tre_mm']['mean']:.3f}" if self._landmarks else None
             )
+        record.gather()
         nodes = {
             role: record.get(role) for role in ("transform", "errors", "warped", "jacobian", "dice")
         }

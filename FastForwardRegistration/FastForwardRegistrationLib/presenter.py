@@ -5,7 +5,6 @@ from typing import Any
 from FastForwardRegistrationLib import results
 from FastForwardRegistrationLib.inputs import PRESETS, Outputs, RegistrationInputs
 from FastForwardRegistrationLib.logic import FastForwardRegistrationLogic, RegistrationResult
-from organmotion.errors import InputError
 from organmotion.slicer_bridge.presenter import Action, Choices, Presenter
 from organmotion.slicer_bridge.record import Record
 from organmotion.slicer_bridge.words import tr as _
@@ -71,11 +70,7 @@ class RegistrationPresenter(Presenter):
 
     @property
     def record(self) -> Record | None:
-        node = self.settings["result"]
-        try:
-            return node and Record(node)
-        except InputError:
-            return None
+        return Record.chosen(self.settings["result"])
 
     def _done(self, result: RegistrationResult) -> str:
         self.settings["result"], self.settings["blend"] = result.node, 100

@@ -100,7 +100,7 @@ def blend(record: Record, share: float) -> None:
 
 def show(record: Record) -> None:
     """This result's points and clouds, and no other's."""
-    layouts.set_layout(record.scene, for_heart=False)
+    layouts.set_layout(record.scene, "plain")
     for other in Record.every(record.scene, KIND):
         own = other.node is record.node
         for role in ("error points", "fixed cloud", "moving cloud", "aligned cloud"):
@@ -108,6 +108,12 @@ def show(record: Record) -> None:
                 model.SetDisplayVisibility(own)
                 if role == "error points":
                     views.set_legend(model.GetDisplayNode(), _("Error (mm)") if own else "")
+        for node in other.all("warped") + other.all("deformed"):
+            if not node.IsA("vtkMRMLVolumeNode"):
+                node.SetDisplayVisibility(own)
+    views.aim_camera(
+        record.scene, np.array(record.facts["centre"]), (0, 1, 0), (0, 0, 1), record.facts["width"]
+    )
     if record.get("jacobian") is not None and record.get("warped") is None:
         views.show_layers(record.scene, [(record.get("jacobian"), 1)])
 

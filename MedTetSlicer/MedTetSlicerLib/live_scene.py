@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from MedTetSlicerLib import stored
-from MedTetSlicerLib.parts import Look, colour_of, set_look, structure_parts
+from MedTetSlicerLib.parts import Look, Part, colour_of, set_look, structure_parts
 from MedTetSlicerLib.results import add_chart, aim_at_heart
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
@@ -15,10 +15,12 @@ from organmotion.geometry.rigid import Rigid
 from organmotion.io.landmarks import TO_LPS, Landmarks
 from organmotion.live.items import same_plane
 from organmotion.slicer_bridge import from_scene, layouts, to_scene, views
+from organmotion.slicer_bridge.job import Steps
 from organmotion.slicer_bridge.record import Record
 
-GREY, _TARGET_GREEN = (0.55, 0.55, 0.55), (0.25, 0.85, 0.35)
-_PLOTTED_S, _VIEW_MM = 8.0, 200
+GREY, _ALIGNING, _TARGET_GREEN = (0.55, 0.55, 0.55), (0.1, 0.75, 1.0), (0.25, 0.85, 0.35)
+_PLOTTED_S, _PLOT_EVERY_S, _VIEW_MM = 8.0, 0.2, 200
+_TRIANGLE_SHARE = 0.2
 _COLUMNS = ("time_s", "lv_ml", "rv_ml", "myocardium_ml")
 
 
@@ -27,14 +29,12 @@ class LiveScene:
 
     def __init__(self, heart: Record, mesh: TetMesh, targets: Landmarks | None) -> None:
         self.record = record = Record.create(heart.scene, "live", f"{heart.node.GetName()} live")
-        self._facts, self._rest, self._marked = heart.facts, mesh.points, targets
+        self._facts, self._mesh, self._marked = heart.facts, mesh, targets
         self.alignment = record.add("alignment", "vtkMRMLLinearTransformNode")
         self.alignment.CreateDefaultDisplayNodes()
         self.alignment.SetCenterOfTransformation(*(self._facts["centre"] * TO_LPS["RAS"]))
         self.set_alignment(stored.placement(heart))
-        self._models = {
-            part: part.add_to(record, part.at(mesh.points)) for part in structure_parts(mesh)
-        }
+        self._models: dict[Part, Any] = {}
         self.targets = None
         if targets is not None:
             self.targets = record.add("targets", "vtkMRMLMarkupsFiducialNode")
@@ -42,23 +42,36 @@ class LiveScene:
             self.targets.SetLocked(True)
             self.targets.GetDisplayNode().SetOccludedVisibility(True)
             to_scene.set_points_list(self.targets, targets)
-        for node in [*self._models.values(), *record.all("targets")]:
-            node.SetAndObserveTransformNodeID(self.alignment.GetID())
+            self.targets.SetAndObserveTransformNodeID(self.alignment.GetID())
         self._rows: deque[list[float]] = deque()
+        self._plotted_s = float("-inf")
         self._table = record.add("measures", "vtkMRMLTableNode")
-        to_scene.set_table(self._table, {column: [] for column in _COLUMNS})
-        add_chart(record, self._table, "time_s")
+        self._chart = add_chart(record, self._table, "time_s")
+        self._chart.SetXAxisRangeAuto(False)
+        self._chart.SetYAxisRangeAuto(False)
+        self._chart.SetXAxisRange(-_PLOTTED_S, 0)
         self._planes: list[tuple[Grid, Any, str]] = []
-        self.set_current(False)
 
-    def show(self) -> None:
-        record = self.record
+    def build(self) -> Steps[None]:
+        record, mesh = self.record, self._mesh
+        for whole in structure_parts(mesh):
+            yield
+            part = whole.thinned(mesh.points, _TRIANGLE_SHARE)
+            self._models[part] = model = part.add_to(record, part.at(mesh.points))
+            model.SetAndObserveTransformNodeID(self.alignment.GetID())
+            # Outlines are drawn only in the views that have a slice.
+            model.GetDisplayNode().AddViewNodeID("vtkMRMLViewNode1")
+        self.set_state("waiting")
+        yield
         for other in Record.every(record.scene, stored.KIND) + Record.every(record.scene, "live"):
             set_look(other, Look() if other.node is record.node else None)
-        layouts.set_layout(record.scene, for_heart=True)
+        yield
+        layouts.set_layout(record.scene, "live")
+        yield
         views.show_layers(record.scene, [])
-        views.show_beside(record.scene, self._table, record.get("chart"))
+        views.show_beside(record.scene, chart=self._chart)
         aim_at_heart(record, self._facts, self.placement())
+        record.gather()
 
     def whole(self) -> bool:
         """False once the user has deleted a node that it needs."""
@@ -75,17 +88,18 @@ class LiveScene:
     def set_handles(self, shown: bool) -> None:
         self.alignment.GetDisplayNode().SetEditorVisibility(shown)
 
-    def set_current(self, current: bool) -> None:
-        """What is not current is grey."""
+    def set_state(self, state: str) -> None:
+        """What is not current is grey or, while the user aligns it, blue."""
+        current, plain = state == "tracking", _ALIGNING if state == "aligning" else GREY
         for part, model in self._models.items():
-            model.GetDisplayNode().SetColor(*(colour_of(part.label) if current else GREY))
+            model.GetDisplayNode().SetColor(*(colour_of(part.label) if current else plain))
         if self.targets is not None:
-            self.targets.GetDisplayNode().SetSelectedColor(*(_TARGET_GREEN if current else GREY))
+            self.targets.GetDisplayNode().SetSelectedColor(*(_TARGET_GREEN if current else plain))
 
     def move(self, vertices: Array, targets: Array | None) -> None:
         """Both are in the coordinates of the heart as built."""
         for part, model in self._models.items():
-            model.SetAndObserveMesh(part.at(vertices))
+            model.GetMesh().ShallowCopy(part.at(vertices))
         if self.targets is not None and targets is not None:
             state = self.targets.StartModify()
             for number, point in enumerate(targets * TO_LPS["RAS"]):
@@ -93,14 +107,19 @@ class LiveScene:
             self.targets.EndModify(state)
 
     def come_to_rest(self) -> None:
-        self.move(self._rest, self._marked.points if self._marked else None)
+        self.move(self._mesh.points, self._marked.points if self._marked else None)
 
     def plot(self, measures: dict[str, Any]) -> None:
+        """Time counts back from now."""
         rows = self._rows
         rows.append([round(measures[column], 3) for column in _COLUMNS])
         while rows[0][0] < rows[-1][0] - _PLOTTED_S:
             rows.popleft()
-        to_scene.set_table(self._table, dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True)))
+        if len(rows) > 1 and rows[-1][0] > self._plotted_s + _PLOT_EVERY_S:
+            self._plotted_s, columns = rows[-1][0], np.array(rows).T
+            columns[0] -= rows[-1][0]
+            self._chart.SetYAxisRange(0, 50 * np.ceil(columns[1:].max() / 40))
+            to_scene.set_table(self._table, dict(zip(_COLUMNS, columns.tolist(), strict=True)))
 
     def show_slice(self, image: Image) -> None:
         """Each of up to three planes has a view. A further one takes over the oldest."""
@@ -109,11 +128,20 @@ class LiveScene:
         if known is None and len(planes) < len(views.SLICE_VIEWS):
             volume = self.record.add("slice", "vtkMRMLScalarVolumeNode")
             view = views.SLICE_VIEWS[len(planes)]
+            self.record.gather()
+            for model in self._models.values():
+                model.GetDisplayNode().AddViewNodeID(f"vtkMRMLSliceNode{view}")
         else:
             before, volume, view = planes.pop(planes.index(known) if known else 0)
         planes.append((grid, volume, view))
-        to_scene.set_volume(volume, image)
-        if known is None or not np.allclose(before.corners(), grid.corners(), atol=0.01):
+        if (
+            known
+            and before.size == grid.size
+            and np.allclose(before.corners(), grid.corners(), atol=0.01)
+        ):
+            to_scene.refill_volume(volume, image.array)
+        else:
+            to_scene.set_volume(volume, image)
             volume.GetDisplayNode().SetAutoWindowLevel(False)
             volume.GetDisplayNode().SetWindowLevelMinMax(*np.percentile(image.array, [1, 99.5]))
             self._aim(view, volume, grid)

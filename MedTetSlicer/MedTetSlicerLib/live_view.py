@@ -21,7 +21,7 @@ from organmotion.live.rhythm import State
 from organmotion.slicer_bridge import from_scene
 from organmotion.slicer_bridge.job import Job, Steps, all_or_nothing, model_folders
 
-_ANSWER_WITHIN_S, _ASK_EVERY_S = 0.25, 0.02
+_ANSWER_WITHIN_S, _ASK_EVERY_S = 0.25, 0.01
 
 
 def _alike(first: Rigid, second: Rigid) -> bool:
@@ -58,7 +58,8 @@ class LiveView:
             if not _alike(self.nodes.placement(), self._agreed):
                 self._agreed = self.nodes.placement()
                 self._send(align=self._agreed.matrix.tolist())
-            self._confirmed, self._seeking, self.state = True, False, State.waiting
+            self._confirmed, self._seeking = True, False
+            self._set_state(State.waiting)
             self.nodes.set_handles(False)
 
     def adjust(self) -> None:
@@ -80,11 +81,11 @@ class LiveView:
         self._send(stop=True)
 
     def _set_state(self, state: str) -> None:
-        self.state = state
+        changed, self.state = state != self.state, state
         if state != State.tracking:
             self.measures = {}
-        if self.nodes is not None and self.nodes.whole():
-            self.nodes.set_current(state == State.tracking)
+        if changed and self.nodes is not None and self.nodes.whole():
+            self.nodes.set_state(state)
 
     def _steps(self, job: Job[dict[str, Any]]) -> Steps[dict[str, Any]]:
         inputs, self._heart = self._inputs, stored.check_heart(self._inputs.heart)
@@ -118,11 +119,14 @@ class LiveView:
                 self.nodes.set_handles(False)
         return read_json(Path(inputs.out) / "report.json")
 
-    def _begin(self) -> None:
+    def _build(self) -> Steps[LiveScene]:
         mesh = read_tet_mesh(self.job.folder / "heart" / "heart.vtu")
-        with all_or_nothing(self._scene):
-            self.nodes = LiveScene(self._heart, mesh, self._targets)
-            self.nodes.show()
+        nodes = LiveScene(self._heart, mesh, self._targets)
+        yield from nodes.build()
+        return nodes
+
+    def _begin(self) -> Steps[None]:
+        self.nodes = yield from all_or_nothing(self._scene, self._build())
         self.adjust()
         if self._inputs.source == "replay":
             self.confirm()
@@ -130,9 +134,9 @@ class LiveView:
             write_cine(path, from_scene.sequence_cine(self._inputs.images))
             self._send(replay=path)
 
-    def _hear(self, event: dict[str, Any]) -> None:
+    def _hear(self, event: dict[str, Any]) -> Steps[None]:
         if "ready" in event:
-            self._begin()
+            yield from self._begin()
         elif event.get("event", State.waiting) not in list(State):
             self.event = event["event"]
         if self.nodes is None:

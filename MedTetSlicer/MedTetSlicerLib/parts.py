@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import vtk
+from vtk.util.numpy_support import vtk_to_numpy
 
 from organmotion.geometry import heart_labels
 from organmotion.geometry.grid import Array
@@ -48,6 +49,19 @@ class Part:
             surface.GetPointData().SetNormals(normals.GetOutput().GetPointData().GetNormals())
         return surface
 
+    def thinned(self, points: Array, share: float) -> "Part":
+        """With this share of the triangles, on some of the same vertices."""
+        numbered = self.at(points, vertex=np.arange(len(points)))
+        reducer = vtk.vtkDecimatePro(
+            input_data=numbered, target_reduction=1 - share, preserve_topology=True
+        )
+        reducer.SetFeatureAngle(40)
+        reducer.Update()
+        surface = reducer.GetOutput()
+        vertices = vtk_to_numpy(surface.GetPointData().GetArray("vertex")).astype(int)
+        corners = vtk_to_numpy(surface.GetPolys().GetConnectivityArray())
+        return Part(self.name, self.label, vertices[corners].reshape(-1, 3))
+
     def add_to(self, record: Record, surface: Any) -> Any:
         model = record.add("surface" if self.smooth else "cutaway", "vtkMRMLModelNode", self.name)
         model.SetAndObserveMesh(surface)
@@ -58,6 +72,7 @@ class Part:
         display.SetVisibility2D(self.smooth)
         display.SetSliceIntersectionThickness(2)
         display.SetEdgeVisibility(not self.smooth)
+        display.SetEdgeColor(0.4, 0.35, 0.35)
         display.SetAmbient(0.2)
         display.SetDiffuse(0.8)
         return model
@@ -79,7 +94,7 @@ def cutaway_part(mesh: TetMesh, normal: Array, is_heart: bool) -> Part:
     """Half of the wall, or of any other organ, in whole tetrahedra."""
     kept = mesh.labels == MYOCARDIUM if is_heart else mesh.labels > 0
     heights = mesh.points[mesh.tets[:, 0]] @ normal
-    kept &= heights > heights[kept].mean()
+    kept &= heights < heights[kept].mean()
     half = TetMesh(mesh.points, mesh.tets[kept], np.ones(kept.sum(), np.uint8))
     return Part("cut-away", MYOCARDIUM, half.surfaces().triangles, smooth=False)
 

@@ -57,6 +57,10 @@ class HeartPresenter(Presenter):
             "replay": self._live_action(replay=True),
         }
 
+    def start(self, action: str) -> None:
+        self._stop_playing()
+        super().start(action)
+
     def needs_torch(self) -> bool:
         return True
 
@@ -87,7 +91,6 @@ class HeartPresenter(Presenter):
             )
 
         def start() -> Job[Any]:
-            self._stop_playing()
             self.view = self._logic.live(inputs())
             return self.view.job
 
@@ -99,11 +102,7 @@ class HeartPresenter(Presenter):
 
     @property
     def record(self) -> Record | None:
-        node = self.settings["heart"]
-        try:
-            return node and Record(node)
-        except InputError:
-            return None
+        return Record.chosen(self.settings["heart"])
 
     def _look(self) -> Look:
         return Look(self.settings["colour"], self.settings["cutaway"])
@@ -249,7 +248,7 @@ class HeartPresenter(Presenter):
         word, detail = {
             "aligning": (
                 _("ALIGN"),
-                _("Do the grey outlines fit? Drag them or press Find, then Confirm."),
+                _("Do the blue outlines fit? Drag them or press Find, then Confirm."),
             ),
             "waiting": (_("WAITING"), _("No slice has come yet.")),
             "tracking": (_("TRACKING"), ""),

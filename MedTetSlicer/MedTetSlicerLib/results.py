@@ -61,11 +61,12 @@ class Origin:
     drawn: bool = False
 
 
-def add_chart(record: Record, table: Any, x_column: str) -> None:
+def add_chart(record: Record, table: Any, x_column: str) -> Any:
     chart = record.add("chart", "vtkMRMLPlotChartNode")
     chart.SetXAxisTitle(_("Time (s)") if x_column == "time_s" else _("Frame"))
     chart.SetYAxisTitle(_("Volume (ml)"))
     chart.SetTitleVisibility(False)
+    chart.SetLegendFontSize(12)
     for side, label in (("lv", LV), ("rv", RV)):
         series = record.add("series", "vtkMRMLPlotSeriesNode")
         series.SetName(side.upper())
@@ -76,6 +77,7 @@ def add_chart(record: Record, table: Any, x_column: str) -> None:
         series.SetMarkerStyle(series.MarkerStyleNone)
         series.SetColor(*colour_of(label))
         chart.AddAndObservePlotSeriesNodeID(series.GetID())
+    return chart
 
 
 def _add_tetrahedra(record: Record, mesh: Any) -> Any:
@@ -110,7 +112,9 @@ def _add_segmentation(record: Record, labels: Image, scan: Any) -> None:
     node.SetDisplayVisibility(False)
 
 
-def _play(record: Record, tracks: dict[Any, list[Any]], images: Any, times: Array | None) -> None:
+def _play(
+    record: Record, tracks: dict[Any, list[Any]], images: Any, times: Array | None
+) -> Steps[None]:
     """Make each model play its meshes, in step with the sequence `images` if there is one."""
     count = len(next(iter(tracks.values())))
     in_step = (
@@ -137,6 +141,7 @@ def _play(record: Record, tracks: dict[Any, list[Any]], images: Any, times: Arra
             browser = to_scene.add_browser(sequence, model, times)
         else:
             browser.AddProxyNode(model, sequence, False)
+        yield
     record.link("browser", browser)
 
 
@@ -179,7 +184,7 @@ class Loader:
             self._add_frame(points, displacement=np.linalg.norm(points - rest, axis=1), **values)
             yield
 
-    def _keep_heart(self, record: Record, followed: Any) -> None:
+    def _keep_heart(self, record: Record, followed: Any) -> Steps[None]:
         heart, earlier = self._heart, self._origin.earlier
         if earlier is not None:
             record.link("data", earlier.get("data"))
@@ -187,23 +192,29 @@ class Loader:
             record.keep_text("data", stored.packed(heart))
         if (self._latest / "report.html").exists():
             record.keep_text("report", (self._latest / "report.html").read_text(encoding="utf-8"))
+        yield
         frame = read_json(heart / "report.json").get("built_on_frame", 0) if earlier is None else 0
         if self._origin.drawn and self._is_heart:
             labels = read_cine(heart / "labels.nii.gz").frames()[frame]
+            yield
             _add_segmentation(record, labels, from_scene.shown_volume(followed))
         mesh = self._mesh
         inside = mesh.tets[mesh.labels == LV, 0] if self._is_heart else mesh.tets[:, 0]
         centre = mesh.points[inside].mean(axis=0).tolist()
         record.facts = {"centre": centre, "axes": self._axes.tolist(), "built_on_frame": frame}
 
-    def _fill(self, record: Record) -> None:
+    def _fill(self, scene: Any) -> Steps[Record]:
+        record = Record.create(scene, stored.KIND, self._origin.name)
         followed, earlier = self._origin.followed, self._origin.earlier
         followed = followed if followed is not None and followed.GetScene() is not None else None
         record.link("followed", followed)
-        self._keep_heart(record, followed)
+        yield from self._keep_heart(record, followed)
+        yield
         tracks = {_add_tetrahedra(record, self._tetrahedra[0]): self._tetrahedra}
         for part, meshes in zip(self._parts, zip(*self._surfaces, strict=True), strict=True):
             tracks[part.add_to(record, meshes[0])] = list(meshes)
+            set_look(record, None)
+            yield
         parent = earlier and earlier.get("model") and earlier.get("model").GetTransformNodeID()
         for model in tracks:
             model.SetAndObserveTransformNodeID(parent)
@@ -214,14 +225,16 @@ class Loader:
             timed = np.isfinite(columns.get("time_s", np.nan)).all()
             add_chart(record, table, "time_s" if timed else "frame")
             if len(self._tetrahedra) > 1:
-                _play(record, tracks, followed, np.array(columns["time_s"]) if timed else None)
+                yield from _play(
+                    record, tracks, followed, np.array(columns["time_s"]) if timed else None
+                )
         set_look(record, Look())
+        record.gather()
+        return record
 
     def load(self, scene: Any) -> Steps[HeartResult]:
         yield from self._read_frames()
-        with all_or_nothing(scene):
-            record = Record.create(scene, stored.KIND, self._origin.name)
-            self._fill(record)
+        record = yield from all_or_nothing(scene, self._fill(scene))
         nodes = map(record.get, ("model", "measures", "browser", "segmentation"))
         return HeartResult(record.node, *nodes, self._report)  # type: ignore[call-arg]
 
@@ -234,6 +247,7 @@ def aim_at_heart(record: Record, facts: dict[str, Any], placement: Any) -> None:
         views.SLICE_VIEWS, ((across, front), (across, -down), (front, -down)), strict=True
     ):
         views.aim_view(record.scene, view, centre, np.column_stack(axes), _VIEW_MM)
+    views.aim_camera(record.scene, centre - 8 * across, 0.35 * down - front, -down, 0.85 * _VIEW_MM)
 
 
 def show(record: Record, look: Look) -> None:
@@ -243,7 +257,7 @@ def show(record: Record, look: Look) -> None:
         set_look(other, look if other.node is record.node else None)
         if other.get("segmentation") is not None:
             other.get("segmentation").SetDisplayVisibility(False)
-    layouts.set_layout(scene, for_heart=record.get("measures") is not None)
+    layouts.set_layout(scene, "plain" if record.get("measures") is None else "heart")
     volume = from_scene.shown_volume(record.get("followed"))
     if volume is not None:
         views.show_layers(scene, [(volume, 1)])

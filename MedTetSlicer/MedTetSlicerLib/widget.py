@@ -52,7 +52,6 @@ class MedTetSlicerWidget(Form):
             editor.setSourceVolumeNode(volume)
 
     def job_ended(self) -> None:
-        super().job_ended()
         record = self.presenter.record
         if record is not None and record.get("browser") is not None:
             slicer.modules.sequences.showSequenceBrowser(record.get("browser"))
@@ -70,6 +69,11 @@ class MedTetSlicerWidget(Form):
             live is not None and not aligning,
         )
         ui.findButton.enabled = ui.stopButton.enabled = live is not None
-        ui.indicator.text, colour, ui.indicatorDetail.text = presenter.indicator()
-        if ui.indicator.styleSheet != _INDICATOR.format(colour):
-            ui.indicator.styleSheet = _INDICATOR.format(colour)
+
+    def update_status(self) -> None:
+        super().update_status()
+        ui, (word, colour, detail) = self.ui, self.presenter.indicator()
+        ui.indicatorDetail.text = detail
+        if ui.indicator.text != word:
+            ui.indicator.text, ui.indicator.styleSheet = word, _INDICATOR.format(colour)
+            self.update_rest()

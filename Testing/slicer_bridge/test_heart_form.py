@@ -223,7 +223,7 @@ def test_a_volume_is_followed_once_its_alignment_is_confirmed(slicer, built, pre
     built.steer("find")
     press(built, until=lambda: built.view.nodes.placement().shift.any())
     np.testing.assert_allclose(built.view.nodes.placement().shift, (40, 0, 0), atol=1)
-    assert (built.indicator()[0], is_grey(built)) == ("ALIGN", True)
+    assert (built.indicator()[0], built.live.measures) == ("ALIGN", {})
     built.steer("confirm")
     fed_until("TRACKING")
     assert built.live.measures["lv_ml"] == pytest.approx(beating.volumes_ml(1)[3], rel=0.15)

@@ -1,5 +1,7 @@
 """The Qt side that both modules share: it mirrors a presenter onto `UI/<module>.ui`."""
 
+import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -73,6 +75,8 @@ class Form(ScriptedLoadableModuleWidget):
         self.presenter: Any = self.make_presenter()
         self._choices: dict[str, Any] = {}
         self._updating, self._entered = False, False
+        self._updated = 0.0
+        self._status: object = None
         self._pages = TemporaryDirectory(prefix="organmotion-")
         for field in self.presenter.settings.defaults:
             widget = getattr(self.ui, field)
@@ -120,6 +124,12 @@ class Form(ScriptedLoadableModuleWidget):
         end_idle_workers()
         self._pages.cleanup()
 
+    def onReload(self) -> None:
+        """Slicer itself reloads only the entry file."""
+        for name in [name for name in sys.modules if name.startswith(f"{self.moduleName}Lib")]:
+            del sys.modules[name]
+        super().onReload()
+
     def open_page(self, html: str) -> None:
         path = Path(self._pages.name) / "report.html"
         path.write_text(html, encoding="utf-8")
@@ -132,8 +142,12 @@ class Form(ScriptedLoadableModuleWidget):
         from organmotion.slicer_bridge.packages import ensure_packages
 
         with slicer.util.tryWithErrorDisplay(_("Could not start.")):
-            ensure_packages(self.moduleName, self.presenter.needs_torch())
-            self.presenter.start(action)
+            try:
+                ensure_packages(self.moduleName, self.presenter.needs_torch())
+            except RuntimeError as error:
+                self.presenter.message = str(error)
+            else:
+                self.presenter.start(action)
 
     def _tick(self) -> None:
         if self._updating:
@@ -145,10 +159,24 @@ class Form(ScriptedLoadableModuleWidget):
                 self.job_ended()
         finally:
             self._updating = False
-            self.update()
+            if self.presenter.job is None or time.monotonic() > self._updated + _IDLE_MS / 1000:
+                self.update()
+            else:
+                self.update_status()
 
     def job_ended(self) -> None:
-        slicer.util.resetThreeDViews()
+        """Bring up whatever of the main window its result needs."""
+
+    def update_status(self) -> None:
+        """The few widgets that must keep up with a running job."""
+        stage, share = self.presenter.progress()
+        status = stage or self.presenter.message, round(100 * share), bool(stage)
+        if status != self._status:
+            self._status, ui = status, self.ui
+            ui.statusLabel.text, ui.progressBar.visible = status[0], bool(stage)
+            ui.statusLabel.visible = bool(status[0])
+            # A stage that reports no share gets a bar that just moves.
+            ui.progressBar.maximum, ui.progressBar.value = 100 * (share > 0), status[1]
 
     def _update_fields(self) -> None:
         presenter = self.presenter
@@ -180,14 +208,11 @@ class Form(ScriptedLoadableModuleWidget):
                     reason,
                     bool(reason),
                 )
-            stage, share = presenter.progress()
-            ui.cancelButton.visible, ui.progressBar.visible = busy, bool(stage)
-            # A stage that reports no share gets a bar that just moves.
-            ui.progressBar.maximum, ui.progressBar.value = 100 * (share > 0), round(100 * share)
-            ui.statusLabel.text = stage or presenter.message
+            ui.cancelButton.visible = bool(presenter.progress()[0])
+            self.update_status()
             self.update_rest()
         finally:
-            self._updating = False
+            self._updating, self._updated = False, time.monotonic()
             if busy or self._entered:
                 self._timer.start(_BUSY_MS if busy else _IDLE_MS)
             else:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Generic, TypeVar
@@ -20,7 +19,7 @@ Steps = Generator[None, None, T]
 
 
 class Job(Generic[T]):
-    """Steps change the scene only at their end, so one that fails or is cancelled leaves no trace.
+    """Steps change the scene only in `all_or_nothing`, so one that is cut short leaves no trace.
 
     `python` runs the engine; by default it is Slicer's own interpreter.
     """
@@ -46,7 +45,7 @@ class Job(Generic[T]):
         return path
 
     def request(
-        self, request: Any, hear: Callable[[dict[str, Any]], None] = lambda event: None
+        self, request: Any, hear: Callable[[dict[str, Any]], Iterable[None]] = lambda event: ()
     ) -> Steps[None]:
         """Pause until it is done. `hear` gets each event, and an empty one at each pause."""
         worker = self.worker = Worker.take(self._python)
@@ -59,7 +58,7 @@ class Job(Generic[T]):
                 self.stage, self.share = event.get("progress", (self.stage, self.share))
                 status = event.get("status", status)
                 if status is None:
-                    hear(event)
+                    yield from hear(event)
         self.worker = None
         worker.release()
         if status not in (0, NOT_TO_BE_TRUSTED):
@@ -120,13 +119,22 @@ def model_folders(model: str | Path) -> list[Path]:
     return [path.parent for path in found]
 
 
-@contextmanager
-def all_or_nothing(scene: Any) -> Iterator[None]:
-    """Remove the nodes that the block added, if it fails."""
-    before = {node.GetID() for node in scene.GetNodes()}
+def all_or_nothing(scene: Any, steps: Steps[T]) -> Steps[T]:
+    """Steps that add nodes. If they fail or are cancelled, those nodes are removed again."""
+    added: list[Any] = []
     try:
-        yield
+        while True:
+            before = set(scene.GetNodes())
+            try:
+                next(steps)
+            finally:
+                added += [node for node in scene.GetNodes() if node not in before]
+            yield
+    except StopIteration as done:
+        result: T = done.value
+        return result
     except BaseException:
-        for node in [node for node in scene.GetNodes() if node.GetID() not in before]:
-            scene.RemoveNode(node)
+        for node in reversed(added):
+            if node.GetScene() is not None and not node.IsSingleton():
+                scene.RemoveNode(node)
         raise

@@ -35,6 +35,7 @@ class Presenter(ABC):
         self.actions: dict[str, Action] = {}
         self.job: Job[Any] | None = None
         self.running = self.message = ""
+        self._loaded = False
 
     @abstractmethod
     def needs_torch(self) -> bool: ...
@@ -63,7 +64,9 @@ class Presenter(ABC):
         if self.job is None:
             return False
         try:
-            if not self.job.advance():
+            # Showing the result gets a turn of its own, after the job's last.
+            if not self._loaded:
+                self._loaded = self.job.advance()
                 return False
             self._end(self.actions[self.running].finish(self.job.result))
         except (InputError, EngineError, OSError) as error:
@@ -76,10 +79,11 @@ class Presenter(ABC):
     def cancel(self) -> None:
         if self.job is not None:
             self.job.cancel()
-            self._end(_("Cancelled."))
+            self._end("" if self._loaded else _("Cancelled."))
 
     def _end(self, message: str) -> None:
         self.job, self.running, self.message = None, "", message
+        self._loaded = False
 
     def progress(self) -> tuple[str, float]:
         """The stage in words, and the share of it that is done."""

@@ -20,6 +20,7 @@ class Record:
             words = _("{name} needs a newer release of OrganMotion.")
             raise InputError(words.format(name=node.GetName()))
         self.node, self.scene = node, node.GetScene()
+        self._added, self._folder = [node], None
 
     @classmethod
     def create(cls, scene: Any, kind: str, name: str) -> Record:
@@ -30,27 +31,42 @@ class Record:
         node.SetAttribute(KIND_ATTRIBUTE, kind)
         node.SetParameter("format_version", str(FORMAT_VERSION))
         scene.AddNode(node)
-        hierarchy = scene.GetSubjectHierarchyNode()
-        hierarchy.CreateItem(
-            hierarchy.CreateFolderItem(hierarchy.GetSceneItemID(), node.GetName()), node
-        )
         return cls(node)
+
+    def gather(self) -> None:
+        """Put the nodes that were added into a folder. A folder is no node, so this comes last."""
+        hierarchy = self.scene.GetSubjectHierarchyNode()
+        if self._folder is None:
+            self._folder = hierarchy.CreateFolderItem(
+                hierarchy.GetSceneItemID(), self.node.GetName()
+            )
+            hierarchy.SetItemExpanded(self._folder, False)
+        for node in self._added:
+            if not node.GetHideFromEditors():
+                hierarchy.SetItemParent(hierarchy.CreateItem(self._folder, node), self._folder)
+        self._added.clear()
+
+    @classmethod
+    def chosen(cls, node: Any) -> Record | None:
+        """None for no node, or for one that this release cannot read."""
+        try:
+            return node and cls(node)
+        except InputError:
+            return None
 
     @classmethod
     def every(cls, scene: Any, kind: str) -> list[Record]:
         nodes = scene.GetNodesByClass("vtkMRMLScriptedModuleNode")
         nodes.UnRegister(None)
-        return [cls(node) for node in nodes if node.GetAttribute(KIND_ATTRIBUTE) == kind]
+        found = (cls.chosen(node) for node in nodes if node.GetAttribute(KIND_ATTRIBUTE) == kind)
+        return [record for record in found if record is not None]
 
     def add(self, role: str, kind: str, name: str = "") -> Any:
-        """A new node in the folder."""
+        """A new node, named after the result."""
         full_name = self.scene.GenerateUniqueName(f"{self.node.GetName()} {name or role}")
         node = self.scene.AddNewNodeByClass(kind, full_name)
         self.link(role, node)
-        if not node.GetHideFromEditors():
-            hierarchy = self.scene.GetSubjectHierarchyNode()
-            folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(self.node))
-            hierarchy.SetItemParent(hierarchy.CreateItem(folder, node), folder)
+        self._added.append(node)
         return node
 
     def link(self, role: str, node: Any) -> None:

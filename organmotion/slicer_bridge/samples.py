@@ -55,5 +55,9 @@ def register_sample(
             slicer.util.resetSliceViews()
 
     SampleDataLogic.registerCustomSampleDataSource(
-        category="OrganMotion", sampleName=name, customDownloader=load, thumbnailFileName=icon
+        category="OrganMotion",
+        sampleName=name,
+        uris="",
+        customDownloader=load,
+        thumbnailFileName=icon,
     )

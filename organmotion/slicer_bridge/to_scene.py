@@ -48,6 +48,11 @@ def set_volume(node: Any, image: Image) -> None:
         node.CreateDefaultDisplayNodes()
 
 
+def refill_volume(node: Any, array: Array) -> None:
+    """New voxels on the same grid, which costs Slicer far less than a new image."""
+    _with_voxels(node.GetImageData(), array).Modified()
+
+
 def add_segment(node: Any, mask: Image, like: Any) -> None:
     """A new segment with the name, colour and terminology of the segment `like`."""
     data = _with_voxels(slicer.vtkOrientedImageData(), mask.array.astype(np.uint8))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
+from numpy.typing import ArrayLike
 
 from organmotion.geometry.grid import Array
 from organmotion.io.landmarks import TO_LPS
@@ -65,6 +66,27 @@ def aim_view(
     node.UpdateMatrices()
 
 
+def aim_camera(
+    scene: Any, centre: Array, towards: ArrayLike, up: ArrayLike, width_mm: float
+) -> None:
+    """Fill the 3D view with what lies around an LPS point."""
+    view, camera = (
+        scene.GetSingletonNode("1", "vtkMRMLViewNode"),
+        scene.GetSingletonNode("1", "vtkMRMLCameraNode"),
+    )
+    if view is None or camera is None:
+        return
+    centre, towards, up = (TO_LPS["RAS"] * each for each in (centre, towards, up))
+    camera.SetFocalPoint(centre)
+    camera.SetPosition(centre - 2 * width_mm * towards / np.linalg.norm(towards))
+    camera.SetViewUp(up)
+    camera.ResetClippingRange()
+    view.SetBoxVisible(False)
+    view.SetAxisLabelsVisible(False)
+    # One translucent wall needs no depth peeling, which would halve the frame rate.
+    view.SetUseDepthPeeling(False)
+
+
 def colour_scale(record: Record, role: str, colours: Sequence[Sequence[float]]) -> Any:
     node = record.get(role)
     if node is None:
@@ -95,6 +117,12 @@ def set_legend(display: Any, title: str) -> None:
     if title:
         legend = legend or logic.AddDefaultColorLegendDisplayNode(display)
         legend.SetTitleText(title)
-        legend.SetLabelFormat("%.1f")
+        legend.SetLabelFormat("%.3g")
+        legend.SetViewNodeIDs(["vtkMRMLViewNode1"])
+        legend.SetSize(0.1, 0.4)
+        legend.SetPosition(0.98, 0.05)
+        for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
+            text.SetFontSize(5)
+            text.SetFontFamilyToArial()
     if legend is not None:
         legend.SetVisibility(bool(title))
