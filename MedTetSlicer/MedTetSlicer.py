@@ -61,21 +61,24 @@ class MedTetSlicerFileReader:
 
     def canLoadFileConfidence(self, path: str) -> float:
         if not self.parent.supportedNameFilters(path):
-            return 0
+            return 0.0
         from organmotion.io.image_files import has_frames
 
-        return 0.8 if has_frames(Path(path)) else 0
+        return 0.8 if has_frames(Path(path)) else 0.0
 
     def load(self, properties: dict[str, Any]) -> bool:
         from MedTetSlicerLib.logic import MedTetSlicerLogic
         from organmotion.errors import InputError
         from organmotion.slicer_bridge import from_scene
+        from organmotion.slicer_bridge.settings import fill_in
 
         try:
             sequence = MedTetSlicerLogic(slicer.mrmlScene).load(properties["fileName"])
         except InputError as error:
             self.parent.userMessages().AddMessage(vtk.vtkCommand.ErrorEvent, str(error))
             return False
+        chosen = {"scan": sequence, "observation": sequence, "segmentation": None}
+        fill_in(slicer.mrmlScene, "MedTetSlicer", chosen)
         if slicer.app.layoutManager() is not None:
             slicer.util.setSliceViewerLayers(from_scene.shown_volume(sequence), fit=True)
             slicer.modules.sequences.showSequenceBrowser(from_scene.browser_of(sequence))

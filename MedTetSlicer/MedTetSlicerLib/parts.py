@@ -109,6 +109,10 @@ def colourings() -> dict[str, str]:
     }
 
 
+def _legend(colour: str) -> str:
+    return str(_("Strain (%)") if colour in STRAINS else _("Shift (mm)"))
+
+
 @dataclass(frozen=True)
 class Look:
     """`colour` is one of `colourings`."""
@@ -140,7 +144,7 @@ def set_look(record: Record, look: Look | None) -> None:
             views.colour_by(
                 display, look.colour, views.colour_scale(record, *scale), _SPANS[look.colour]
             )
-            views.set_legend(display, colourings()[look.colour] if is_wall and shown else "")
+            views.set_legend(display, _legend(look.colour) if is_wall and shown else "")
         else:
             set_plain(display)
 

@@ -115,6 +115,8 @@ class HeartPresenter(Presenter):
     def _built(self, result: HeartResult) -> str:
         self.settings["heart"] = result.heart
         self.refresh()
+        if self.correctable() is not None:
+            self.correctable().SetDisplayVisibility(False)
         if result.browser is not None:
             result.browser.SetPlaybackActive(True)
         report, lines = result.report, [_("Added {name}.").format(name=result.heart.GetName())]

@@ -7,6 +7,7 @@ Slicer --additional-module-paths MedTetSlicer FastForwardRegistration \
 import time
 import traceback
 
+import SimpleITK as sitk
 import slicer
 
 
@@ -48,6 +49,8 @@ def heart():
     run(widget, ui.buildButton)
     assert "EF" in ui.statusLabel.text, ui.statusLabel.text
     assert ui.reportButton.enabled
+    camera = slicer.app.layoutManager().threeDWidget(0).threeDView().cameraNode()
+    assert abs(camera.GetFocalPoint()[2] - widget.presenter.record.facts["centre"][2]) < 1
 
     ui.colour.currentIndex, ui.cutaway.checked = ui.colour.findData("radial"), True
     display = widget.presenter.record.get("cutaway").GetDisplayNode()
@@ -65,6 +68,10 @@ def heart():
     ui.live_folder.currentPath = slicer.util.tempDirectory()
     ui.replayButton.click()
     until(lambda: ui.indicator.text == "TRACKING")
+    chart = widget.presenter.live.nodes.record.get("chart")
+    table = chart.GetNthPlotSeriesNode(0).GetTableNode()
+    until(lambda: table.GetNumberOfRows() > 10, 30)
+    assert chart.GetXAxisRange()[0] <= float(table.GetCellText(0, 0)) < chart.GetXAxisRange()[1]
     ui.adjustButton.click()
     assert ui.indicator.text == "ALIGN"
     ui.confirmButton.click()
@@ -72,6 +79,27 @@ def heart():
     ui.stopButton.click()
     until(lambda: widget.presenter.job is None, 10)
     assert "Stopped" in ui.statusLabel.text, ui.statusLabel.text
+
+    scene_file = f"{slicer.util.tempDirectory()}/scene.mrb"
+    assert slicer.util.saveScene(scene_file)
+    slicer.mrmlScene.Clear(False)
+    slicer.util.loadScene(scene_file)
+    widget.onReload()
+    widget = slicer.util.getModuleWidget("MedTetSlicer")
+    assert (widget.ui.slices.text, widget.ui.trackButton.enabled) == ("5", True)
+    slicer.mrmlScene.Clear(False)
+    until(lambda: not widget.ui.trackButton.enabled, 5)
+
+
+def cine_file():
+    files, folder = slicer.app.coreIOManager(), slicer.util.tempDirectory()
+    for name, size in (("cine", [8, 8, 8, 3]), ("volume", [8, 8, 8])):
+        sitk.WriteImage(sitk.Image(size, sitk.sitkInt16), f"{folder}/{name}.nii.gz")
+    assert files.fileType(f"{folder}/volume.nii.gz") != "OrganMotionCine"
+    path = f"{folder}/cine.nii.gz"
+    sequence = slicer.util.loadNodeFromFile(path, files.fileType(path))
+    assert sequence.GetNumberOfDataNodes() == 3
+    until(lambda: slicer.util.getModuleWidget("MedTetSlicer").ui.scan.currentNode() is sequence, 5)
 
 
 def registration():
@@ -100,6 +128,7 @@ if __name__ == "__main__":
     status = 1
     try:
         heart()
+        cine_file()
         registration()
         status = 0
         print("Both modules work.")

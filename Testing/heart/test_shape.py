@@ -2,6 +2,7 @@ from copy import copy
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from helpers import blobs, carried, pieces, reordered
@@ -12,7 +13,7 @@ from organmotion.geometry.mesh import tet_volumes
 from organmotion.heart.build import build
 from organmotion.heart.metrics import chamfer, scaled_jacobians
 from organmotion.heart.networks import Networks
-from organmotion.heart.shape import build_heart, heart_from_labels
+from organmotion.heart.shape import build_heart, heart_from_labels, heart_numbering
 from organmotion.registration.metrics import dice
 
 
@@ -129,3 +130,10 @@ def test_chamfer_is_twice_the_squared_gap_in_box_units():
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
     expected = 2000 * np.mean(16 / np.square(normals * (80, 80, 128)).sum(axis=1))
     assert chamfer(mesh.points, mesh.surfaces(), truth) == pytest.approx(expected, rel=0.08)
+
+
+def test_an_rv_that_was_drawn_short_of_the_septum_is_still_an_rv(beating):
+    labels = beating.frame(0)[1]
+    rv = labels.array == 1
+    labels.array[rv & ~ndimage.binary_erosion(rv, np.ones((1, 5, 5)))] = 0
+    assert heart_numbering(labels).tolist() == [0, 1, 2, 3]

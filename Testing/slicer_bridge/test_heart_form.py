@@ -174,6 +174,14 @@ def test_an_interrupted_job_ends_its_worker_and_leaves_the_scene_alone(
     assert (scene.GetNumberOfNodes(), form.job, folder.exists()) == (before, None, False)
 
 
+def test_a_cancel_while_results_come_in_takes_them_out_again(scene, form, press, cine):
+    form.settings["scan"] = cine[0]
+    before = scene.GetNumberOfNodes()
+    press(form, "build", until=lambda: scene.GetNumberOfNodes() > before + 17)
+    form.cancel()
+    assert (form.message, scene.GetNumberOfNodes()) == ("Cancelled.", before)
+
+
 def is_grey(form):
     return np.ptp(form.view.nodes.record.get("surface").GetDisplayNode().GetColor()) == 0
 
@@ -195,7 +203,8 @@ def test_a_replayed_cine_moves_mesh_targets_and_plot(
     assert (built.indicator()[0], is_grey(built)) == ("TRACKING", False)
     assert np.corrcoef(np.transpose(seen))[0, 1] > 0.9
     assert len(built.view.nodes.record.all("slice")) == 2
-    assert built.view.nodes.record.get("measures").GetNumberOfRows() > 20
+    times = slicer.util.arrayFromTableColumn(built.view.nodes.record.get("measures"), "time_s")
+    assert times[0] < times[-1] == 0
     assert all(len(screen.places(COLOURS[1], view)) > 100 for view in ("Red", "Green"))
     built.steer("stop")
     assert "Stopped after" in press(built)

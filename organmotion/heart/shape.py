@@ -23,6 +23,8 @@ from organmotion.heart.shape_network import ShapeNetwork, lattice_around
 
 THINNEST_WALL_MM = 3.0
 _LEAST_LINING = 0.6
+# Between the RV and the septum, as when each was drawn or edited alone.
+_WIDEST_GAP_MM = 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +106,8 @@ def heart_numbering(labels: Image) -> Array | None:
     )
     table = np.zeros(values.max() + 1, np.uint8)
     table[order] = RV, MYOCARDIUM, LV
-    touches = (borders[order[0]] == order[1]).any()
+    reach = 1 + 2 * np.ceil(_WIDEST_GAP_MM / labels.as_stack().grid.spacing[1::-1]).astype(int)
+    touches = (ndimage.maximum_filter(masks[order[0]], (1, *reach)) & masks[order[1]]).any()
     is_heart = (
         touches and lining > _LEAST_LINING and holds_a_heart(Image(table[array], labels.grid))
     )

@@ -74,7 +74,8 @@ class Form(ScriptedLoadableModuleWidget):
         self.ui = slicer.util.childWidgetVariables(form)
         self.presenter: Any = self.make_presenter()
         self._choices: dict[str, Any] = {}
-        self._updating, self._entered = False, False
+        # After Reload, the module is open already.
+        self._updating, self._entered = False, getattr(self.parent, "isEntered", False)
         self._updated = 0.0
         self._status: object = None
         self._pages = TemporaryDirectory(prefix="organmotion-")

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from organmotion.slicer_bridge.settings import fill_in
+
 _SEED, _FRAMES = 1, 20
 
 
@@ -12,7 +14,7 @@ def heart_sample(scene: Any) -> dict[str, Any]:
 
     cine = to_scene.add_cine(scene, "Heart phantom", HeartPhantom(_SEED).cine(_FRAMES)[0])
     views.show_layers(scene, [(from_scene.shown_volume(cine), 1)])
-    return {"scan": cine, "observation": cine}
+    return {"scan": cine, "observation": cine, "segmentation": None}
 
 
 def lung_sample(scene: Any) -> dict[str, Any]:
@@ -44,13 +46,9 @@ def register_sample(
     from SampleData import SampleDataLogic
 
     def load(source: Any) -> None:
-        from organmotion.slicer_bridge.settings import Settings
-
         with slicer.util.WaitCursor():
             nodes = make(slicer.mrmlScene)
-        settings = Settings(slicer.mrmlScene, module, dict.fromkeys(nodes))
-        for field, node in nodes.items():
-            settings[field] = node
+        fill_in(slicer.mrmlScene, module, nodes)
         if slicer.app.layoutManager() is not None:
             slicer.util.resetSliceViews()
 

@@ -46,3 +46,10 @@ class Settings:
                 node.AddNodeReferenceID(field, each.GetID())
         else:
             node.SetParameter(field, str(value))
+
+
+def fill_in(scene: Any, module: str, nodes: Mapping[str, Any]) -> None:
+    """Choose nodes in a module's form, whether or not it is open."""
+    settings = Settings(scene, module, dict.fromkeys(nodes))
+    for field, node in nodes.items():
+        settings[field] = node

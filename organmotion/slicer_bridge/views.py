@@ -119,10 +119,9 @@ def set_legend(display: Any, title: str) -> None:
         legend.SetTitleText(title)
         legend.SetLabelFormat("%.3g")
         legend.SetViewNodeIDs(["vtkMRMLViewNode1"])
-        legend.SetSize(0.1, 0.4)
+        legend.SetSize(0.07, 0.35)
         legend.SetPosition(0.98, 0.05)
         for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
-            text.SetFontSize(5)
             text.SetFontFamilyToArial()
     if legend is not None:
         legend.SetVisibility(bool(title))
