@@ -117,7 +117,13 @@ class LiveView:
             self._set_state(State.stale)
             if self.nodes is not None and self.nodes.whole():
                 self.nodes.set_handles(False)
+                self._show_marks(True)
         return read_json(Path(inputs.out) / "report.json")
+
+    def _show_marks(self, shown: bool) -> None:
+        """The user's own points stand still, and must not be taken for the moving ones."""
+        if self._inputs.targets is not None:
+            self._inputs.targets.SetDisplayVisibility(shown)
 
     def _build(self) -> Steps[LiveScene]:
         mesh = read_tet_mesh(self.job.folder / "heart" / "heart.vtu")
@@ -127,6 +133,7 @@ class LiveView:
 
     def _begin(self) -> Steps[None]:
         self.nodes = yield from all_or_nothing(self._scene, self._build())
+        self._show_marks(False)
         self.adjust()
         if self._inputs.source == "replay":
             self.confirm()
@@ -138,7 +145,7 @@ class LiveView:
         if "ready" in event:
             yield from self._begin()
         elif event.get("event", State.waiting) not in list(State):
-            self.event = event["event"]
+            self.event = event["event"].replace("_", " ")
         if self.nodes is None:
             return
         if not self.nodes.whole():

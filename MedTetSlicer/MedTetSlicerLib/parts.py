@@ -123,6 +123,8 @@ class Look:
 
 def set_look(record: Record, look: Look | None) -> None:
     """None hides the result. Strain is the wall's, so the cavities keep their own colours."""
+    for targets in record.all("targets"):
+        targets.SetDisplayVisibility(look is not None)
     for model in record.all("surface") + record.all("cutaway"):
         display = model.GetDisplayNode()
         display.SetVisibility(look is not None)

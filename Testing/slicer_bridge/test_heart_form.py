@@ -206,6 +206,7 @@ def test_a_replayed_cine_moves_mesh_targets_and_plot(
     times = slicer.util.arrayFromTableColumn(built.view.nodes.record.get("measures"), "time_s")
     assert times[0] < times[-1] == 0
     assert all(len(screen.places(COLOURS[1], view)) > 100 for view in ("Red", "Green"))
+    assert not built.settings["targets"].GetDisplayVisibility()
     built.steer("stop")
     assert "Stopped after" in press(built)
     assert (built.indicator()[0], is_grey(built)) == ("OFF", True)

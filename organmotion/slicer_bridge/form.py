@@ -202,7 +202,7 @@ class Form(ScriptedLoadableModuleWidget):
         try:
             self._update_fields()
             for action in presenter.actions:
-                reason = presenter.obstacle(action)
+                reason = "" if busy else presenter.obstacle(action)
                 button, label = getattr(ui, f"{action}Button"), getattr(ui, f"{action}Reason")
                 button.enabled, label.text, label.visible = (
                     not busy and not reason,
