@@ -46,7 +46,8 @@ class LiveScene:
         self._rows: deque[list[float]] = deque()
         self._plotted_s = float("-inf")
         self._table = record.add("measures", "vtkMRMLTableNode")
-        to_scene.set_table(self._table, {column: [] for column in _COLUMNS})
+        # Slicer logs an error for a curve of under two points.
+        to_scene.set_table(self._table, {column: [0.0, 0.0] for column in _COLUMNS})
         self._chart = add_chart(record, self._table, "time_s")
         self._chart.SetXAxisRangeAuto(False)
         self._chart.SetYAxisRangeAuto(False)

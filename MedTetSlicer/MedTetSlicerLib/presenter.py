@@ -50,9 +50,10 @@ class HeartPresenter(Presenter):
         self.view: LiveView | None = None
         self._seen: tuple[Any, Look] | None = None
         logic, build, track = self._logic, self._build_inputs, self._track_inputs
+        ending = self._built, lambda result: results.arrange(Record(result.heart))
         self.actions = {
-            "build": Action(lambda: build().check(), lambda: logic.job(build()), self._built),
-            "track": Action(lambda: track().check(), lambda: logic.track_job(track()), self._built),
+            "build": Action(lambda: build().check(), lambda: logic.job(build()), *ending),
+            "track": Action(lambda: track().check(), lambda: logic.track_job(track()), *ending),
             "live": self._live_action(replay=False),
             "replay": self._live_action(replay=True),
         }

@@ -250,6 +250,10 @@ def aim_at_heart(record: Record, facts: dict[str, Any], placement: Any) -> None:
     views.aim_camera(record.scene, centre - 8 * across, 0.35 * down - front, -down, 0.85 * _VIEW_MM)
 
 
+def arrange(record: Record) -> None:
+    layouts.set_layout(record.scene, "plain" if record.get("measures") is None else "heart")
+
+
 def show(record: Record, look: Look) -> None:
     """This heart alone, on its images, with its plot and table."""
     scene = record.scene
@@ -257,7 +261,7 @@ def show(record: Record, look: Look) -> None:
         set_look(other, look if other.node is record.node else None)
         if other.get("segmentation") is not None:
             other.get("segmentation").SetDisplayVisibility(False)
-    layouts.set_layout(scene, "plain" if record.get("measures") is None else "heart")
+    arrange(record)
     volume = from_scene.shown_volume(record.get("followed"))
     if volume is not None:
         views.show_layers(scene, [(volume, 1)])

@@ -18,12 +18,13 @@ Choices = dict[str, str]
 class Action:
     """A button that starts a job. `check` raises the reason why it cannot.
 
-    `finish` brings the result into view, and says what it was.
+    `arrange` lays out the views for the result. `finish` shows it, and says what it was.
     """
 
     check: Callable[[], object]
     job: Callable[[], Job[Any]]
     finish: Callable[[Any], str]
+    arrange: Callable[[Any], None] = lambda result: None
 
 
 class Presenter(ABC):
@@ -64,11 +65,14 @@ class Presenter(ABC):
         if self.job is None:
             return False
         try:
+            action = self.actions[self.running]
             # Showing the result gets a turn of its own, after the job's last.
             if not self._loaded:
                 self._loaded = self.job.advance()
+                if self._loaded:
+                    action.arrange(self.job.result)
                 return False
-            self._end(self.actions[self.running].finish(self.job.result))
+            self._end(action.finish(self.job.result))
         except (InputError, EngineError, OSError) as error:
             self._end(str(error))
         except Exception as error:
