@@ -4,6 +4,7 @@ Slicer --additional-module-paths MedTetSlicer FastForwardRegistration \
     --python-script Testing/Desktop/click_through.py
 """
 
+import sys
 import time
 import traceback
 
@@ -85,10 +86,11 @@ def heart():
     slicer.mrmlScene.Clear(False)
     slicer.util.loadScene(scene_file)
     widget.onReload()
-    widget = slicer.util.getModuleWidget("MedTetSlicer")
+    old, widget = widget, slicer.util.getModuleWidget("MedTetSlicer")
     assert (widget.ui.slices.text, widget.ui.trackButton.enabled) == ("5", True)
     slicer.mrmlScene.Clear(False)
     until(lambda: not widget.ui.trackButton.enabled, 5)
+    assert not old._timer.isActive()
 
 
 def cine_file():
@@ -125,11 +127,13 @@ def registration():
 
 
 if __name__ == "__main__":
-    status = 1
+    status, raised = 1, []
+    sys.excepthook = lambda *error: raised.append(traceback.format_exception(*error))
     try:
         heart()
         cine_file()
         registration()
+        assert not raised, raised
         status = 0
         print("Both modules work.")
     except Exception:

@@ -119,6 +119,8 @@ class Form(ScriptedLoadableModuleWidget):
     def cleanup(self) -> None:
         from organmotion.slicer_bridge.worker import end_idle_workers
 
+        # After Reload the old widgets linger, and their signals must not start the timer again.
+        self._updating = True
         self._timer.stop()
         slicer.mrmlScene.RemoveObserver(self._observer)
         self.presenter.cancel()
