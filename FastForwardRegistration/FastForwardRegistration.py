@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import slicer
 from slicer.i18n import tr as _
 from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
@@ -31,11 +30,9 @@ class FastForwardRegistration(ScriptedLoadableModule):
         parent.acknowledgementText = _(
             "After Fast forward (Heinrich, Bigalke and Hansen, MIDL 2025)."
         )
-        slicer.app.connect("startupCompleted()", _register)
 
+    def setup(self) -> None:
+        from organmotion.slicer_bridge.samples import lung_sample, register_sample
 
-def _register() -> None:
-    from organmotion.slicer_bridge.samples import lung_sample, register_sample
-
-    icon = Path(__file__).parent / "Resources" / "Icons" / "FastForwardRegistration.png"
-    register_sample("FastForwardRegistration", _("Lung phantoms"), str(icon), lung_sample)
+        icon = Path(__file__).parent / "Resources" / "Icons" / "FastForwardRegistration.png"
+        register_sample("FastForwardRegistration", _("Lung phantoms"), str(icon), lung_sample)

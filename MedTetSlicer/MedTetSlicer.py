@@ -32,16 +32,15 @@ class MedTetSlicer(ScriptedLoadableModule):
         parent.acknowledgementText = _(
             "After MedTet (Chen et al.). Trained on ACDC (Bernard et al., 2018), CC BY-NC-SA 4.0."
         )
-        slicer.app.connect("startupCompleted()", _register)
 
+    def setup(self) -> None:
+        """Unlike `startupCompleted`, this also comes when the Extension Wizard loads the module."""
+        from organmotion.slicer_bridge.layouts import register_layouts
+        from organmotion.slicer_bridge.samples import heart_sample, register_sample
 
-def _register() -> None:
-    from organmotion.slicer_bridge.layouts import register_layouts
-    from organmotion.slicer_bridge.samples import heart_sample, register_sample
-
-    icon = Path(__file__).parent / "Resources" / "Icons" / "MedTetSlicer.png"
-    register_sample("MedTetSlicer", _("Heart phantom"), str(icon), heart_sample)
-    register_layouts(slicer.mrmlScene)
+        icon = Path(__file__).parent / "Resources" / "Icons" / "MedTetSlicer.png"
+        register_sample("MedTetSlicer", _("Heart phantom"), str(icon), heart_sample)
+        register_layouts(slicer.mrmlScene)
 
 
 class MedTetSlicerFileReader:
