@@ -61,8 +61,7 @@ class Deformer:
             target.SetAndObserveTransformNodeID(None)
         if self._layers:
             for segments, labels in zip(self._layers, self._results, strict=True):
-                for number, like in enumerate(segments, 1):
-                    to_scene.add_segment(target, Image(labels.array == number, labels.grid), like)
+                to_scene.add_segments(target, labels, dict(enumerate(segments, 1)))
             return target
         if isinstance(self._results[0], Image):
             to_scene.set_volume(target, self._results[0])

@@ -100,7 +100,10 @@ class _Run:
         moving, _ = self._export(inputs.moving, self._segments)
         yield
         warped = [Deformer(job, inputs.moving, moving)] if outputs.warped is not False else []
-        others = [Deformer(job, node) for node in outputs.deform]
+        others = []
+        for node in outputs.deform:
+            yield
+            others.append(Deformer(job, node))
         yield from job.command("register", fixed, moving, *self._options(grid), "--out", self._out)
         for deformer in warped + others:
             yield from deformer.run(self._out / "transform.h5", fixed)

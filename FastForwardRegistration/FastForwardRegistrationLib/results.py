@@ -111,9 +111,16 @@ def show(record: Record) -> None:
         for node in other.all("warped") + other.all("deformed"):
             if not node.IsA("vtkMRMLVolumeNode"):
                 node.SetDisplayVisibility(own)
-    views.aim_camera(
-        record.scene, np.array(record.facts["centre"]), (0, 1, 0), (0, 0, 1), record.facts["width"]
+    centre, width, fixed = (
+        np.array(record.facts["centre"]),
+        record.facts["width"],
+        record.get("fixed"),
     )
+    views.aim_camera(record.scene, centre, (0, 1, 0), (0, 0, 1), width)
+    # Slicer moves its views to a volume that it loads, but not to a segmentation.
+    if fixed is not None and from_scene.is_segmentation(fixed):
+        for view in views.SLICE_VIEWS:
+            views.aim_view(record.scene, view, centre, width_mm=width)
     if record.get("jacobian") is not None and record.get("warped") is None:
         views.show_layers(record.scene, [(record.get("jacobian"), 1)])
 

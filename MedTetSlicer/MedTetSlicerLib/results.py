@@ -102,11 +102,11 @@ def _add_tetrahedra(record: Record, mesh: Any) -> Any:
 
 def _add_segmentation(record: Record, labels: Image, scan: Any) -> None:
     node = record.add("segmentation", "vtkMRMLSegmentationNode")
-    for label, name in NAMES.items():
-        like = slicer.vtkSegment()
-        like.SetName(name)
+    likes = {label: slicer.vtkSegment() for label in NAMES}
+    for label, like in likes.items():
+        like.SetName(NAMES[label])
         like.SetColor(*colour_of(label))
-        to_scene.add_segment(node, Image(labels.array == label, labels.grid), like)
+    to_scene.add_segments(node, labels, likes)
     if scan is not None:
         node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), scan.GetID())
     node.SetDisplayVisibility(False)

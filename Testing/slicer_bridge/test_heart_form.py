@@ -127,7 +127,7 @@ def test_a_corrected_segmentation_rebuilds_the_heart(slicer, built, press):
     voxels = np.asarray(memoryview(wall.GetPointData().GetScalars())).reshape(
         wall.GetDimensions()[::-1]
     )
-    voxels |= np.roll(voxels, 2, axis=2)
+    voxels[np.roll(voxels == 2, 2, axis=2)] = 2
     wall.Modified()
     press(built, "build")
     assert wall_ml() > 1.1 * before

@@ -136,6 +136,18 @@ def test_segmentations_and_meshes_are_deformed_from_an_initial_transform(
     warped = form.record.get("warped")
     spleen = warped.GetSegmentation().GetSegmentIdBySegmentName(names[1])
     np.testing.assert_allclose(warped.GetSegmentCenterRAS(spleen) * FLIP, (45, 15, 10), atol=3)
+    assert warped.GetSegmentation().GetNumberOfLayers() == 1
+
+
+def test_aligned_segmentations_far_from_the_origin_are_in_view(scene, form, press, load, screen):
+    fixed, moving = (
+        load(name, carried(organs, np.eye(3), np.array([0, 0, -900])), list("abc"))
+        for name, organs in zip("fm", two_abdomens(), strict=True)
+    )
+    fill(form, fixed=fixed, moving=moving)
+    press(form, "apply")
+    red = scene.GetSingletonNode("Red", "vtkMRMLSliceNode")
+    assert abs(red.GetSliceOffset() + 900) < 20
 
 
 def test_a_scan_under_a_bending_transform_is_taken_as_it_is_shown(slicer, scene, load):

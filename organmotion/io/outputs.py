@@ -3,7 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -101,11 +101,16 @@ def _move_in(scratch: Path, out: Path, job: str, written: dict[str, int]) -> Non
 
 @contextmanager
 def result_folder(
-    out: Path, job: str, inputs: Iterable[object] = (), planned: Iterable[str] = ()
+    out: Path,
+    job: str,
+    inputs: Iterable[object] = (),
+    planned: Iterable[str] = (),
+    lock: bool = True,
 ) -> Iterator[Path]:
     """Yields an empty folder. If the block succeeds, what it wrote there moves into `out`.
 
     A long job names the files that it has `planned`, so that a clash shows before the work.
+    Slicer's own process cannot `lock`, since it does not ship filelock.
     """
     with _scratch_near(out) as scratch:
         ours = _earlier_files(out, job)
@@ -122,7 +127,7 @@ def result_folder(
         if not (out / _MANIFEST).is_file():
             _check_free(out, written, {})
         out.mkdir(parents=True, exist_ok=True)
-        with locked(out, wait_s=60):
+        with locked(out, wait_s=60) if lock else nullcontext():
             _move_in(scratch, out, job, written)
 
 

@@ -19,7 +19,7 @@ def each_case(scene: Any, cases: Path, out: Path, process: Callable[[Path], dict
     paths, rows = [path for path in sorted(cases.iterdir()) if not path.name.startswith(".")], []
     if not paths:
         raise InputError(f"{cases}: is empty.")
-    with result_folder(out, "Slicer batch") as folder:
+    with result_folder(out, "Slicer batch", lock=False) as folder:
         for path in paths:
             scene.Clear(False)
             try:

@@ -53,20 +53,21 @@ def refill_volume(node: Any, array: Array) -> None:
     _with_voxels(node.GetImageData(), array).Modified()
 
 
-def add_segment(node: Any, mask: Image, like: Any) -> None:
-    """A new segment with the name, colour and terminology of the segment `like`."""
-    data = _with_voxels(slicer.vtkOrientedImageData(), mask.array.astype(np.uint8))
-    data.SetImageToWorldMatrix(_ijk_to_ras(mask.grid))
-    segment, converter = slicer.vtkSegment(), slicer.vtkSegmentationConverter
-    segment.DeepCopyMetadata(like)
-    segment.SetLabelValue(1)
-    segment.AddRepresentation(converter.GetBinaryLabelmapRepresentationName(), data)
-    geometry = (
-        converter.GetReferenceImageGeometryParameterName(),
-        converter.SerializeImageGeometry(data),
+def add_segments(node: Any, labels: Image, likes: Mapping[int, Any]) -> None:
+    """One layer of segments, each with the name, colour and terminology of its label's `like`."""
+    voxels = labels.array.astype(np.min_scalar_type(max(likes)), copy=False)
+    data = _with_voxels(slicer.vtkOrientedImageData(), voxels)
+    data.SetImageToWorldMatrix(_ijk_to_ras(labels.grid))
+    converter = slicer.vtkSegmentationConverter
+    node.GetSegmentation().SetConversionParameter(
+        converter.GetReferenceImageGeometryParameterName(), converter.SerializeImageGeometry(data)
     )
-    node.GetSegmentation().SetConversionParameter(*geometry)
-    node.GetSegmentation().AddSegment(segment)
+    for label, like in likes.items():
+        segment = slicer.vtkSegment()
+        segment.DeepCopyMetadata(like)
+        segment.SetLabelValue(label)
+        segment.AddRepresentation(converter.GetBinaryLabelmapRepresentationName(), data)
+        node.GetSegmentation().AddSegment(segment)
     node.CreateDefaultDisplayNodes()
 
 
