@@ -135,3 +135,14 @@ def test_an_abdominal_ct_holds_no_heart(data, tmp_path):
         "heart", "shape", data / "cardiac" / "chaos" / "ct_2mm.nii.gz", "--out", tmp_path
     )
     assert (done.returncode, "no heart" in done.stderr) == (2, True)
+
+
+def test_a_feed_of_the_acdc_test_split(data, tmp_path):
+    report = succeeds("evaluate", "live", data / "cardiac" / "acdc", out=tmp_path)
+    mean = report["mean"]
+    assert (report["cases"], report["failed"]) == (20, 0)
+    for planes in ("one", "two"):
+        worst = max(mean[f"{planes}_{trial}"] for trial in ("breathing", "coarse", "moved"))
+        assert mean[f"{planes}_clean"] <= 2.3
+        assert worst <= 1.25 * mean[f"{planes}_clean"]
+    assert max(mean["sound_refused_percent"], mean["useless_used_percent"]) < 1

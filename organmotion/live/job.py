@@ -106,7 +106,7 @@ class LiveJob:
             self.tracker.prepare()
         self._found = None
         if images:
-            with progress.stage("align"), blaming(inputs.localisers[0]):
+            with progress.stage("align"), blaming(inputs.localisers[0]), _steady_pace():
                 self._found = localise(self.tracker, images)
             self._alignment = self._found.alignment
 
