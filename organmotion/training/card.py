@@ -37,7 +37,7 @@ _CARD = """\
 
 ## Data and terms
 
-Trained {origin} on {counts}. The terms of those data apply to these weights.
+{origin} on {counts}. The terms of those data apply to these weights.
 {terms}
 ## Recipe
 
@@ -53,8 +53,9 @@ Trained {origin} on {counts}. The terms of those data apply to these weights.
 {scores}
 """
 _TERMS = """
-The bundled models, and any that start from them, also carry the terms of
+The bundled weights were trained on
 {}.
+Any model that starts from them carries those terms too.
 """
 _UNSCORED = "Not measured. `organmotion evaluate` with `--model FOLDER` scores it."
 
@@ -72,7 +73,7 @@ def write_card(path: Path, record: dict[str, Any]) -> None:
     text = _CARD.format(
         kind=kind,
         purpose=purpose,
-        origin=f"from the weights `{start[:12]}`" if start else "afresh",
+        origin=f"Fine-tuned from the weights `{start[:12]}`" if start else "Trained",
         counts=" and ".join(
             f"{training[key]} {what}" for key, what in _COUNTS.items() if key in training
         ),
