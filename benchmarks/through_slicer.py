@@ -78,6 +78,8 @@ if __name__ == "__main__":
     engine, scene = sys.argv[1], slicer.vtkMRMLScene()
     sequences = slicer.vtkSlicerSequencesLogic()
     sequences.SetMRMLScene(scene)
+    segmentations = slicer.vtkSlicerSegmentationsModuleLogic()
+    segmentations.SetMRMLScene(scene)
     hearts, pairs = MedTetSlicerLogic(scene, engine), FastForwardRegistrationLogic(scene, engine)
     print("| Job | Input | Warm command, s | Scene to scene, s | Longest pause, s |")
     with TemporaryDirectory() as name:
@@ -88,6 +90,11 @@ if __name__ == "__main__":
             alone, (through, pause) = timed(partial(command, words))[0], timed(make_job)
             print(f"| `{job}` | {size} | {alone:.2f} | {through:.2f} | {pause:.2f} |", flush=True)
             scene.Clear(False)
+        files = sorted((sizes.DATA / "registration" / "abdomen").glob("label000[67]*"))
+        drawn = [segmentations.LoadSegmentationFromFile(str(path)) for path in files]
+        alone = timed(partial(command, ["register", *files]))[0]
+        through, pause = timed(partial(pairs.job, RegistrationInputs(*drawn)))
+        print(f"| `register` | two segmentations | {alone:.2f} | {through:.2f} | {pause:.2f} |")
         cine = hearts.load(folder / "many-usual.nii")
         inputs = LiveInputs(
             hearts.run(HeartInputs(cine)).heart, folder / "live", "replay", images=cine

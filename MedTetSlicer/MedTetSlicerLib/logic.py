@@ -111,6 +111,8 @@ class MedTetSlicerLogic(Logic):
         heart = stored.unpack(earlier, job.folder / "heart")
         name = f"{(inputs.observation or inputs.table).GetName()} tracked"
         signal = ["--signal", _export_signal(job, inputs)] if inputs.table is not None else []
-        latest = yield from _follow(job, heart, inputs, stored.placement(earlier), *signal)
+        placement = stored.placement(earlier)
+        yield
+        latest = yield from _follow(job, heart, inputs, placement, *signal)
         origin = Origin(name, inputs.observation, earlier)
         return (yield from Loader(heart, latest, origin).load(self.scene))

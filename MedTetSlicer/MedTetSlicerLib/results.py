@@ -169,9 +169,11 @@ class Loader:
 
     def _read_frames(self) -> Steps[None]:
         mesh, playback = self._mesh, self._latest / "playback.npz"
+        yield
         self._parts = structure_parts(mesh, self._is_heart)
         yield
         self._parts.append(cutaway_part(mesh, self._axes[:, 1], self._is_heart))
+        yield
         if not playback.exists():
             self._add_frame(mesh.points)
             return
@@ -189,7 +191,7 @@ class Loader:
         if earlier is not None:
             record.link("data", earlier.get("data"))
         elif self._is_heart:
-            record.keep_text("data", stored.packed(heart))
+            record.keep_text("data", (yield from stored.packed(heart)))
         if (self._latest / "report.html").exists():
             record.keep_text("report", (self._latest / "report.html").read_text(encoding="utf-8"))
         yield

@@ -9,6 +9,7 @@ from typing import Any
 from organmotion.errors import InputError
 from organmotion.geometry.rigid import Rigid
 from organmotion.slicer_bridge import from_scene
+from organmotion.slicer_bridge.job import Steps
 from organmotion.slicer_bridge.record import Record
 from organmotion.slicer_bridge.words import tr as _
 
@@ -16,13 +17,16 @@ KIND = "heart"
 _FILES = ("heart.json", "heart.vtu", "crop.nrrd", "beat.npy")
 
 
-def packed(folder: Path) -> str:
+def packed(folder: Path) -> Steps[str]:
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as files:
         for name in _FILES:
             if (folder / name).exists():
                 files.write(folder / name, name)
-    return base64.b64encode(archive.getvalue()).decode("ascii")
+    yield
+    text = base64.b64encode(archive.getvalue()).decode("ascii")
+    yield
+    return text
 
 
 def check_heart(node: Any) -> Record:

@@ -67,3 +67,35 @@ def test_an_error_names_the_nodes_and_leaves_the_scene_alone(scene, run, load, p
     with pytest.raises(InputError, match=r"^two: has 2 landmarks, but three has 3"):
         run(fixed, moving, **lists)
     assert scene.GetNumberOfNodes() == before
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_segments_are_merged_as_slicer_merges_them(slicer, scene, seed):
+    import vtk
+
+    from helpers import oblique_grid
+    from organmotion.geometry.grid import Grid
+    from organmotion.geometry.image import Image
+    from organmotion.slicer_bridge import from_scene, to_scene
+
+    rng, grid = np.random.default_rng(seed), oblique_grid(seed)
+    beside = Grid(grid.size, grid.spacing, grid.to_lps((5, -3, 2)), grid.direction)
+    node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    for own in (beside, grid):
+        likes = {label: slicer.vtkSegment() for label in (1, 2, 7)}
+        for like in likes.values():
+            like.SetName(str(rng.random()))
+        to_scene.add_segments(node, Image(rng.choice([0, 0, 1, 2, 7], own.shape), own), likes)
+    node.GetSegmentation().AddEmptySegment()
+    labels = dict(zip(list(from_scene.segment_names(node))[1:], (3, 300, 1, 1, 2, 9), strict=True))
+    ids, values, theirs = vtk.vtkStringArray(), vtk.vtkIntArray(), slicer.vtkOrientedImageData()
+    for id_, label in labels.items():
+        ids.InsertNextValue(id_)
+        values.InsertNextValue(label)
+    extent = slicer.vtkSegmentation.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS_AND_REFERENCE_GEOMETRY
+    node.GenerateMergedLabelmapForAllSegments(theirs, extent, None, ids, values)
+    ours = from_scene.segmentation_image(node, labels)
+    assert (ours.grid.size, ours.array.max()) == (theirs.GetDimensions(), 300)
+    np.testing.assert_array_equal(
+        ours.array.ravel(), memoryview(theirs.GetPointData().GetScalars())
+    )

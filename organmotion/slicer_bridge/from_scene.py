@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
-from vtk.util.numpy_support import vtk_to_numpy
+from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from organmotion.errors import InputError
-from organmotion.geometry.grid import Grid
+from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Cine, Image
 from organmotion.geometry.rigid import Rigid
 from organmotion.geometry.transform import Transform
@@ -57,7 +57,7 @@ def _image(node: Any, voxels: Any, placed_like: Any, is_labels: bool) -> Image:
     spacing = np.linalg.norm(matrix[:, :3], axis=0)
     origin = matrix @ [*voxels.GetExtent()[::2], 1]
     grid = Grid(voxels.GetDimensions(), spacing, origin, matrix[:, :3] / spacing)
-    return Image(vtk_to_numpy(voxels.GetPointData().GetScalars()).reshape(grid.shape).copy(), grid)
+    return Image(_flat(voxels).reshape(grid.shape).copy(), grid)
 
 
 def volume_image(node: Any, placed_like: Any = None) -> Image:
@@ -135,16 +135,43 @@ def segment_names(node: Any) -> dict[str, str]:
     return {id_: segmentation.GetSegment(id_).GetName() for id_ in segmentation.GetSegmentIDs()}
 
 
+def _flat(voxels: Any) -> Array:
+    return np.asarray(vtk_to_numpy(voxels.GetPointData().GetScalars()))
+
+
+def _merge(segmentation: Any, labels: Mapping[str, int], merged: Any) -> None:
+    """Layer by layer. Slicer's own merge passes over the whole volume once for each segment."""
+    layers: dict[int, list[str]] = {}
+    for id_ in labels:
+        layers.setdefault(segmentation.GetLayerIndex(id_), []).append(id_)
+    firsts = vtk.vtkStringArray()
+    for ids in layers.values():
+        firsts.InsertNextValue(ids[0])
+    extent = segmentation.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS_AND_REFERENCE_GEOMETRY
+    geometry = segmentation.DetermineCommonLabelmapGeometry(extent, firsts)
+    if not geometry:
+        return
+    slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, merged, False)
+    whole = np.zeros(merged.GetNumberOfPoints(), np.min_scalar_type(max(labels.values())))
+    merged.GetPointData().SetScalars(numpy_to_vtk(whole))
+    for number, ids in sorted(layers.items()):
+        layer, placed = segmentation.GetLayerDataObject(number), slicer.vtkOrientedImageData()
+        if layer.IsEmpty():
+            continue
+        slicer.vtkOrientedImageDataResample.ResampleOrientedImageToReferenceOrientedImage(
+            layer, merged, placed
+        )
+        drawn = np.flatnonzero(_flat(placed) != 0)
+        values = _flat(placed)[drawn]
+        for id_ in ids:
+            whole[drawn[values == segmentation.GetSegment(id_).GetLabelValue()]] = labels[id_]
+
+
 def segmentation_image(node: Any, labels: Mapping[str, int]) -> Image:
     """A label map of the segments whose IDs are in `labels`."""
-    ids, values = vtk.vtkStringArray(), vtk.vtkIntArray()
-    for id_, label in labels.items():
-        ids.InsertNextValue(id_)
-        values.InsertNextValue(label)
     merged = slicer.vtkOrientedImageData()
-    extent = slicer.vtkSegmentation.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS_AND_REFERENCE_GEOMETRY
     if labels and node.CreateBinaryLabelmapRepresentation():
-        node.GenerateMergedLabelmapForAllSegments(merged, extent, None, ids, values)
+        _merge(node.GetSegmentation(), labels, merged)
     return _image(node, merged, node, is_labels=True)
 
 
