@@ -92,7 +92,7 @@ if __name__ == "__main__":
             scene.Clear(False)
         files = sorted((sizes.DATA / "registration" / "abdomen").glob("label000[67]*"))
         drawn = [segmentations.LoadSegmentationFromFile(str(path)) for path in files]
-        alone = timed(partial(command, ["register", *files]))[0]
+        alone = timed(partial(command, ["register", *files, "--dice"]))[0]
         through, pause = timed(partial(pairs.job, RegistrationInputs(*drawn)))
         print(f"| `register` | two segmentations | {alone:.2f} | {through:.2f} | {pause:.2f} |")
         cine = hearts.load(folder / "many-usual.nii")

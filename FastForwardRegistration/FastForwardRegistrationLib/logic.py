@@ -73,6 +73,7 @@ class _Run:
             method,
             "--cloud",
             cloud,
+            "--dice",
             *engine_options(inputs.device, inputs.model),
         ]
         options += [

@@ -67,6 +67,7 @@ def run_and_kill_a_worker(pairs, out, victims, *options):
         pairs,
         "--out",
         out,
+        "--also=dice",
         *options,
     ]
     with subprocess.Popen(words) as batch:

@@ -35,6 +35,7 @@ class Extra(StrEnum):
     field = "field"
     jacobian = "jacobian"
     clouds = "clouds"
+    dice = "dice"
     report = "report"
 
 

@@ -71,6 +71,7 @@ def register(
     field: Annotated[bool, Option("--field", help="Also write field.nrrd.")] = False,
     jacobian: Annotated[bool, Option("--jacobian", help="Also write jacobian.nrrd.")] = False,
     clouds: Annotated[bool, Option("--clouds", help="Also write clouds/*.vtp.")] = False,
+    dice: Annotated[bool, Option("--dice", help="Add each label's Dice to report.json.")] = False,
     report: Annotated[bool, Option("--report", help="Also write report.html.")] = False,
     device: DeviceOption = Device.auto,
     models: Models = None,
@@ -82,6 +83,7 @@ def register(
         "field": field,
         "jacobian": jacobian,
         "clouds": clouds,
+        "dice": dice,
         "report": report,
     }
     with shown_progress() as progress:

@@ -90,7 +90,7 @@ def run_register(
 ) -> dict[str, Any]:
     """Write `transform.h5` and `report.json`, and return the report.
 
-    `extras` may name `inverse`, `warped`, `field`, `jacobian`, `clouds` and `report`.
+    `extras` may name `inverse`, `warped`, `field`, `jacobian`, `clouds`, `dice` and `report`.
     """
     settings, progress = settings or Settings(), progress or Progress()
     with result_folder(out, "register", vars(inputs).values()) as folder:
@@ -113,7 +113,7 @@ def run_register(
             report = dict(result.report)
             if landmarks is not None:
                 report |= metrics.landmark_scores(result.transform, landmarks)
-            if "report" in extras or result.problem.solid_organs:
+            if "dice" in extras or "report" in extras:
                 report["dice"] = products.dice_by_label(result)
             if "report" in extras:
                 from organmotion.io.html import write_page
