@@ -120,6 +120,14 @@ def test_compressed_pixels_are_read(folder, tmp_path_factory, compression):
     np.testing.assert_array_equal(read_cine(folder).array, 2 * np.tile(clean, (20, 20)) - 5)
 
 
+@pytest.mark.parametrize("items", [0, 1])
+def test_empty_frame_groups_in_a_plain_file_change_nothing(folder, items):
+    clean = read_cine(folder).array
+    groups = [pydicom.Dataset()] * items
+    write_slice(folder / "series0" / "9", 0, 0, PerFrameFunctionalGroupsSequence=groups)
+    np.testing.assert_array_equal(read_cine(folder).array, clean)
+
+
 def test_an_enhanced_file_equals_its_single_frames(folder, tmp_path_factory):
     def group(**sequences):
         whole = pydicom.Dataset()

@@ -57,16 +57,19 @@ class Frame:
 
 
 def _fields_by_frame(dataset: pydicom.Dataset) -> list[Any]:
-    """An enhanced file keeps each frame's fields in groups: some shared, and some its own."""
-    if "PerFrameFunctionalGroupsSequence" not in dataset:
-        return [dataset] if int(dataset.get("NumberOfFrames") or 1) == 1 else []
+    """An enhanced file keeps each frame's fields in groups: some shared, and some its own.
+
+    A plain file may hold such groups too, with nothing in them.
+    """
+    if int(dataset.get("NumberOfFrames") or 1) == 1 and dataset.get("ImagePositionPatient"):
+        return [dataset]
 
     def flattened(groups: Any) -> dict[str, Any]:
         items = (group.value[0] for group in groups if group.VR == "SQ" and len(group.value))
         return {field.keyword: field.value for item in items for field in item}
 
     shared = flattened((dataset.get("SharedFunctionalGroupsSequence") or [()])[0])
-    return [shared | flattened(groups) for groups in dataset.PerFrameFunctionalGroupsSequence]
+    return [shared | flattened(g) for g in dataset.get("PerFrameFunctionalGroupsSequence") or ()]
 
 
 def _frames(path: Path, dataset: pydicom.Dataset) -> Iterator[Frame]:
