@@ -17,6 +17,10 @@ from organmotion.live.scanner import long_axis_grid
 from organmotion.live.targets import Targets
 
 MOVE = Rigid(Rotation.from_rotvec((9, -8, 9), degrees=True).as_matrix(), np.array([18.0, -20, 13]))
+CROSSING = [
+    Grid.centred(MOVE(np.array([0, 5, 35])), (150, 150, 1), 2, np.roll(np.eye(3), n, axis=1))
+    for n in range(3)
+]
 
 
 def follow(follower, moment, *images, **signal):
@@ -84,12 +88,18 @@ def test_a_patient_who_moved_is_lost_until_aligned(beating, tracker, planes):
     assert follow(follower, 0, moved).update is None
 
     scan = carried(beating.frame(0)[0], MOVE.rotation, MOVE.shift)
-    axes = [np.roll(np.eye(3), n, axis=1) for n in range(3)]
-    crossing = [Grid.centred(MOVE(np.array([0, 5, 35])), (150, 150, 1), 2, each) for each in axes]
-    found = localise(tracker, [scan.resampled(grid) for grid in crossing])
+    found = localise(tracker, [scan.resampled(grid) for grid in CROSSING])
     assert np.linalg.norm(found.alignment(rest) - MOVE(rest), axis=1).mean() < 1.5
     follower.align(MOVE)
     np.testing.assert_allclose(follow(follower, 1, moved).update.points, MOVE(still), atol=0.3)
+
+
+@pytest.mark.parametrize(("contraction", "within_mm"), [(0.5, 2), (1, 4.5)])
+def test_a_localiser_may_catch_the_heart_at_any_phase(beating, tracker, contraction, within_mm):
+    scan = carried(beating.frame(contraction)[0], MOVE.rotation, MOVE.shift)
+    found = localise(tracker, [scan.resampled(grid) for grid in CROSSING])
+    rest = tracker.heart.mesh.points
+    assert np.linalg.norm(found.alignment(rest) - MOVE(rest), axis=1).mean() < within_mm
 
 
 def test_a_short_stack_finds_a_heart_that_is_far_away(beating, tracker):

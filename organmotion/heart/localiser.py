@@ -15,11 +15,11 @@ from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
 from organmotion.heart.crop import cropped, to_heart_frame
 from organmotion.heart.outlines import sample_crop
-from organmotion.heart.shape import Heart
+from organmotion.heart.phases import scan_at_other_phases
 from organmotion.heart.tracker import Tracker
 
 _MOST_SLICES = 12
-_SURROUNDINGS_MM, _WEIGHT_WITHIN = 28.0, 0.3
+_SURROUNDINGS_MM = 28.0
 _SEARCH_MM, _SEARCH_STEP_MM = 48.0, 12.0
 # Pixel size in mm, poses kept, steps and first step in mm, from coarse to fine.
 _STAGES = ((8.0, 16, 25, 3.0), (5.0, 5, 25, 1.5), (2.5, 1, 30, 0.7))
@@ -63,15 +63,19 @@ def _ranks(values: Array) -> Array:
 
 
 class _Match:
-    """Scores poses at one pixel size: a shift and a turn, both in mm, in the heart's frame."""
+    """Scores poses at one pixel size: a shift and a turn, both in mm, in the heart's frame.
 
-    def __init__(self, heart: Heart, near: Array, slices: list[Image], pixel_mm: float) -> None:
-        self._crop = crop = heart.crop.grid
+    Each slice is compared with whichever of the `phases` suits it best.
+    """
+
+    def __init__(
+        self, crop: Grid, phases: list[Array], near: Array, slices: list[Image], pixel_mm: float
+    ) -> None:
         sigma = (0, *(0.45 * pixel_mm / crop.spacing[:2]))
-        scan = ndimage.gaussian_filter(_ranks(heart.crop.array), sigma, mode="nearest")
+        scans = [ndimage.gaussian_filter(scan, sigma, mode="nearest") for scan in phases]
         # The rim of zeros ends the scan's say where its voxels end.
         self._layers = torch.from_numpy(
-            np.stack([np.pad(scan, 1, "edge"), np.pad(near, 1)])
+            np.stack([*(np.pad(scan, 1, "edge") for scan in scans), np.pad(near, 1)])
         ).float()
         self._grid = Grid.centred((0, 0, 0), np.add(crop.size, 2), crop.spacing)
         points, values = [], []
@@ -92,14 +96,16 @@ class _Match:
         """Each pose's correlation, and the mm² of slices on which it rests."""
         kept = (torch.cdist(self._points, poses[:, :3].detach()) < reach_mm).any(dim=1)
         local = (self._points[kept] - poses[:, None, :3]) @ _rotations(poses)
-        scan, weight = sample_crop(self._layers, local.flatten(0, 1), self._grid).T.reshape(
-            2, len(poses), -1
-        )
-        seen, weight = self._values[kept].expand_as(scan), weight.detach()
-        moments = torch.stack([torch.ones_like(scan), scan, seen, scan**2, seen**2, scan * seen])
-        total, *sums = (moments * weight) @ self._owners[kept]
+        layers = sample_crop(self._layers, local.flatten(0, 1), self._grid)
+        layers = layers.T.reshape(len(self._layers), len(poses), -1)
+        scans, weight = layers[:-1], layers[-1].detach()
+        seen, owners = self._values[kept, None], self._owners[kept]
+        by_slice, weighed = torch.cat([owners, owners * seen], dim=1), scans * weight
+        total, b, bb = (weight @ torch.cat([by_slice, owners * seen**2], dim=1)).chunk(3, dim=-1)
+        a, ab = (weighed @ by_slice).chunk(2, dim=-1)
+        sums = a, b, (weighed * scans) @ owners, bb, ab
         a, b, aa, bb, ab = (each / (total + 1e-3) for each in sums)
-        correlation = (ab - a * b) / (((aa - a**2) * (bb - b**2)).relu() + 1e-6).sqrt()
+        correlation = ((ab - a * b) / (((aa - a**2) * (bb - b**2)).relu() + 1e-6).sqrt()).amax(0)
         return (correlation * total).sum(dim=1) / (total.sum(dim=1) + 1), self._area * total.sum(1)
 
 
@@ -129,14 +135,14 @@ def _refined(match: _Match, poses: Tensor, steps: int, step_mm: float) -> Tensor
     return poses.detach()
 
 
-def _search(heart: Heart, slices: list[Image]) -> tuple[Rigid, float]:
-    crop = heart.crop.grid
+def _search(tracker: Tracker, slices: list[Image]) -> tuple[Rigid, float]:
+    heart, crop = tracker.heart, tracker.heart.crop.grid
+    phases = [*map(_ranks, scan_at_other_phases(tracker))]
     away = ndimage.distance_transform_edt(
         heart.drawn(heart.mesh.points, crop) == 0, crop.spacing[::-1]
     )
-    # The heart itself may be at another phase, so what lies around it counts for more.
-    near = np.where(away > 0, np.clip(1.5 - away / _SURROUNDINGS_MM, 0, 1), _WEIGHT_WITHIN)
-    offsets = Grid.around(np.eye(3) * 0, _SEARCH_STEP_MM, _SEARCH_MM).points().reshape(-1, 3)
+    near = np.clip(1.5 - away / _SURROUNDINGS_MM, 0, 1)
+    offsets = Grid.around(np.zeros((1, 3)), _SEARCH_STEP_MM, _SEARCH_MM).points().reshape(-1, 3)
     # The heart is sought where it was, and where the slices were aimed.
     aim = (
         np.round(to_heart_frame(_crossing_point(slices), crop) / _SEARCH_STEP_MM) * _SEARCH_STEP_MM
@@ -144,7 +150,7 @@ def _search(heart: Heart, slices: list[Image]) -> tuple[Rigid, float]:
     shifts = np.unique(np.concatenate([offsets, offsets + aim]).round(), axis=0)
     poses = torch.from_numpy(np.pad(shifts, ((0, 0), (0, 3)))).float()
     for pixel_mm, count, steps, step_mm in _STAGES:
-        match = _Match(heart, near, slices, pixel_mm)
+        match = _Match(crop, phases, near, slices, pixel_mm)
         poses = _refined(match, _best(match, poses, count), steps, step_mm)
     rotation = crop.direction @ _rotations(poses)[0].double().numpy() @ crop.direction.T
     centre = crop.centre + crop.direction @ poses[0, :3].double().numpy()
@@ -167,12 +173,12 @@ def _shown(tracker: Tracker, slices: list[Image], alignment: Rigid) -> tuple[lis
 def localise(tracker: Tracker, images: Sequence[Image]) -> Localised:
     """Both the intensities and the reader must agree that the heart is there."""
     slices = _chosen_slices(images)
-    alignment, match = _search(tracker.heart, slices)
+    alignment, match = _search(tracker, slices)
     shown, crossing = _shown(tracker, slices, alignment)
     if 2 <= len(shown) < crossing:
         # Phase images and the like only blur the match.
         slices = shown
-        alignment, match = _search(tracker.heart, slices)
+        alignment, match = _search(tracker, slices)
         shown, crossing = _shown(tracker, slices, alignment)
     if match < _LEAST_MATCH or len(shown) < max(_LEAST_SHOWN * crossing, 2):
         raise InputError("the heart was not found in the localiser. Do its slices cross the heart?")
