@@ -28,8 +28,6 @@ def timed(make_job):
 
 def command(words):
     """The command alone, in the same warm worker."""
-    from organmotion.slicer_bridge.job import Job
-
     return Job(engine, lambda job: job.command(*words, "--out", job.folder / "out"))
 
 
@@ -60,7 +58,8 @@ def both_ways(job, files, folder):
     if job != "heart track":
         return [*job.split(), *files], partial(hearts.job, HeartInputs(*nodes))
     inputs = TrackInputs(hearts.run(HeartInputs(nodes[0])).heart, nodes[1], "4")
-    heart = stored.unpack(stored.check_heart(inputs.heart), folder / "heart")
+    record = stored.check_heart(inputs.heart)
+    heart = Job(engine, lambda job: stored.unpack(record, folder / "heart")).wait()
     return [*job.split(), heart, files[1], "--slices", "4"], partial(hearts.track_job, inputs)
 
 
@@ -72,6 +71,7 @@ if __name__ == "__main__":
     )
     from MedTetSlicerLib import stored
     from MedTetSlicerLib.logic import HeartInputs, LiveInputs, MedTetSlicerLogic, TrackInputs
+    from organmotion.slicer_bridge.job import Job
 
     import sizes
 

@@ -9,30 +9,39 @@ from organmotion.geometry.image import Image
 from organmotion.io.images import read_image
 from organmotion.io.meshes import read_mesh, write_mesh
 from organmotion.slicer_bridge import from_scene, to_scene
-from organmotion.slicer_bridge.job import Job, Steps
+from organmotion.slicer_bridge.job import Job, Steps, aside
 from organmotion.slicer_bridge.record import Record
 
 
 class Deformer:
-    """It exports a node at once, so that the user may go on working while the engine runs."""
+    """Once it has exported its node, the user may go on working while the engine runs."""
 
-    def __init__(self, job: Job[Any], node: Any, exported: Path | None = None) -> None:
+    def __init__(self, job: Job[Any], node: Any) -> None:
         self._job, self._node, self._name = job, node, node.GetName()
         self._layers: list[list[Any]] = []
+        self._files: list[Path] = []
+
+    def export(self, exported: Path | None) -> Steps[None]:
+        """A volume that is `exported` already is not written again."""
+        job, node = self._job, self._node
         if from_scene.is_segmentation(node):
-            self._files = [self._export_layer(n) for n in range(self._layer_count())]
+            for layer in range(self._layer_count()):
+                self._files.append((yield from self._export_layer(layer)))
         elif node.IsA("vtkMRMLModelNode"):
             mesh = from_scene.model_mesh(node)
             self._files = [job.file_for(node, ".vtp" if mesh.IsA("vtkPolyData") else ".vtu")]
             write_mesh(self._files[0], mesh)
+            yield
         else:
-            self._files = [exported or job.exported(node, from_scene.volume_image(node))]
+            self._files = [
+                exported or (yield from job.exported(node, from_scene.volume_image(node)))
+            ]
 
     def _layer_count(self) -> int:
         self._node.CreateBinaryLabelmapRepresentation()
         return int(self._node.GetSegmentation().GetNumberOfLayers())
 
-    def _export_layer(self, layer: int) -> Path:
+    def _export_layer(self, layer: int) -> Steps[Path]:
         """Segments that overlap lie in different layers."""
         segmentation = self._node.GetSegmentation()
         ids = [i for i in segmentation.GetSegmentIDs() if segmentation.GetLayerIndex(i) == layer]
@@ -49,7 +58,8 @@ class Deformer:
         for file in self._files:
             out = self._job.file_for(self._node, file.suffix)
             yield from self._job.command("warp", file, transform, *options, "--out", out)
-            self._results.append(read_image(out) if file.suffix == ".nrrd" else read_mesh(out))
+            read = read_image if file.suffix == ".nrrd" else read_mesh
+            self._results.append((yield from aside(read, out)))
 
     def place(self, record: Record, role: str, target: Any = None) -> Any:
         """Into `target`, or else into a new node that looks like the original."""

@@ -56,7 +56,7 @@ class _Run:
         self._landmarks: list[Landmarks] = []
         self._out = job.folder / "result"
 
-    def _export(self, node: Any, names: list[str] | None = None) -> tuple[Path, Grid]:
+    def _export(self, node: Any, names: list[str] | None = None) -> Steps[tuple[Path, Grid]]:
         """Segments are numbered by their place in `names`, or else all 1, as for a mask."""
         if from_scene.is_segmentation(node):
             segments = from_scene.segment_names(node)
@@ -64,9 +64,9 @@ class _Run:
             image = from_scene.segmentation_image(node, labels)
         else:
             image = from_scene.volume_image(node)
-        return self._job.exported(node, image), image.grid
+        return (yield from self._job.exported(node, image)), image.grid
 
-    def _options(self, fixed: Grid) -> list[object]:
+    def _options(self, fixed: Grid) -> Steps[list[object]]:
         inputs, job, (method, cloud) = self._inputs, self._job, PRESETS[self._inputs.preset]
         options = [
             "--method",
@@ -81,7 +81,7 @@ class _Run:
         ]
         for side in ("fixed", "moving"):
             if (mask := getattr(inputs, f"{side}_mask")) is not None:
-                options += [f"--{side}-mask", self._export(mask)[0]]
+                options += [f"--{side}-mask", (yield from self._export(mask))[0]]
             if (points := getattr(inputs, f"{side}_landmarks")) is not None:
                 self._landmarks.append(from_scene.markups_landmarks(points))
                 write_landmarks(path := job.file_for(points, ".json"), self._landmarks[-1])
@@ -96,16 +96,14 @@ class _Run:
 
     def steps(self) -> Steps[RegistrationResult]:
         inputs, job, outputs = self._inputs, self._job, self._inputs.outputs
-        fixed, grid = self._export(inputs.fixed, self._segments)
-        yield
-        moving, _ = self._export(inputs.moving, self._segments)
-        yield
-        warped = [Deformer(job, inputs.moving, moving)] if outputs.warped is not False else []
-        others = []
-        for node in outputs.deform:
-            yield
-            others.append(Deformer(job, node))
-        yield from job.command("register", fixed, moving, *self._options(grid), "--out", self._out)
+        fixed, grid = yield from self._export(inputs.fixed, self._segments)
+        moving, _ = yield from self._export(inputs.moving, self._segments)
+        warped = [Deformer(job, inputs.moving)] if outputs.warped is not False else []
+        others = [Deformer(job, node) for node in outputs.deform]
+        for deformer in warped + others:
+            yield from deformer.export(moving if deformer in warped else None)
+        options = yield from self._options(grid)
+        yield from job.command("register", fixed, moving, *options, "--out", self._out)
         for deformer in warped + others:
             yield from deformer.run(self._out / "transform.h5", fixed)
         self._view = {"centre": grid.centre.tolist(), "width": max(grid.spacing * grid.size)}

@@ -15,7 +15,7 @@ from organmotion.geometry.rigid import Rigid
 from organmotion.io.landmarks import TO_LPS, Landmarks
 from organmotion.live.items import same_plane
 from organmotion.slicer_bridge import from_scene, layouts, to_scene, views
-from organmotion.slicer_bridge.job import Steps
+from organmotion.slicer_bridge.job import Steps, aside
 from organmotion.slicer_bridge.record import Record
 
 GREY, _ALIGNING, _TARGET_GREEN = (0.55, 0.55, 0.55), (0.1, 0.75, 1.0), (0.25, 0.85, 0.35)
@@ -56,7 +56,7 @@ class LiveScene:
 
     def build(self) -> Steps[None]:
         record, mesh = self.record, self._mesh
-        for whole in structure_parts(mesh):
+        for whole in (yield from aside(structure_parts, mesh)):
             yield
             part = whole.thinned(mesh.points, _TRIANGLE_SHARE)
             self._models[part] = model = part.add_to(record, part.at(mesh.points))

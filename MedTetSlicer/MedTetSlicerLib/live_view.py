@@ -12,14 +12,14 @@ from MedTetSlicerLib.inputs import LiveInputs
 from MedTetSlicerLib.live_scene import LiveScene
 from organmotion.errors import InputError
 from organmotion.geometry.rigid import Rigid
-from organmotion.io.images import write_cine
+from organmotion.io.images import write_cine, write_image
 from organmotion.io.landmarks import Landmarks, write_landmarks
 from organmotion.io.meshes import read_tet_mesh
 from organmotion.io.records import read_json
 from organmotion.live.handover import read_handover, write_handover
 from organmotion.live.rhythm import State
 from organmotion.slicer_bridge import from_scene
-from organmotion.slicer_bridge.job import Job, Steps, all_or_nothing, model_folders
+from organmotion.slicer_bridge.job import Job, Steps, all_or_nothing, aside, model_folders
 
 _ANSWER_WITHIN_S, _ASK_EVERY_S = 0.25, 0.01
 
@@ -72,7 +72,10 @@ class LiveView:
 
     def find_alignment(self, localiser: Any = None) -> None:
         """On a volume, or else on the feed's last few seconds. It then waits to be confirmed."""
-        path = localiser and self.job.exported(localiser, from_scene.volume_image(localiser))
+        path = localiser and self.job.file_for(localiser, ".nrrd")
+        if localiser is not None:
+            image = from_scene.volume_image(localiser)
+            write_image(path, image.array, image.grid)
         self.adjust()
         self._seeking = True
         self._send(localise=path)
@@ -100,7 +103,7 @@ class LiveView:
             )
             write_landmarks(targets_file, self._targets)
         settings = {
-            "heart": stored.unpack(self._heart, job.folder / "heart"),
+            "heart": (yield from stored.unpack(self._heart, job.folder / "heart")),
             "out": inputs.out,
             "targets": targets_file,
             "record": inputs.record,
@@ -127,6 +130,7 @@ class LiveView:
 
     def _build(self) -> Steps[LiveScene]:
         mesh = read_tet_mesh(self.job.folder / "heart" / "heart.vtu")
+        yield
         nodes = LiveScene(self._heart, mesh, self._targets)
         yield from nodes.build()
         return nodes
@@ -138,7 +142,8 @@ class LiveView:
         if self._inputs.source == "replay":
             self.confirm()
             path = self.job.folder / "cine.nrrd"
-            write_cine(path, from_scene.sequence_cine(self._inputs.images))
+            cine = yield from from_scene.sequence_cine(self._inputs.images)
+            yield from aside(write_cine, path, cine)
             self._send(replay=path)
 
     def _hear(self, event: dict[str, Any]) -> Steps[None]:

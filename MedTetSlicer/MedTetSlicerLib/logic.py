@@ -1,5 +1,6 @@
 """From the scene's scans to a moving heart in the scene. Needs no Qt and no main window."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,21 +12,21 @@ from MedTetSlicerLib.inputs import HeartInputs, LiveInputs, TrackInputs
 from MedTetSlicerLib.live_view import LiveView
 from MedTetSlicerLib.results import HeartResult, Loader, Origin
 from MedTetSlicerLib.segments import segment_labels
-from organmotion.geometry.image import Cine, Image
+from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
 from organmotion.io.images import write_cine
 from organmotion.io.records import write_table
 from organmotion.slicer_bridge import from_scene
-from organmotion.slicer_bridge.job import Job, Steps, engine_options
+from organmotion.slicer_bridge.job import Job, Steps, aside, engine_options
 from organmotion.slicer_bridge.logic import Logic
 
 __all__ = ["HeartInputs", "HeartResult", "LiveInputs", "MedTetSlicerLogic", "TrackInputs"]
 
 
-def _export(job: Job[Any], node: Any, placement: Rigid) -> Path:
+def _export(job: Job[Any], node: Any, placement: Rigid) -> Steps[Path]:
     """In the coordinates of a heart that has this `placement`."""
-    path, cine = job.file_for(node, ".nrrd"), from_scene.sequence_cine(node)
-    write_cine(path, Cine(cine.array, placement.inverse().grid(cine.grid), cine.times_s))
+    path, cine = job.file_for(node, ".nrrd"), (yield from from_scene.sequence_cine(node))
+    yield from aside(write_cine, path, replace(cine, grid=placement.inverse().grid(cine.grid)))
     return path
 
 
@@ -39,7 +40,7 @@ def _export_signal(job: Job[Any], inputs: TrackInputs) -> Path:
     return path
 
 
-def _scan_and_labels(job: Job[Any], inputs: HeartInputs) -> tuple[Any, list[object]]:
+def _scan_and_labels(job: Job[Any], inputs: HeartInputs) -> Steps[tuple[Any, list[object]]]:
     """The scan, which a segmentation may name itself, and the command that builds on it."""
     scan, node = inputs.scan, inputs.segmentation
     labels, options = None, []
@@ -49,15 +50,12 @@ def _scan_and_labels(job: Job[Any], inputs: HeartInputs) -> tuple[Any, list[obje
             scan = scan or node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
         else:
             labels = from_scene.volume_image(node)
-        options = ["--segmentation", job.exported(node, labels)]
+        options = ["--segmentation", (yield from job.exported(node, labels))]
     if scan is None and labels is not None:
         blank = Image(np.zeros(labels.grid.shape, np.uint8), labels.grid)
-        return None, ["shape", job.exported(node, blank), *options]
-    return scan, [
-        "cine" if from_scene.is_sequence(scan) else "shape",
-        _export(job, scan, Rigid()),
-        *options,
-    ]
+        return None, ["shape", (yield from job.exported(node, blank)), *options]
+    command = "cine" if from_scene.is_sequence(scan) else "shape"
+    return scan, [command, (yield from _export(job, scan, Rigid())), *options]
 
 
 def _follow(
@@ -65,7 +63,7 @@ def _follow(
 ) -> Steps[Path]:
     out, options = job.folder / "tracked", [*engine_options(inputs.device, inputs.model), *more]
     if inputs.observation is not None:
-        options.append(_export(job, inputs.observation, placement))
+        options.append((yield from _export(job, inputs.observation, placement)))
     if inputs.slices.strip():
         options.append(f"--slices={inputs.slices}")
     yield from job.command("heart", "track", heart, *options, "--out", out)
@@ -97,7 +95,7 @@ class MedTetSlicerLogic(Logic):
     def _build(self, inputs: HeartInputs, job: Job[HeartResult]) -> Steps[HeartResult]:
         heart = latest = job.folder / "heart"
         name = f"{(inputs.scan or inputs.segmentation).GetName()} heart"
-        scan, arguments = _scan_and_labels(job, inputs)
+        scan, arguments = yield from _scan_and_labels(job, inputs)
         arguments += engine_options(inputs.device, inputs.model)
         arguments += ["--align-slices"] * inputs.align_slices
         yield from job.command("heart", *arguments, "--out", heart)
@@ -108,11 +106,10 @@ class MedTetSlicerLogic(Logic):
 
     def _track(self, inputs: TrackInputs, job: Job[HeartResult]) -> Steps[HeartResult]:
         earlier = stored.check_heart(inputs.heart)
-        heart = stored.unpack(earlier, job.folder / "heart")
         name = f"{(inputs.observation or inputs.table).GetName()} tracked"
         signal = ["--signal", _export_signal(job, inputs)] if inputs.table is not None else []
         placement = stored.placement(earlier)
-        yield
+        heart = yield from stored.unpack(earlier, job.folder / "heart")
         latest = yield from _follow(job, heart, inputs, placement, *signal)
         origin = Origin(name, inputs.observation, earlier)
         return (yield from Loader(heart, latest, origin).load(self.scene))

@@ -21,11 +21,11 @@ from MedTetSlicerLib.parts import (
 from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV, NAMES, RV
 from organmotion.geometry.image import Image
-from organmotion.io.images import read_cine, read_image
+from organmotion.io.images import read_image
 from organmotion.io.meshes import read_tet_mesh, set_points, to_vtk
 from organmotion.io.records import read_json
 from organmotion.slicer_bridge import from_scene, layouts, to_scene, views
-from organmotion.slicer_bridge.job import Steps, all_or_nothing
+from organmotion.slicer_bridge.job import Steps, all_or_nothing, aside
 from organmotion.slicer_bridge.record import Record
 from organmotion.slicer_bridge.words import tr as _
 
@@ -145,6 +145,11 @@ def _play(
     record.link("browser", browser)
 
 
+def _read_playback(path: Path) -> list[Array]:
+    with np.load(path) as file:
+        return [file[name] for name in ("frames", "strains", "carriers", "rest")]
+
+
 class Loader:
     """`heart` is a heart folder, and `latest` the result of the last command."""
 
@@ -170,17 +175,12 @@ class Loader:
     def _read_frames(self) -> Steps[None]:
         mesh, playback = self._mesh, self._latest / "playback.npz"
         yield
-        self._parts = structure_parts(mesh, self._is_heart)
-        yield
-        self._parts.append(cutaway_part(mesh, self._axes[:, 1], self._is_heart))
-        yield
+        self._parts = yield from aside(structure_parts, mesh, self._is_heart)
+        self._parts.append((yield from aside(cutaway_part, mesh, self._axes[:, 1], self._is_heart)))
         if not playback.exists():
             self._add_frame(mesh.points)
             return
-        with np.load(playback) as file:
-            frames, strains, carriers, rest = (
-                file[n] for n in ("frames", "strains", "carriers", "rest")
-            )
+        frames, strains, carriers, rest = yield from aside(_read_playback, playback)
         for points, strain in zip(frames, strains, strict=True):
             values = dict(zip(STRAINS, strain[carriers].T, strict=True))
             self._add_frame(points, displacement=np.linalg.norm(points - rest, axis=1), **values)
@@ -197,8 +197,7 @@ class Loader:
         yield
         frame = read_json(heart / "report.json").get("built_on_frame", 0) if earlier is None else 0
         if self._origin.drawn and self._is_heart:
-            labels = read_cine(heart / "labels.nii.gz").frames()[frame]
-            yield
+            labels = yield from aside(read_image, heart / "labels.nii.gz")
             _add_segmentation(record, labels, from_scene.shown_volume(followed))
         mesh = self._mesh
         inside = mesh.tets[mesh.labels == LV, 0] if self._is_heart else mesh.tets[:, 0]

@@ -9,7 +9,7 @@ from typing import Any
 from organmotion.errors import InputError
 from organmotion.geometry.rigid import Rigid
 from organmotion.slicer_bridge import from_scene
-from organmotion.slicer_bridge.job import Steps
+from organmotion.slicer_bridge.job import Steps, aside
 from organmotion.slicer_bridge.record import Record
 from organmotion.slicer_bridge.words import tr as _
 
@@ -17,14 +17,24 @@ KIND = "heart"
 _FILES = ("heart.json", "heart.vtu", "crop.nrrd", "beat.npy")
 
 
-def packed(folder: Path) -> Steps[str]:
+def _zipped(folder: Path) -> bytes:
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as files:
         for name in _FILES:
             if (folder / name).exists():
                 files.write(folder / name, name)
+    return archive.getvalue()
+
+
+def _unzip(archive: bytes, folder: Path) -> None:
+    with zipfile.ZipFile(io.BytesIO(archive)) as files:
+        files.extractall(folder, [name for name in files.namelist() if name in _FILES])
+
+
+def packed(folder: Path) -> Steps[str]:
+    encoded = base64.b64encode((yield from aside(_zipped, folder)))
     yield
-    text = base64.b64encode(archive.getvalue()).decode("ascii")
+    text = encoded.decode("ascii")
     yield
     return text
 
@@ -38,10 +48,11 @@ def check_heart(node: Any) -> Record:
     return record
 
 
-def unpack(record: Record, folder: Path) -> Path:
+def unpack(record: Record, folder: Path) -> Steps[Path]:
     try:
-        with zipfile.ZipFile(io.BytesIO(base64.b64decode(record.text("data") or ""))) as files:
-            files.extractall(folder, [name for name in files.namelist() if name in _FILES])
+        archive = base64.b64decode(record.text("data") or "")
+        yield
+        yield from aside(_unzip, archive, folder)
     except (ValueError, zipfile.BadZipFile):
         words = _("{name} is damaged. Build it again.")
         raise InputError(words.format(name=record.node.GetName())) from None

@@ -182,6 +182,21 @@ def test_a_cancel_while_results_come_in_takes_them_out_again(scene, form, press,
     assert (form.message, scene.GetNumberOfNodes()) == ("Cancelled.", before)
 
 
+def test_a_cancel_during_the_export_leaves_no_files(form, press, cine):
+    form.settings["scan"] = cine[0]
+    press(form, "build", until=lambda: any(form.job.folder.iterdir()))
+    folder = form.job.folder
+    form.cancel()
+    assert (form.message, folder.exists()) == ("Cancelled.", False)
+
+
+def test_images_that_are_deleted_before_their_export_are_named(scene, built, press, cine):
+    built.settings["observation"] = cine[0]
+    press(built, "track", until=lambda: True)
+    scene.RemoveNode(cine[0])
+    assert press(built) == "cine: is not in the scene."
+
+
 def is_grey(form):
     return np.ptp(form.view.nodes.record.get("surface").GetDisplayNode().GetColor()) == 0
 

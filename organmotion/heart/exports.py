@@ -11,9 +11,8 @@ from organmotion.geometry.mesh import Surfaces
 from organmotion.heart.motion import Motion
 from organmotion.heart.organ import Organ
 from organmotion.heart.shape import Heart
-from organmotion.io.images import write_cine
+from organmotion.io.images import write_cine, write_image
 from organmotion.io.meshes import surface_to_vtk, write_frames, write_mesh
-from organmotion.io.records import write_table
 
 
 def structure_names(organ: Organ) -> dict[str, int]:
@@ -29,6 +28,10 @@ def write_surfaces(folder: Path, organ: Organ, surfaces: Surfaces) -> None:
         write_mesh(folder / "surfaces" / f"{name}.stl", surface)
 
 
+def write_labels(folder: Path, organ: Organ) -> None:
+    write_image(folder / "labels.nii.gz", organ.drawn(organ.mesh.points), organ.grid)
+
+
 def write_motion(folder: Path, motion: Motion) -> None:
     heart = motion.heart
     times = None if None in motion.times_s else np.array(motion.times_s)
@@ -36,15 +39,14 @@ def write_motion(folder: Path, motion: Motion) -> None:
         meshes = pool.submit(write_frames, folder, heart.mesh, motion.frames, times)
         labels = np.stack([heart.drawn(points) for points in motion.frames])
         write_cine(folder / "labels.nii.gz", Cine(labels, heart.grid, times))
-        write_table(folder / "measures.csv", motion.measures)
         meshes.result()
 
 
-def write_playback(path: Path, motion: Motion) -> None:
-    """Every frame's vertices, and the strain of the wall around each vertex."""
+def write_playback(folder: Path, motion: Motion) -> None:
+    """Every frame's vertices, the wall's strain around each, and the labels as built."""
     wall = motion.wall
+    write_labels(folder, motion.heart)
     strains = np.stack([wall.local_strains(points) for points in motion.frames])
     carriers = wall.nearest_samples(wall.rest)
-    np.savez(
-        path, frames=np.stack(motion.frames), strains=strains, carriers=carriers, rest=wall.rest
-    )
+    path, frames = folder / "playback.npz", np.stack(motion.frames)
+    np.savez(path, frames=frames, strains=strains, carriers=carriers, rest=wall.rest)

@@ -6,7 +6,13 @@ from typing import Any
 
 from organmotion.heart.build import build
 from organmotion.heart.cine import analyse_cine
-from organmotion.heart.exports import structure_names, write_motion, write_playback, write_surfaces
+from organmotion.heart.exports import (
+    structure_names,
+    write_labels,
+    write_motion,
+    write_playback,
+    write_surfaces,
+)
 from organmotion.heart.folder import read_heart, write_heart
 from organmotion.heart.follow import Signal, follow
 from organmotion.heart.motion import Motion, volumes_ml
@@ -14,7 +20,7 @@ from organmotion.heart.networks import Networks
 from organmotion.heart.page import heart_section
 from organmotion.heart.tracker import Tracker, any_steep
 from organmotion.io.html import write_page
-from organmotion.io.images import read_cine, read_image, read_labels, write_image
+from organmotion.io.images import read_cine, read_image, read_labels
 from organmotion.io.outputs import result_folder
 from organmotion.io.records import write_report, write_table
 from organmotion.io.signals import read_signal
@@ -22,15 +28,17 @@ from organmotion.progress import Progress
 
 
 class HeartJobs:
-    """Each job writes its folder, and returns its report. `playback` adds what Slicer shows."""
+    """Each job writes its folder, and returns its report.
+
+    With `playback`, the frames are written as Slicer shows them, and not as meshes and labels.
+    """
 
     def __init__(self, networks: Networks, progress: Progress, playback: bool = False) -> None:
         self._networks, self._progress, self._playback = networks, progress, playback
 
     def _write_motion(self, folder: Path, motion: Motion) -> None:
-        write_motion(folder, motion)
-        if self._playback:
-            write_playback(folder / "playback.npz", motion)
+        (write_playback if self._playback else write_motion)(folder, motion)
+        write_table(folder / "measures.csv", motion.measures)
 
     def _report(self, folder: Path, results: dict[str, Any], **settings: Any) -> dict[str, Any]:
         networks = self._networks
@@ -52,7 +60,7 @@ class HeartJobs:
                 surfaces = organ.mesh.surfaces()
                 write_heart(folder, organ)
                 write_surfaces(folder, organ, surfaces)
-                write_image(folder / "labels.nii.gz", organ.drawn(points), organ.grid)
+                write_labels(folder, organ)
             results = volumes_ml(surfaces, points, structure_names(organ))
             results |= {"tetrahedra": len(organ.mesh.tets), **built.notes}
             return self._report(folder, results, built_from="segmentation" if labels else "image")

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from organmotion.errors import InputError
 MESH_SUFFIXES = (".vtu", ".vtp", ".vtk", ".ply", ".stl")
 POINT_SUFFIXES = (".csv", ".tsv", ".txt", ".fcsv", ".json")
 IMAGE_NAME = re.compile(r"\.(nii|nii\.gz|(seq\.|seg\.)?nrrd|nhdr|mha|mhd)$", re.IGNORECASE)
+_REDIRECTING = threading.RLock()
 
 
 def image_stem(name: str) -> str:
@@ -44,8 +46,8 @@ def require_file(path: Path) -> None:
 def silenced() -> Iterator[None]:
     """Hide what ITK, HDF5 and VTK print; the caller reports a failure in plain words."""
     sys.stderr.flush()
-    saved = os.dup(2)
-    with Path(os.devnull).open("wb") as nowhere:
+    with _REDIRECTING, Path(os.devnull).open("wb") as nowhere:
+        saved = os.dup(2)
         os.dup2(nowhere.fileno(), 2)
         try:
             yield

@@ -15,8 +15,11 @@ from organmotion.geometry.rigid import Rigid
 from organmotion.geometry.transform import Transform
 from organmotion.io.landmarks import TO_LPS, Landmarks
 from organmotion.io.meshes import points_of, set_points
+from organmotion.slicer_bridge.job import Steps, aside
 from organmotion.slicer_bridge.to_scene import FLIP
 from organmotion.slicer_bridge.words import tr as _
+
+_FRAMES_A_TURN = 12
 
 
 def _to_world(node: Any) -> Any:
@@ -92,6 +95,8 @@ def shown_volume(node: Any) -> Any:
 
 
 def check_volumes(node: Any) -> None:
+    if node.GetScene() is None:
+        raise InputError(_("{name}: is not in the scene.").format(name=node.GetName()))
     first = node.GetNthDataNode(0) if is_sequence(node) and node.GetNumberOfDataNodes() else node
     if not first.IsA("vtkMRMLScalarVolumeNode") or first.GetImageData() is None:
         raise InputError(_("{name}: holds no image.").format(name=node.GetName()))
@@ -106,7 +111,7 @@ def browser_of(sequence: Any) -> Any:
     )
 
 
-def sequence_cine(sequence: Any) -> Cine:
+def sequence_cine(sequence: Any) -> Steps[Cine]:
     """The frames lie where the sequence's proxy volume is shown. A volume is one frame."""
     check_volumes(sequence)
     if not is_sequence(sequence):
@@ -114,7 +119,11 @@ def sequence_cine(sequence: Any) -> Cine:
         return Cine(image.array[None], image.grid)
     nodes = [sequence.GetNthDataNode(n) for n in range(sequence.GetNumberOfDataNodes())]
     proxy = shown_volume(sequence)
-    frames = [volume_image(node, proxy) for node in nodes]
+    frames = []
+    for node in nodes:
+        frames.append(volume_image(node, proxy))
+        if len(frames) % _FRAMES_A_TURN == 0:
+            yield
     first = frames[0].grid
     if any(
         f.grid.size != first.size or not np.allclose(f.grid.corners(), first.corners(), atol=0.01)
@@ -126,7 +135,7 @@ def sequence_cine(sequence: Any) -> Cine:
     times = None
     if unit and sequence.GetIndexType() == sequence.NumericIndex:
         times = unit * np.array([float(sequence.GetNthIndexValue(n)) for n in range(len(nodes))])
-    return Cine(np.stack([frame.array for frame in frames]), first, times)
+    return Cine((yield from aside(np.stack, [frame.array for frame in frames])), first, times)
 
 
 def segment_names(node: Any) -> dict[str, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Generic, TypeVar
@@ -16,6 +17,20 @@ from organmotion.slicer_bridge.worker import Worker
 
 T = TypeVar("T")
 Steps = Generator[None, None, T]
+_TURN_S = 0.02
+
+
+def aside(work: Callable[..., T], *arguments: Any) -> Steps[T]:
+    """Do slow work on arrays and files in a thread. It must not touch the scene.
+
+    Slicer lets Python's threads run only while Python does, so each turn waits a little.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(work, *arguments)
+        while wait([future], _TURN_S).not_done:
+            yield
+    yield
+    return future.result()
 
 
 class Job(Generic[T]):
@@ -39,9 +54,10 @@ class Job(Generic[T]):
         self._names[str(path)] = node.GetName()
         return path
 
-    def exported(self, node: Any, image: Image) -> Path:
+    def exported(self, node: Any, image: Image) -> Steps[Path]:
         path = self.file_for(node, ".nrrd")
-        write_image(path, image.array, image.grid)
+        yield
+        yield from aside(write_image, path, image.array, image.grid)
         return path
 
     def request(
