@@ -21,7 +21,7 @@ from organmotion.live.rhythm import State
 from organmotion.slicer_bridge import from_scene
 from organmotion.slicer_bridge.job import Job, Steps, all_or_nothing, aside, model_folders
 
-_ANSWER_WITHIN_S, _ASK_EVERY_S = 0.25, 0.01
+_ANSWER_WITHIN_S = 0.25
 
 
 def _alike(first: Rigid, second: Rigid) -> bool:
@@ -43,7 +43,6 @@ class LiveView:
         self.measures: dict[str, Any] = {}
         self._agreed, self._confirmed, self._seeking = Rigid(), False, False
         self._asked: float | None = None
-        self._answered = 0.0
         self._shown: object = None
         self._volume_time, self._sent = 0, Path()
         self._numbers = count()
@@ -165,10 +164,10 @@ class LiveView:
         now = time.monotonic()
         if self._confirmed and not _alike(nodes.placement(), self._agreed):
             self.adjust()
-        if self._asked is None and now - self._answered >= _ASK_EVERY_S:
-            self._asked = self._answered = now
+        if self._asked is None:
+            self._asked = now
             self._send(view=self.job.folder / "view.npz")
-        elif self.state == State.tracking and now - self._answered > _ANSWER_WITHIN_S:
+        elif self.state == State.tracking and now - self._asked > _ANSWER_WITHIN_S:
             self._set_state(State.stale)
         if self._inputs.source == "volume":
             self._pass_on(self._inputs.images)

@@ -21,7 +21,7 @@ from organmotion.live.link import Port
 from organmotion.live.scanner import Disturbance, Plane, long_axis_grid, scan
 from organmotion.live.session import Session
 
-_REPLAY_RATE = 25
+_REPLAY_RATE, _LONGEST_WAIT_S = 25, 0.06
 
 
 def _replay(path: Path, job: LiveJob, session: Session) -> None:
@@ -55,12 +55,25 @@ def _show(path: Path, session: Session) -> None:
     tell_parent(view=status | {"alignment": alignment.matrix.tolist()})
 
 
+def _answer(paths: SimpleQueue[Path | None], job: LiveJob, session: Session) -> None:
+    """Each request waits a moment for an update that has not been shown yet."""
+    try:
+        while path := paths.get():
+            session.updated.wait(_LONGEST_WAIT_S)
+            session.updated.clear()
+            _show(path, session)
+    finally:
+        job.stop.set()
+
+
 def _obey(requests: SimpleQueue[Any], job: LiveJob, session: Session) -> None:
+    paths: SimpleQueue[Path | None] = SimpleQueue()
+    threading.Thread(target=_answer, args=(paths, job, session), daemon=True).start()
     try:
         while "stop" not in (request := requests.get()):
             ((word, value),) = request.items()
             if word == "view":
-                _show(Path(value), session)
+                paths.put(Path(value))
             elif word == "image":
                 image, now = read_handover(Path(value))[0], time.monotonic()
                 Path(value).unlink()
@@ -76,7 +89,7 @@ def _obey(requests: SimpleQueue[Any], job: LiveJob, session: Session) -> None:
                 replay = partial(_replay, Path(value), job, session)
                 session.later(threading.Thread(target=replay, daemon=True).start)
     finally:
-        job.stop.set()
+        paths.put(None)
 
 
 def serve_live_view(settings: dict[str, Any], requests: SimpleQueue[Any]) -> None:

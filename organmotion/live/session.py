@@ -56,7 +56,10 @@ class View:
 
 
 class Session:
-    """Other threads may read `view` and `status()`, `put` to `reception`, and use `later`."""
+    """Other threads may read `view` and `status()`, `put` to `reception`, and use `later`.
+
+    `updated` is set with each new `view`.
+    """
 
     def __init__(self, tracker: Tracker, setup: Setup) -> None:
         self._tracker, self._setup, self.start = tracker, setup, time.monotonic()
@@ -68,6 +71,7 @@ class Session:
         navigation = Navigation(tracker.surfaces, setup.targets.names, self._current)
         self.reception = Reception(setup.names, navigation, self._record, self.tell)
         self.view: View | None = None
+        self.updated = threading.Event()
         self.alignment_facts: dict[str, Any] | None = None
         self.told: State | None = None
         self._chores: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -165,6 +169,7 @@ class Session:
         moment = self._last_moment = max(update.when.moment, self._last_moment)
         image = update.image or (self.view.image if self.view else None)
         self.view = View(Position(moment, update.points, targets), volumes, image)
+        self.updated.set()
         now = clock() if clock else moment
         latency = 1000 * (now - update.when.sent) if clock else None
         tally.updated(now, latency)
