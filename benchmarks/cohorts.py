@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +10,7 @@ import psutil
 
 from organmotion.io.acdc import acdc_frames
 
-from common import ABDOMEN, DATA, row
+from common import ABDOMEN, COMMAND, DATA, row
 
 ACDC = DATA / "cardiac" / "acdc"
 
@@ -19,9 +18,7 @@ ACDC = DATA / "cardiac" / "acdc"
 def run(*words):
     """Seconds, and the peak MB of the command and its workers together."""
     started, peak = time.perf_counter(), 0
-    command = psutil.Popen(
-        [sys.executable, "-m", "organmotion", *map(str, words)], stdout=subprocess.DEVNULL
-    )
+    command = psutil.Popen([*COMMAND, *map(str, words)], stdout=subprocess.DEVNULL)
     while command.poll() is None:
         family = psutil.process_iter(["ppid", "memory_info"])
         sizes = [

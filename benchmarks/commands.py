@@ -1,8 +1,6 @@
 """Every job's time and memory as a command, and its time as a call in a running program."""
 
 import os
-import sys
-import time
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,15 +13,7 @@ from organmotion.io.pair_folders import images_in
 from organmotion.registration.register import METHODS
 
 import sizes
-from common import ABDOMEN, COPD, row, timed_command, timed_process
-
-COMMAND = [sys.executable, "-m", "organmotion"]
-
-
-def seconds(call):
-    started = time.perf_counter()
-    call()
-    return time.perf_counter() - started
+from common import ABDOMEN, COMMAND, COPD, row, seconds, timed_command, timed_process
 
 
 def by_size(folder):

@@ -18,6 +18,7 @@ from organmotion.registration.scan import Source, prepare, prepare_pair
 DATA = Path(os.environ["ORGANMOTION_DATA"])
 LUNG, ABDOMEN = DATA / "registration" / "lung", DATA / "registration" / "abdomen"
 COPD = sorted(LUNG.glob("copd*"))
+COMMAND = [sys.executable, "-m", "organmotion"]
 
 # A child starts with its parent's peak memory, so a small parent is put in between.
 _LAUNCHER = """
@@ -45,19 +46,20 @@ def timed_process(*words):
 def timed_command(*arguments, runs=3):
     """The median run of an `organmotion` command."""
     with TemporaryDirectory() as out:
-        words = [sys.executable, "-m", "organmotion", *arguments, "--out", out]
+        words = [*COMMAND, *arguments, "--out", out]
         return sorted(timed_process(*words) for _ in range(runs))[runs // 2]
+
+
+def seconds(function):
+    started = time.perf_counter()
+    function()
+    return time.perf_counter() - started
 
 
 def timed_call(function, runs=3):
     """The median seconds of a call, after one to warm up."""
     function()
-    seconds = []
-    for _ in range(runs):
-        started = time.perf_counter()
-        function()
-        seconds.append(time.perf_counter() - started)
-    return float(np.median(seconds))
+    return float(np.median([seconds(function) for _ in range(runs)]))
 
 
 def row(*cells):

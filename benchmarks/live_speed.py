@@ -17,9 +17,8 @@ from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Cine
 from organmotion.io.images import read_cine, write_cine
 
-from common import DATA, row
+from common import COMMAND, DATA, row
 
-COMMAND = [sys.executable, "-m", "organmotion"]
 SECONDS = 10
 
 

@@ -16,13 +16,14 @@ from organmotion.slicer_bridge.record import Record
 class Deformer:
     """Once it has exported its node, the user may go on working while the engine runs."""
 
-    def __init__(self, job: Job[Any], node: Any) -> None:
+    def __init__(self, job: Job[Any], node: Any, exported: Path | None = None) -> None:
+        """A volume that is `exported` already is not written again."""
         self._job, self._node, self._name = job, node, node.GetName()
         self._layers: list[list[Any]] = []
         self._files: list[Path] = []
+        self._exported = exported
 
-    def export(self, exported: Path | None) -> Steps[None]:
-        """A volume that is `exported` already is not written again."""
+    def export(self) -> Steps[None]:
         job, node = self._job, self._node
         if from_scene.is_segmentation(node):
             for layer in range(self._layer_count()):
@@ -34,7 +35,7 @@ class Deformer:
             yield
         else:
             self._files = [
-                exported or (yield from job.exported(node, from_scene.volume_image(node)))
+                self._exported or (yield from job.exported(node, from_scene.volume_image(node)))
             ]
 
     def _layer_count(self) -> int:

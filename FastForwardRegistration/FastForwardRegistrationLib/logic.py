@@ -98,16 +98,15 @@ class _Run:
         inputs, job, outputs = self._inputs, self._job, self._inputs.outputs
         fixed, grid = yield from self._export(inputs.fixed, self._segments)
         moving, _ = yield from self._export(inputs.moving, self._segments)
-        warped = [Deformer(job, inputs.moving)] if outputs.warped is not False else []
+        warped = [Deformer(job, inputs.moving, moving)] if outputs.warped is not False else []
         others = [Deformer(job, node) for node in outputs.deform]
         for deformer in warped + others:
-            yield from deformer.export(moving if deformer in warped else None)
+            yield from deformer.export()
         options = yield from self._options(grid)
         yield from job.command("register", fixed, moving, *options, "--out", self._out)
         for deformer in warped + others:
             yield from deformer.run(self._out / "transform.h5", fixed)
-        self._view = {"centre": grid.centre.tolist(), "width": max(grid.spacing * grid.size)}
-        return (yield from all_or_nothing(self._scene, self._load(warped, others)))
+        return (yield from all_or_nothing(self._scene, self._load(warped, others, grid)))
 
     def _segment(self, label: int | str) -> str:
         return self._segments[int(label) - 1] if self._segments else str(label)
@@ -128,17 +127,20 @@ class _Run:
         if outputs.report:
             record.keep_text("report", (out / "report.html").read_text(encoding="utf-8"))
 
-    def _load(self, warped: list[Deformer], others: list[Deformer]) -> Steps[RegistrationResult]:
+    def _load(
+        self, warped: list[Deformer], others: list[Deformer], fixed: Grid
+    ) -> Steps[RegistrationResult]:
         report, outputs = read_json(self._out / "report.json"), self._inputs.outputs
         failed = report["verdict"] == "failed"
         record = Record.create(self._scene, results.KIND, "FAILED " * failed + self._name)
         left_out = [self._segment(label) for label in report["left_out"]]
         record.facts = {key: report[key] for key in _FACTS if key in report} | {
-            "left_out": left_out
+            "left_out": left_out,
+            "centre": fixed.centre.tolist(),
+            "width": max(fixed.spacing * fixed.size),
         }
         record.link("fixed", self._inputs.fixed)
         record.link("moving", self._inputs.moving)
-        record.facts |= self._view
         yield from self._add_scores(record, report)
         yield
         # A failed alignment never replaces what the user's own nodes hold.

@@ -136,11 +136,7 @@ class LiveScene:
         else:
             before, volume, view = planes.pop(planes.index(known) if known else 0)
         planes.append((grid, volume, view))
-        if (
-            known
-            and before.size == grid.size
-            and np.allclose(before.corners(), grid.corners(), atol=0.01)
-        ):
+        if known and before.same_as(grid):
             to_scene.refill_volume(volume, image.array)
         else:
             to_scene.set_volume(volume, image)

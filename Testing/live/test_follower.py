@@ -94,7 +94,7 @@ def test_a_patient_who_moved_is_lost_until_aligned(beating, tracker, planes):
     np.testing.assert_allclose(follow(follower, 1, moved).update.points, MOVE(still), atol=0.3)
 
 
-@pytest.mark.parametrize(("contraction", "within_mm"), [(0.5, 2), (1, 5)])
+@pytest.mark.parametrize(("contraction", "within_mm"), [(0.5, 2), (1, 4.5)])
 def test_a_localiser_may_catch_the_heart_at_any_phase(beating, tracker, contraction, within_mm):
     scan = carried(beating.frame(contraction)[0], MOVE.rotation, MOVE.shift)
     found = localise(tracker, [scan.resampled(grid) for grid in CROSSING])

@@ -93,6 +93,9 @@ class Grid:
         """The centres of the eight corner voxels."""
         return self.to_lps(list(product(*[(0, n - 1) for n in self.size])))
 
+    def same_as(self, other: Grid) -> bool:
+        return self.size == other.size and np.allclose(self.corners(), other.corners(), atol=0.01)
+
     def holds(self, points: Array, margin_mm: float = 0) -> Array:
         """Whether each point lies within the outer voxels' faces, or `margin_mm` beyond them."""
         offsets = np.abs((points - self.centre) @ self.direction)

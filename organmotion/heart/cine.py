@@ -99,7 +99,7 @@ def _labelled(
         return max(drawn, key=lambda n: np.count_nonzero(drawn[n].array)), drawn
     with blaming(name):
         number = _frame_to_build_on(cine, shape, drawn.get(0))
-    return number, dict.fromkeys([number], drawn[0]) if drawn else {}
+    return number, {number: drawn[0]} if drawn else {}
 
 
 def analyse_cine(

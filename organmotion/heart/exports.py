@@ -43,9 +43,8 @@ def write_motion(folder: Path, motion: Motion) -> None:
 
 
 def write_playback(folder: Path, motion: Motion) -> None:
-    """Every frame's vertices, the wall's strain around each, and the labels as built."""
+    """Every frame's vertices, and the strain of the wall around each vertex."""
     wall = motion.wall
-    write_labels(folder, motion.heart)
     strains = np.stack([wall.local_strains(points) for points in motion.frames])
     carriers = wall.nearest_samples(wall.rest)
     path, frames = folder / "playback.npz", np.stack(motion.frames)

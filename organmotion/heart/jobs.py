@@ -101,6 +101,8 @@ class HeartJobs:
                 motion = analysis.motion
                 write_heart(folder, motion.heart)
                 write_surfaces(folder, motion.heart, motion.surfaces)
+                if self._playback:
+                    write_labels(folder, motion.heart)
                 self._write_motion(folder, motion)
                 write_table(folder / "segments.csv", motion.segments())
                 write_page(folder / "report.html", "Cine report", [heart_section(analysis)])

@@ -16,6 +16,7 @@ from organmotion.geometry.rigid import Rigid
 from organmotion.heart.crop import cropped, to_heart_frame
 from organmotion.heart.outlines import sample_crop
 from organmotion.heart.phases import scan_at_other_phases
+from organmotion.heart.shape import Heart
 from organmotion.heart.tracker import Tracker
 
 _MOST_SLICES = 12
@@ -135,9 +136,8 @@ def _refined(match: _Match, poses: Tensor, steps: int, step_mm: float) -> Tensor
     return poses.detach()
 
 
-def _search(tracker: Tracker, slices: list[Image]) -> tuple[Rigid, float]:
-    heart, crop = tracker.heart, tracker.heart.crop.grid
-    phases = [*map(_ranks, scan_at_other_phases(tracker))]
+def _search(heart: Heart, phases: list[Array], slices: list[Image]) -> tuple[Rigid, float]:
+    crop = heart.crop.grid
     away = ndimage.distance_transform_edt(
         heart.drawn(heart.mesh.points, crop) == 0, crop.spacing[::-1]
     )
@@ -173,12 +173,13 @@ def _shown(tracker: Tracker, slices: list[Image], alignment: Rigid) -> tuple[lis
 def localise(tracker: Tracker, images: Sequence[Image]) -> Localised:
     """Both the intensities and the reader must agree that the heart is there."""
     slices = _chosen_slices(images)
-    alignment, match = _search(tracker, slices)
+    phases = [*map(_ranks, scan_at_other_phases(tracker))]
+    alignment, match = _search(tracker.heart, phases, slices)
     shown, crossing = _shown(tracker, slices, alignment)
     if 2 <= len(shown) < crossing:
         # Phase images and the like only blur the match.
         slices = shown
-        alignment, match = _search(tracker, slices)
+        alignment, match = _search(tracker.heart, phases, slices)
         shown, crossing = _shown(tracker, slices, alignment)
     if match < _LEAST_MATCH or len(shown) < max(_LEAST_SHOWN * crossing, 2):
         raise InputError("the heart was not found in the localiser. Do its slices cross the heart?")

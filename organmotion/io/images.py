@@ -48,7 +48,7 @@ def as_labels(image: Image) -> Image | None:
     if whole is not array and np.abs(whole - array).max() > 0.01:
         return None
     labels = whole if whole.dtype.kind == "u" else whole.astype(np.uint16)
-    if array.max() > 0 and not labels.any():
+    if not labels.any() and array.max() > 0:
         return None
     # Labels come in patches, and intensities do not: look at neighbours that are both non-zero.
     rows = labels[:, :: max(labels.shape[1] // 64, 1)]

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Image
 from organmotion.live.contents import ContentError, Part, unpack_image, unpack_sensor
 from organmotion.live.items import SIGNALS, Reading, Slices, When
@@ -85,14 +85,10 @@ def _beside(new: Part, old: Part) -> bool:
     """Whether both are pieces of the same slices, and do not overlap."""
     (low, high), (old_low, old_high) = _box(new), _box(old)
     return bool(
-        _identical(new.whole, old.whole)
+        new.whole.same_as(old.whole)
         and (low[2], high[2]) == (old_low[2], old_high[2])
         and ((low >= old_high) | (high <= old_low)).any()
     )
-
-
-def _identical(first: Grid, second: Grid) -> bool:
-    return first.size == second.size and np.allclose(first.corners(), second.corners(), atol=0.01)
 
 
 class Intake:

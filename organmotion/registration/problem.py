@@ -104,19 +104,19 @@ class Problem:
         recipe = replace(self.recipe, levels=self.recipe.levels[levels])
         return optimise(self.splatting, recipe, start, self.extent, self.kernels)
 
-    def overlap(self, mapping: PointMap, level: Level | None = None) -> Array:
-        """By label, the share of density that the aligned clouds have in common."""
-        level, common = level or self.recipe.levels[-1], []
-        for fixed, moving in self.shared(mapping, level.pooling_mm):
-            raster = Grid.around(moving.bounds(), level.raster_mm, 2 * level.raster_mm)
-            moved = Cloud(mapping(fixed.points), fixed.weights / fixed.mass).density(raster)
-            common.append(np.minimum(moved, moving.density(raster) / moving.mass).sum())
-        return np.array(common, float)
-
-    def in_view(self, mapping: PointMap) -> Array:
-        """For the fixed and the moving scan, the share of its clouds in the other's view."""
-        pairs = self.shared(mapping, self.recipe.levels[-1].pooling_mm)
+    def share_in_view(self, shared: list[Pair]) -> Array:
+        """For the fixed and the moving scan, the share of its clouds that is `shared`."""
         seen, whole = (
-            np.sum([(f.mass, m.mass) for f, m in each], 0) for each in (pairs, self.pairs)
+            np.sum([(f.mass, m.mass) for f, m in each], 0) for each in (shared, self.pairs)
         )
         return np.asarray(seen / whole)
+
+
+def density_overlap(pairs: list[Pair], mapping: PointMap, raster_mm: float) -> Array:
+    """By label, the share of density that the aligned clouds have in common."""
+    common = []
+    for fixed, moving in pairs:
+        raster = Grid.around(moving.bounds(), raster_mm, 2 * raster_mm)
+        moved = Cloud(mapping(fixed.points), fixed.weights / fixed.mass).density(raster)
+        common.append(np.minimum(moved, moving.density(raster) / moving.mass).sum())
+    return np.array(common, float)

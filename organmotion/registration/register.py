@@ -14,7 +14,7 @@ from organmotion.registration.boundaries import on_boundaries
 from organmotion.registration.folding import completed
 from organmotion.registration.kernels import kernels_for
 from organmotion.registration.optimise import optimise
-from organmotion.registration.problem import Problem
+from organmotion.registration.problem import Problem, density_overlap
 from organmotion.registration.recipes import INTENSITIES
 from organmotion.registration.scan import Scan
 from organmotion.registration.starts import Start, turned
@@ -63,10 +63,12 @@ class Registration:
 
 def _best_start(problem: Problem, starts: list[Start]) -> Start:
     """The start from which the coarse levels get furthest."""
-    levels = problem.recipe.levels[:3]
+    level = problem.recipe.levels[:3][-1]
 
     def promise(start: Start) -> float:
-        return float(problem.overlap(problem.optimised(start, slice(3)), levels[-1]).mean())
+        rough = problem.optimised(start, slice(3))
+        shared = problem.shared(rough, level.pooling_mm)
+        return float(density_overlap(shared, rough, level.raster_mm).mean())
 
     return max(starts, key=promise)
 

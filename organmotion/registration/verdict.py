@@ -8,7 +8,7 @@ from organmotion.geometry.transform import Transform
 from organmotion.registration.boundaries import mask_overlap
 from organmotion.registration.inverse import plan_inverse
 from organmotion.registration.metrics import folding
-from organmotion.registration.problem import Problem
+from organmotion.registration.problem import Problem, density_overlap
 
 LEAST_OVERLAP = {"vessels": 0.64, "organs": 0.65, "edges": 0.68}
 _MISSED_OVERLAP, _MOST_MISSED = 0.3, 0.03
@@ -18,8 +18,13 @@ _LARGEST_INVERSE_ERROR_MM = 0.5
 
 def judge(problem: Problem, transform: Transform) -> dict[str, Any]:
     """`verdict` is `passed` or `failed`; `reasons` says why it failed."""
-    by_label = (mask_overlap if problem.solid_organs else Problem.overlap)(problem, transform)
-    overlap, views = float(by_label.mean()), problem.in_view(transform)
+    level = problem.recipe.levels[-1]
+    shared = problem.shared(transform, level.pooling_mm)
+    if problem.solid_organs:
+        by_label = mask_overlap(problem, transform)
+    else:
+        by_label = density_overlap(shared, transform, level.raster_mm)
+    overlap, views = float(by_label.mean()), problem.share_in_view(shared)
     # A scan of part of the body may lie within a wider one, but half a lung is not the lungs.
     in_view = views.max() if problem.anatomy == "edges" else views.min()
     masses = np.array([fixed.mass for fixed, _ in problem.pairs])

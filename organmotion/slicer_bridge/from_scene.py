@@ -125,10 +125,7 @@ def sequence_cine(sequence: Any) -> Steps[Cine]:
         if len(frames) % _FRAMES_A_TURN == 0:
             yield
     first = frames[0].grid
-    if any(
-        f.grid.size != first.size or not np.allclose(f.grid.corners(), first.corners(), atol=0.01)
-        for f in frames
-    ):
+    if not all(frame.grid.same_as(first) for frame in frames):
         words = _("{name}: its frames are not all on the same grid.")
         raise InputError(words.format(name=sequence.GetName()))
     unit = {"s": 1.0, "ms": 0.001}.get(sequence.GetIndexUnit())
