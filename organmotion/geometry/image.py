@@ -13,10 +13,11 @@ from organmotion.geometry.grid import Array, Grid
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """A 3D image; `array` is indexed z, y, x."""
+    """A 3D image; `array` is indexed z, y, x. `notes` are as in `Cine`."""
 
     array: Array
     grid: Grid
+    notes: tuple[str, ...] = ()
 
     def sample(self, points: Array) -> Array:
         """Linear interpolation at LPS points. The edge voxels continue outwards."""
@@ -94,14 +95,18 @@ class Image:
 
 @dataclass(frozen=True, eq=False)
 class Cine:
-    """Frames on one grid; `array` is indexed t, z, y, x. `times_s` is None if it is not known."""
+    """Frames on one grid; `array` is indexed t, z, y, x. `times_s` is None if it is not known.
+
+    `notes` tell the user, in sentences, what the reader left out of the file or resampled.
+    """
 
     array: Array
     grid: Grid
     times_s: Array | None = None
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.array)
 
     def frames(self) -> list[Image]:
-        return [Image(frame, self.grid) for frame in self.array]
+        return [Image(frame, self.grid, self.notes) for frame in self.array]
