@@ -50,6 +50,7 @@ class WireSpace(StrEnum):
 
 
 Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder for the results.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a result that other inputs gave.")]
 DeviceOption = Annotated[Device, Option("--device", help="Where to compute.")]
 Models = Annotated[
     list[Path] | None,

@@ -10,8 +10,9 @@ from organmotion.cohort.pools import run_here, run_on_cluster
 from organmotion.cohort.summary import write_summary
 from organmotion.cohort.work import Orders
 from organmotion.errors import InputError
-from organmotion.io.outputs import locked, result_folder
+from organmotion.io.outputs import result_folder
 from organmotion.io.records import write_report
+from organmotion.io.scratch import locked
 from organmotion.models.folder import HEART_KINDS, REGISTRATION_KINDS, Model, read_models
 from organmotion.progress import Progress
 
@@ -36,7 +37,9 @@ def run_batch(
     out, models = orders.out.absolute(), tuple(path.absolute() for path in orders.models)
     cases = list_cases(orders.job, source, out)
     orders = replace(orders, out=out, models=models, weights=_weights(orders))
-    with result_folder(out, f"batch {orders.job}", [source], SUMMARY_FILES) as folder:
+    with result_folder(
+        out, f"batch {orders.job}", [source], SUMMARY_FILES, overwrite=True
+    ) as folder:
         stream = (
             run_on_cluster(cases, orders, scheduler)
             if scheduler

@@ -1,4 +1,4 @@
-"""Results appear whole or not at all, and replace nothing but an earlier result of the same job."""
+"""Results appear whole or not at all, and replace only that of the same job and inputs."""
 
 import os
 import zlib
@@ -6,26 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from organmotion.errors import InputError
+from organmotion.io.digests import RESULT_RECORD, digest_of
+from organmotion.io.files import picked_series
 from organmotion.io.records import read_json, write_json
-
-_MANIFEST = ".organmotion.json"
-
-
-@contextmanager
-def _scratch_near(target: Path) -> Iterator[Path]:
-    """A temporary folder from which files can be renamed to `target`. Nothing else is created."""
-    home = next(folder for folder in (target, *target.absolute().parents) if folder.exists())
-    if not home.is_dir():
-        raise InputError(f"{target}: cannot be written, because {home} is a file.")
-    try:
-        scratch = TemporaryDirectory(prefix=".organmotion-", dir=home)
-    except OSError as error:
-        raise InputError(f"{target}: cannot be written ({error.strerror}).") from None
-    with scratch as name:
-        yield Path(name)
+from organmotion.io.scratch import locked, scratch_near
 
 
 def _not_ours(path: Path) -> InputError:
@@ -42,9 +28,9 @@ def _checksum(path: Path) -> int:
 
 def _earlier_files(out: Path, job: str) -> dict[str, int]:
     """The files that this job wrote into `out` before, and that nobody has changed since."""
-    if not (out / _MANIFEST).is_file():
+    if not (out / RESULT_RECORD).is_file():
         return {}
-    manifest = read_json(out / _MANIFEST)
+    manifest = read_json(out / RESULT_RECORD)
     if manifest.get("job") != job:
         raise InputError(
             f"{out}: holds the result of `{manifest.get('job')}`. Choose another --out."
@@ -61,21 +47,10 @@ def _earlier_files(out: Path, job: str) -> dict[str, int]:
 
 def is_whole(out: Path) -> bool:
     """Whether every file of the result in `out` is still there."""
-    manifest = read_json(out / _MANIFEST) if (out / _MANIFEST).is_file() else {"replaced": {}}
+    manifest = (
+        read_json(out / RESULT_RECORD) if (out / RESULT_RECORD).is_file() else {"replaced": {}}
+    )
     return "replaced" not in manifest and all((out / name).is_file() for name in manifest["files"])
-
-
-@contextmanager
-def locked(folder: Path, wait_s: float = 0) -> Iterator[None]:
-    """Keep other runs out. The system lets go of the lock when a run is killed."""
-    from filelock import FileLock, Timeout
-
-    try:
-        lock = FileLock(folder / ".organmotion.lock").acquire(timeout=wait_s)
-    except Timeout:
-        raise InputError(f"{folder}: another run is writing there. Choose another --out.") from None
-    with lock:
-        yield
 
 
 def _check_free(out: Path, names: Iterable[str], ours: dict[str, int]) -> None:
@@ -84,19 +59,28 @@ def _check_free(out: Path, names: Iterable[str], ours: dict[str, int]) -> None:
             raise _not_ours(out / name)
 
 
-def _move_in(scratch: Path, out: Path, job: str, written: dict[str, int]) -> None:
+def _check_same_inputs(out: Path, ours: dict[str, int], digest: str) -> None:
+    if ours and digest and (earlier := read_json(out / RESULT_RECORD).get("inputs")) != digest:
+        whose = "of other inputs" if earlier else "whose inputs were not recorded"
+        raise InputError(
+            f"{out}: holds a result {whose}. Choose another --out, or add --overwrite."
+        )
+
+
+def _move_in(
+    scratch: Path, out: Path, record: dict[str, str], written: dict[str, int], ours: dict[str, int]
+) -> None:
     """While files move, the manifest owns the old and the new, so a kill blocks no later run."""
-    ours = _earlier_files(out, job)
     _check_free(out, written, ours)
     for name in written:
         (out / name).parent.mkdir(parents=True, exist_ok=True)
-    write_json(scratch / _MANIFEST, {"job": job, "files": written})
-    write_json(out / _MANIFEST, {"job": job, "files": written, "replaced": ours})
+    write_json(scratch / RESULT_RECORD, {**record, "files": written})
+    write_json(out / RESULT_RECORD, {**record, "files": written, "replaced": ours})
     for name in written:
         (scratch / name).replace(out / name)
     for name in ours.keys() - written.keys():
         (out / name).unlink()
-    (scratch / _MANIFEST).replace(out / _MANIFEST)
+    (scratch / RESULT_RECORD).replace(out / RESULT_RECORD)
 
 
 @contextmanager
@@ -106,42 +90,54 @@ def result_folder(
     inputs: Iterable[object] = (),
     planned: Iterable[str] = (),
     lock: bool = True,
+    overwrite: bool = False,
 ) -> Iterator[Path]:
     """Yields an empty folder. If the block succeeds, what it wrote there moves into `out`.
 
+    The files, folders and arrays among `inputs` say whose result it is; text and None do not.
+    An earlier result of other inputs is replaced only with `overwrite`.
     A long job names the files that it has `planned`, so that a clash shows before the work.
     Slicer's own process cannot `lock`, since it does not ship filelock.
     """
-    with _scratch_near(out) as scratch:
+    inputs = list(inputs)
+    paths = [picked_series(each)[0] for each in inputs if isinstance(each, Path)]
+    with scratch_near(out, lock) as scratch:
         ours = _earlier_files(out, job)
         _check_free(out, planned, ours)
         replaced = {(out / name).resolve() for name in ours}
-        for path in inputs:
-            if isinstance(path, Path) and path.resolve() in replaced:
+        for path in paths:
+            if path.resolve() in replaced:
                 raise InputError(
                     f"{path}: is an input, and would be replaced. Choose another --out."
                 )
+        digest = digest_of(inputs, {*replaced, (out / RESULT_RECORD).resolve()})
+        # A missing input is for its reader to report.
+        if not overwrite and all(path.exists() for path in paths):
+            _check_same_inputs(out, ours, digest)
         yield scratch
         files = [path for path in sorted(scratch.rglob("*")) if path.is_file()]
         written = {path.relative_to(scratch).as_posix(): _checksum(path) for path in files}
-        if not (out / _MANIFEST).is_file():
+        if not (out / RESULT_RECORD).is_file():
             _check_free(out, written, {})
         out.mkdir(parents=True, exist_ok=True)
         with locked(out, wait_s=60) if lock else nullcontext():
-            _move_in(scratch, out, job, written)
+            ours = _earlier_files(out, job)
+            if not overwrite:
+                _check_same_inputs(out, ours, digest)
+            _move_in(scratch, out, {"job": job, "inputs": digest}, written, ours)
 
 
 @contextmanager
 def running_folder(out: Path, job: str, names: Sequence[str]) -> Iterator[Path]:
     """For a job that writes `names` as it goes. An earlier run's move to `earlier/1`, and so on."""
-    with _scratch_near(out):
+    with scratch_near(out):
         _earlier_files(out, job)
     present = [out / name for name in names if (out / name).exists()]
-    if present and not (out / _MANIFEST).is_file():
+    if present and not (out / RESULT_RECORD).is_file():
         raise _not_ours(present[0])
     out.mkdir(parents=True, exist_ok=True)
     with locked(out):
-        write_json(out / _MANIFEST, {"job": job, "files": {}})
+        write_json(out / RESULT_RECORD, {"job": job, "files": {}})
         shelf = next(path for n in count(1) if not (path := out / "earlier" / str(n)).exists())
         for path in present:
             shelf.mkdir(parents=True, exist_ok=True)
@@ -158,7 +154,7 @@ def result_file(out: Path, overwrite: bool) -> Iterator[Path]:
             raise InputError(f"{path}: exists. Choose another --out, or add --overwrite.")
 
     check(out)
-    with _scratch_near(out.parent) as scratch:
+    with scratch_near(out.parent) as scratch:
         yield scratch / out.name
         written = list(scratch.iterdir())
         for path in written:

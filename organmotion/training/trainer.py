@@ -15,7 +15,8 @@ from torch import nn
 
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
-from organmotion.io.outputs import locked, result_folder
+from organmotion.io.outputs import result_folder
+from organmotion.io.scratch import locked
 from organmotion.models.folder import BUNDLED, Model, write_model
 from organmotion.progress import Progress
 from organmotion.training.board import Board
