@@ -72,7 +72,7 @@ def digest_of(inputs: Iterable[object], written: Collection[Path] = ()) -> str:
     No name goes into it. `written` are the job's own files, which may lie in an input folder.
     """
     parts = [
-        hashlib.sha256(_of_path(each, written) if isinstance(each, Path) else each.tobytes())  # type: ignore[attr-defined]
+        hashlib.sha256(_of_path(each, written) if isinstance(each, Path) else each.tobytes())
         for each in inputs
         if isinstance(each, Path) or hasattr(each, "tobytes")
     ]
