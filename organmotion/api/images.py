@@ -1,23 +1,40 @@
-"""Checking the SimpleITK images that a program passes in."""
+"""The images that a program passes in: SimpleITK images, or paths of files and DICOM folders."""
+
+from os import PathLike
+from pathlib import Path
 
 import SimpleITK as sitk
 
 from organmotion.errors import InputError
 from organmotion.geometry.image import Cine, Image
-from organmotion.io.images import checked_finite
+from organmotion.io.images import checked_finite, read_cine, read_image
 from organmotion.io.itk import cine_of
 
+ImageLike = sitk.Image | str | PathLike[str]
 
-def as_cine(image: sitk.Image, name: str, dimensions: tuple[int, ...] = (3, 4)) -> Cine:
+
+def is_image(data: object) -> bool:
+    return isinstance(data, sitk.Image | str | PathLike)
+
+
+def _converted(image: object, name: str, dimensions: tuple[int, ...]) -> Cine:
     if (
         not isinstance(image, sitk.Image)
         or image.GetDimension() not in dimensions
         or image.GetNumberOfComponentsPerPixel() != 1
     ):
         kinds = " or ".join(f"{number}D" for number in dimensions)
-        raise InputError(f"{name}: must be a {kinds} image with one value a voxel.")
+        raise InputError(f"{name}: must be a {kinds} image with one value a voxel, or a path.")
     return checked_finite(cine_of(image), name)
 
 
-def as_image(image: sitk.Image, name: str) -> Image:
-    return as_cine(image, name, (3,)).frames()[0]
+def as_cine(image: ImageLike, name: str) -> Cine:
+    if isinstance(image, str | PathLike):
+        return read_cine(Path(image))
+    return _converted(image, name, (3, 4))
+
+
+def as_image(image: ImageLike, name: str) -> Image:
+    if isinstance(image, str | PathLike):
+        return read_image(Path(image))
+    return _converted(image, name, (3,)).frames()[0]
