@@ -25,17 +25,23 @@ class Grid:
 
     `size`, `spacing` and indices are x first; `shape` is array order, z first. The columns of
     `direction` are the grid's unit axes in LPS, and `origin` is the centre of the first voxel.
+
+    A NIfTI file may place its voxels twice. `sform` is then the place that ITK does not take, as
+    3 by 4 numbers from indices to RAS. It is only handed on to NIfTI files written on this grid.
     """
 
     size: tuple[int, ...]
     spacing: Array
     origin: Array
     direction: Array = field(default_factory=lambda: np.eye(3))
+    sform: Array | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", tuple(int(n) for n in self.size))
         for name, shape in (("spacing", (3,)), ("origin", (3,)), ("direction", (3, 3))):
             object.__setattr__(self, name, np.array(getattr(self, name), float).reshape(shape))
+        if self.sform is not None:
+            object.__setattr__(self, "sform", np.array(self.sform, float).reshape(3, 4))
 
     @classmethod
     def centred(
@@ -107,4 +113,4 @@ class Grid:
     def as_dict(self) -> dict[str, Any]:
         """Plain lists, from which `Grid(**lists)` makes the grid again."""
         values = ((each.name, getattr(self, each.name)) for each in fields(self))
-        return {name: np.asarray(value).tolist() for name, value in values}
+        return {name: np.asarray(value).tolist() for name, value in values if value is not None}

@@ -12,7 +12,7 @@ from organmotion.errors import InputError
 
 MESH_SUFFIXES = (".vtu", ".vtp", ".vtk", ".ply", ".stl")
 POINT_SUFFIXES = (".csv", ".tsv", ".txt", ".fcsv", ".json")
-IMAGE_NAME = re.compile(r"\.(nii|nii\.gz|(seq\.|seg\.)?nrrd|nhdr|mha|mhd)$", re.IGNORECASE)
+IMAGE_NAME = re.compile(r"\.(nii|nii\.gz|(seq\.|seg\.)?(nrrd|nhdr)|mha|mhd)$", re.IGNORECASE)
 _REDIRECTING = threading.RLock()
 
 

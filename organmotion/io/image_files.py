@@ -1,14 +1,12 @@
 """Image files through ITK, and the ways in which ITK alone would misread or miswrite them."""
 
-import gzip
 import os
-import shutil
-import zlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from math import prod
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import SimpleITK as sitk
@@ -16,91 +14,75 @@ import SimpleITK as sitk
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Cine
-from organmotion.io.files import IMAGE_NAME, require_file, silenced
+from organmotion.io.files import IMAGE_NAME, is_dicom
+from organmotion.io.frame_times import nrrd_times
+from organmotion.io.image_formats import DAMAGED, SHEARED, ImageFile, identify
 from organmotion.io.itk import cine_of
+from organmotion.io.itk_paths import ending_of, itk_reading, itk_scratch, itk_writing
 from organmotion.io.limits import check_size
+from organmotion.io.nifti import copy_with_sform
 
-_DAMAGED = "cannot be read as an image. It is truncated, damaged or of an unknown format."
-_ONE_FILE = (".nii", ".nii.gz", ".nrrd", ".mha")
+_SEQUENCE_KEYS = re.compile(rb"^(axis \d index values|MultiVolume\.\w+):=", re.MULTILINE)
+_LIST_AXIS = re.compile(rb"^kinds:.*\blist\b", re.MULTILINE)
+_MOST_COLOURS = 4
 
 # Many public NIfTI files have axes that are off orthogonal by rounding alone.
 os.environ.setdefault("ITK_NIFTI_SFORM_PERMISSIVE", "ON")
 
 
-def _plain_name(path: Path) -> str | None:
-    """A name under which ITK gets this file right, if its own is not one.
-
-    ITK wants lower case and, on Windows, ASCII. Asked for `a.nii.gz`, it reads `a.nii` beside it.
-    """
-    ending = next((each for each in _ONE_FILE if path.name.lower().endswith(each)), None)
-    shadowed = ending == ".nii.gz" and path.with_suffix("").exists()
-    foreign = os.name == "nt" and not str(path).isascii()
-    return (
-        f"image{ending}"
-        if ending and (shadowed or foreign or not path.name.endswith(ending))
-        else None
-    )
-
-
 @contextmanager
-def _opened(path: Path) -> Iterator[sitk.ImageFileReader]:
+def _opened(file: ImageFile, header_only: bool = False) -> Iterator[sitk.ImageFileReader]:
     """With its header read, and within the limits."""
-    require_file(path)
-    reader, name = sitk.ImageFileReader(), _plain_name(path)
+    reader = sitk.ImageFileReader()
     try:
-        with TemporaryDirectory() as scratch, silenced():
-            reader.SetFileName(str(shutil.copy(path, Path(scratch, name)) if name else path))
+        with itk_reading(file.path, file.ending, file.beside, header_only) as name:
+            reader.SetFileName(name)
             reader.ReadImageInformation()
             size, components = reader.GetSize(), reader.GetNumberOfComponents()
-            check_size(path, voxels=prod(size) * components, frames=prod(size[3:]) * components)
+            check_size(
+                file.path, voxels=prod(size) * components, frames=prod(size[3:]) * components
+            )
             yield reader
-    except RuntimeError:
-        raise InputError(f"{path}: {_DAMAGED}") from None
+    except RuntimeError as error:
+        raise file.failure(error) from None
 
 
 def check_header(path: Path) -> None:
     """Refuse a file that is past the limits, before anything slow has been loaded."""
-    if path.is_file() and IMAGE_NAME.search(path.name):
-        with _opened(path):
+    if path.is_file() and IMAGE_NAME.search(path.name) and not is_dicom(path):
+        with _opened(identify(path), header_only=True):
             pass
 
 
 def has_frames(path: Path) -> bool:
     try:
-        with _opened(path) as header:
+        with _opened(identify(path), header_only=True) as header:
             return prod(header.GetSize()[3:]) > 1
     except InputError:
-        return False
-
-
-def _nifti_is_whole(path: Path, voxel_bytes: float) -> bool:
-    """ITK reads a truncated NIfTI without complaint, and makes up the voxels that are missing."""
-    if ".hdr" in path.suffixes[-2:]:
-        voxels = path.with_name(path.name.rpartition(".hdr")[0] + ".img")
-        path = voxels if voxels.exists() else voxels.with_suffix(".img.gz")
-    if path.suffix.lower() != ".gz":
-        return path.stat().st_size >= voxel_bytes
-    try:
-        with gzip.open(path) as file:
-            return file.seek(0, os.SEEK_END) >= voxel_bytes
-    except (EOFError, gzip.BadGzipFile, zlib.error):
         return False
 
 
 def _check_square(path: Path, axes: Array) -> None:
     axes = axes / np.maximum(np.linalg.norm(axes, axis=0), 1e-12)
     if not np.allclose(axes.T @ axes, np.eye(3), atol=0.01):
-        raise InputError(f"{path}: its grid is sheared. Resample it onto right-angled axes first.")
+        raise InputError(f"{path}: {SHEARED}")
 
 
-def _check_nifti(path: Path, header: sitk.ImageFileReader) -> None:
-    field = header.GetMetaData
-    if int(field("sform_code")) > 0:
+def _check_nifti(file: ImageFile) -> None:
+    if (header := file.nifti_header) is None:
+        return
+    if header.sform is not None:
         # ITK would straighten the axes without a word.
-        _check_square(path, np.array([field(f"srow_{a}").split()[:3] for a in "xyz"], float))
-    size = float(field("vox_offset")) + prod(header.GetSize()) * int(field("bitpix")) // 8
-    if not _nifti_is_whole(path, size):
-        raise InputError(f"{path}: {_DAMAGED}")
+        _check_square(file.path, header.sform[:, :3])
+    if not header.is_whole(file.voxels):
+        raise InputError(f"{file.path}: {DAMAGED}")
+
+
+def _is_sequence(file: ImageFile, components: int) -> bool:
+    """Slicer also stores the components of a colour or a vector as a list."""
+    named = ".seq." in file.path.name.lower()
+    long_list = components > _MOST_COLOURS and _LIST_AXIS.search(file.head)
+    return bool(named or long_list or _SEQUENCE_KEYS.search(file.head))
 
 
 def _merged_layers(path: Path, header: sitk.ImageFileReader, layers: Cine) -> Cine:
@@ -126,34 +108,48 @@ def _merged_layers(path: Path, header: sitk.ImageFileReader, layers: Cine) -> Ci
 
 
 def read_file(path: Path) -> Cine:
-    with _opened(path) as header:
+    file = identify(path)
+    with _opened(file) as header:
         if header.GetDimension() not in (3, 4):
             raise InputError(f"{path}: is a {header.GetDimension()}D image; 3D or 4D is needed.")
         # ITK presents a sequence's frames, and a segmentation's layers, as a vector's components.
-        segmented = header.HasMetaDataKey("Segment0_ID")
-        sequence = path.name.lower().endswith(".seq.nrrd")
-        if header.GetNumberOfComponents() != 1 and not (segmented or sequence):
+        segmented, components = header.HasMetaDataKey("Segment0_ID"), header.GetNumberOfComponents()
+        if components != 1 and not (segmented or _is_sequence(file, components)):
             raise InputError(f"{path}: has colour or vector voxels; one value each is needed.")
-        if header.HasMetaDataKey("sform_code"):
-            _check_nifti(path, header)
+        _check_nifti(file)
         cine = cine_of(header.Execute())
-        _check_square(path, cine.grid.direction)
-        return _merged_layers(path, header, cine) if segmented and len(cine) > 1 else cine
+    _check_square(path, cine.grid.direction)
+    if file.nifti_header is not None:
+        return replace(cine, grid=file.nifti_header.placed(cine.grid))
+    if segmented and len(cine) > 1:
+        return _merged_layers(path, header, cine)
+    keys = {key: header.GetMetaData(key) for key in header.GetMetaDataKeys() if key.isascii()}
+    times = nrrd_times(keys.get, file.head, len(cine))
+    return cine if times is None else replace(cine, times_s=times)
 
 
-def write_file(path: Path, image: sitk.Image) -> None:
-    name = _plain_name(path)
-    target = path.with_name(f".{name}") if name else path
+def _write(name: str, image: sitk.Image) -> None:
+    sitk.WriteImage(image, name, useCompression=name.endswith(".gz"))
+    # When the disk is full, ITK leaves some formats short and says nothing.
+    with _opened(file := identify(Path(name)), header_only=True):
+        _check_nifti(file)
+
+
+def write_file(path: Path, image: sitk.Image, sform: Array | None = None) -> None:
+    """`sform` is as in `Grid`."""
     try:
-        with silenced():
-            sitk.WriteImage(image, str(target), useCompression=path.suffix.lower() == ".gz")
-        # When the disk is full, ITK leaves some formats short and says nothing.
-        with _opened(target) as header:
-            if header.HasMetaDataKey("sform_code"):
-                _check_nifti(target, header)
-    except (InputError, RuntimeError):
-        advice = (
-            "Is the disk full?" if IMAGE_NAME.search(path.name) else "Use .nii.gz, .nrrd or .mha."
-        )
+        with itk_writing(path) as name:
+            if sform is None or ending_of(path) not in (".nii", ".nii.gz"):
+                _write(name, image)
+            else:
+                with itk_scratch() as scratch:
+                    _write(str(scratch / "plain.nii"), image)
+                    copy_with_sform(scratch / "plain.nii", Path(name), sform)
+    except (InputError, OSError, RuntimeError):
+        if not IMAGE_NAME.search(path.name):
+            advice = "Use .nii.gz, .nrrd or .mha."
+        elif os.access(path.parent, os.W_OK):
+            advice = "Is the disk full?"
+        else:
+            advice = "Its folder is missing or read-only."
         raise InputError(f"{path.name}: cannot be written. {advice}") from None
-    target.replace(path)

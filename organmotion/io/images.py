@@ -9,6 +9,7 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Cine, Image
 from organmotion.io.files import is_dicom
+from organmotion.io.frame_times import nrrd_keys
 from organmotion.io.image_files import read_file, write_file
 from organmotion.io.itk import to_itk
 from organmotion.io.limits import HIGHEST_LABEL
@@ -60,7 +61,7 @@ def as_labels(image: Image) -> Image | None:
     else:
         # A smooth or enlarged image has patches too, but they are small, or next in brightness.
         patchy = len(steps) <= 0.15 * len(first) and 5 * np.sum(steps > 2) >= len(steps)
-    return Image(labels, image.grid) if patchy else None
+    return Image(labels, image.grid, image.notes) if patchy else None
 
 
 def checked_labels(image: Image, name: object) -> Image:
@@ -78,11 +79,15 @@ def read_labels(path: Path) -> Image:
 
 def write_image(path: Path, array: Array, grid: Grid) -> None:
     """A 4D array is written as a vector image."""
-    write_file(path, to_itk(array, grid, vector=array.ndim == 4))
+    write_file(path, to_itk(array, grid, vector=array.ndim == 4), grid.sform)
 
 
 def write_cine(path: Path, cine: Cine) -> None:
     """4D, or 3D if there is only one frame."""
     frames = [to_itk(frame, cine.grid) for frame in cine.array]
     step = 1.0 if cine.times_s is None or len(cine) < 2 else float(np.diff(cine.times_s).mean())
-    write_file(path, frames[0] if len(frames) == 1 else sitk.JoinSeries(frames, 0.0, step))
+    image = frames[0] if len(frames) == 1 else sitk.JoinSeries(frames, 0.0, step)
+    if cine.times_s is not None:
+        for key, value in nrrd_keys(cine.times_s).items():
+            image.SetMetaData(key, value)
+    write_file(path, image, cine.grid.sform)
