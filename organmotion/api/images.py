@@ -2,6 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import SimpleITK as sitk
 
@@ -10,7 +11,7 @@ from organmotion.geometry.image import Cine, Image
 from organmotion.io.images import checked_finite, read_cine, read_image
 from organmotion.io.itk import cine_of
 
-ImageLike = sitk.Image | str | PathLike[str]
+ImageLike: TypeAlias = sitk.Image | str | PathLike[str]
 
 
 def is_image(data: object) -> bool:
