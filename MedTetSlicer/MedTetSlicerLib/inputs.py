@@ -83,7 +83,8 @@ class TrackInputs:
 class LiveInputs:
     """`source` is `listen` or `connect`, with an `address`; or `volume` or `replay`, with `images`.
 
-    The run's measures are written into `out`.
+    The run's measures are written into `out`. With an `address`, `image_name` is a pattern for the
+    images to use, and `push` sends targets, surface and state to every peer.
     """
 
     heart: Any
@@ -95,6 +96,8 @@ class LiveInputs:
     record: bool = False
     device: str = "auto"
     model: str | Path = ""
+    image_name: str = ""
+    push: bool = False
 
     def check(self) -> None:
         stored.placement(stored.check_heart(self.heart))

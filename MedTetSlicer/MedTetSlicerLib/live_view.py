@@ -58,6 +58,7 @@ class LiveView:
                 self._agreed = self.nodes.placement()
                 self._send(align=self._agreed.matrix.tolist())
             self._confirmed, self._seeking = True, False
+            self._send(confirmed=True)
             self._set_state(State.waiting)
             self.nodes.set_handles(False)
 
@@ -65,6 +66,7 @@ class LiveView:
         """Show the heart as built, with handles to drag it by."""
         if self.nodes is not None:
             self._confirmed = False
+            self._send(confirmed=False)
             self._set_state("aligning")
             self.nodes.come_to_rest()
             self.nodes.set_handles(True)
@@ -106,6 +108,8 @@ class LiveView:
             "out": inputs.out,
             "targets": targets_file,
             "record": inputs.record,
+            "push": inputs.push,
+            "image_name": inputs.image_name.strip() or "*",
             "device": inputs.device,
             "models": model_folders(inputs.model),
             **{
@@ -149,7 +153,8 @@ class LiveView:
         if "ready" in event:
             yield from self._begin()
         elif event.get("event", State.waiting) not in list(State):
-            self.event = event["event"].replace("_", " ")
+            words = event["event"]
+            self.event = words.replace("_", " ") if words.startswith("rejected") else words
         if self.nodes is None:
             return
         if not self.nodes.whole():

@@ -37,6 +37,8 @@ DEFAULTS = {
     "address": "18944",
     "live_folder": "",
     "record": False,
+    "push": False,
+    "image_name": "",
 }
 _STATE_COLOURS = {"tracking": "#1e8e3e", "stale": "#707070", "lost": "#c5221f"}
 
@@ -88,7 +90,7 @@ class HeartPresenter(Presenter):
                 out=settings["live_folder"] or self._usual_folder,
                 source="replay" if replay else settings["source"],
                 images=cine if replay else settings["live_volume"],
-                **self._fields("heart", "address", "targets", "record"),
+                **self._fields("heart", "address", "targets", "record", "push", "image_name"),
             )
 
         def start() -> Job[Any]:
@@ -97,7 +99,8 @@ class HeartPresenter(Presenter):
 
         def finish(report: dict[str, Any]) -> str:
             words = _("Stopped after {updates} updates. The measures are in {folder}.")
-            return words.format(updates=report["updates"], folder=inputs().out)
+            ended = words.format(updates=report["updates"], folder=inputs().out)
+            return "\n".join(filter(None, [ended, report["wrong_names"]]))
 
         return Action(lambda: inputs().check(), start, finish)
 

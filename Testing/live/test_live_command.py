@@ -8,6 +8,8 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyigtl
@@ -17,8 +19,11 @@ import SimpleITK as sitk
 from helpers import carried, command, eventually, room_for, saved, saved_points, succeeds, table
 from organmotion.io.images import write_cine
 from organmotion.io.journal import Journal
+from organmotion.live import job, replay
 from organmotion.live.contents import pack_image, pack_sensor
+from organmotion.live.scanner import Disturbance
 from organmotion.live.wire import Decoder, Message
+from organmotion.progress import Progress
 
 FLIP = np.array([-1, -1, 1])
 
@@ -194,6 +199,40 @@ def test_the_alignment_is_redone_during_a_run(start, beating, systole, tmp_path)
     assert "moved 0 mm" in live.until("aligned")
     live.update(lambda: sender.sendall(packed(systole)))
     live.stop()
+
+
+def test_a_wrong_name_shows_the_feeds_and_the_right_one_is_pushed(
+    start, beating, systole, tmp_path
+):
+    targets = saved_points(tmp_path / "targets.csv", np.array([[beating.radius + 4, 0, 20]]))
+    live = start("--listen", 0, "--targets", targets, "--push", "--name", "Mag*")
+    viewer, sender, decoder, heard = live.connection(), live.connection(), Decoder(), {}
+    sender.sendall(packed(systole, "Image_Reference"))
+    assert '"Image_Reference"' in live.until("wrong name")
+    row = live.update(lambda: sender.sendall(packed(systole, "Magnitude")))
+
+    def shown():
+        for message in decoder.feed(viewer.recv(2**22)):
+            heard[message.kind] = message.content
+            if len(heard.get("POLYDATA", b"")) > 40:
+                return True
+        return False
+
+    eventually(shown)
+    position = np.frombuffer(heard["POINT"], ">f4", 3, 100) * FLIP
+    np.testing.assert_allclose(position, [float(row[f"target1_{a}_mm"]) for a in "lps"], atol=1e-3)
+    assert (heard["STRING"][4:], live.stop()["wrong_names"]) == (b"tracking", None)
+
+
+def test_readers_notes_are_shown(heart_folder, networks, beating, tmp_path, monkeypatch):
+    cine = replace(beating.cine(2)[0], notes=("One image was left out.",))
+    for module in (job, replay):
+        monkeypatch.setattr(module, "read_cine", lambda path: cine)
+    told = []
+    replay.read_feed([Path("scans")], ["middle"], 25, Disturbance(), told.append)
+    inputs = job.LiveInputs(heart_folder, [Path("scout")])
+    with job.LiveJob(inputs, job.Source(), networks, Progress()).opened(tmp_path, told.append):
+        assert told[:2] == ["scans: One image was left out.", "localiser: One image was left out."]
 
 
 def test_rows_that_a_full_disk_refuses_are_written_later(tmp_path):

@@ -129,6 +129,31 @@ def test_damage_costs_one_message(broken, cause):
     assert (first.name, damage, last.name) == ("0", Damage(cause), "2")
 
 
+def without_crc(packed):
+    return packed[:50] + bytes(8) + packed[58:]
+
+
+@pytest.mark.parametrize("piece", [1, 100, 10**5])
+def test_a_crc_of_zero_is_not_checked(piece):
+    decoder, stream = Decoder(), b"".join(without_crc(numbered(n)) for n in range(3))
+    pieces = (stream[at : at + piece] for at in range(0, len(stream), piece))
+    heard = [message for data in pieces for message in decoder.feed(data)]
+    assert [each.content for each in heard] == [pack_image(an_image(n)) for n in range(3)]
+
+
+@pytest.mark.parametrize("missing", [1, 13, 14, 60, 1500])
+@pytest.mark.parametrize("between", [b"", Message("STATUS", "", 0, bytes(99)).packed()], ids=len)
+def test_a_cut_message_without_a_crc_is_never_filled_from_the_next(missing, between):
+    first, cut, last = (without_crc(numbered(n)) for n in range(3))
+    heard = Decoder().feed(first + cut[:-missing] + between + last)
+    assert [getattr(each, "name", each) for each in heard] == ["0", Damage("truncated"), "2"]
+
+
+def test_a_query_after_damage_is_heard():
+    *_, query = Decoder().feed(numbered(1)[:500] + Message("GET_STATUS", "", 0, b"").packed())
+    assert query.kind == "GET_STATUS"
+
+
 @quickly
 @given(
     st.lists(st.tuples(st.integers(0, 2050), st.integers(0, 60), st.binary(max_size=60))),

@@ -1,8 +1,10 @@
 """The form's rules, and what it puts on the screen."""
 
 import os
+import select
 import signal
 import socket
+import struct
 import time
 
 import numpy as np
@@ -12,6 +14,7 @@ from scipy.spatial.transform import Rotation
 from helpers import carried, reordered
 from organmotion.geometry.heart_labels import COLOURS
 from organmotion.geometry.image import Image
+from organmotion.live.contents import pack_image
 
 TURN, SHIFT = Rotation.from_rotvec((0.4, 0.9, -0.5)).as_matrix(), np.array([20, 60, -100])
 
@@ -257,6 +260,34 @@ def test_a_volume_is_followed_once_its_alignment_is_confirmed(slicer, built, pre
     assert bounds[:2].mean() == pytest.approx(-40, abs=2)
     press(built, until=lambda: built.indicator()[0] == "STALE")
     assert (is_grey(built), built.live.measures) == (True, {})
+
+
+def test_wrong_names_are_shown_and_nothing_is_pushed_unconfirmed(built, press, beating):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        settings, image = built.settings, beating.frame(1)[0].slice(5)
+        settings["source"], settings["address"] = "connect", str(server.getsockname()[1])
+        settings["image_name"], settings["push"] = "Mag", True
+        press(built, "live", until=lambda: built.indicator()[0] == "ALIGN")
+        scanner, heard = server.accept()[0], bytearray()
+
+    def fed(name, until):
+        def feed():
+            noisy = pack_image(Image(image.array + time.monotonic() % 1, image.grid))
+            scanner.sendall(struct.pack(">H12s20sQQQ", 1, b"IMAGE", name, 0, len(noisy), 0) + noisy)
+            while select.select([scanner], [], [], 0.02)[0]:
+                heard.extend(scanner.recv(2**22))
+            return until()
+
+        press(built, until=feed)
+
+    with scanner:
+        fed(b"Mag", lambda: heard.count(b"STRING") > 2)
+        assert b"tracking" not in heard
+        built.steer("confirm")
+        fed(b"Mag", lambda: b"tracking" in heard)
+        fed(b"Cine_2", lambda: '"Cine_2"' in built.indicator()[2])
+        built.steer("stop")
+        assert '"Cine_2"' in press(built)
 
 
 def test_a_port_in_use_is_said_plainly(scene, built, press):

@@ -15,6 +15,7 @@ from organmotion.geometry.rigid import Rigid
 from organmotion.io.images import read_cine
 from organmotion.live.address import Address
 from organmotion.live.handover import read_handover, write_handover
+from organmotion.live.intake import Names
 from organmotion.live.items import Slices, When
 from organmotion.live.job import LiveInputs, LiveJob, Source, read_localiser
 from organmotion.live.link import Port
@@ -82,6 +83,8 @@ def _obey(requests: SimpleQueue[Any], job: LiveJob, session: Session) -> None:
             elif word == "align":
                 matrix = np.array(value)
                 session.later(partial(session.align, Rigid(matrix[:3, :3], matrix[:3, 3])))
+            elif word == "confirmed":
+                session.later(partial(setattr, session, "confirmed", value))
             elif word == "localise":
                 images = read_localiser([Path(value)]) if value else None
                 session.later(partial(session.localise, images))
@@ -94,15 +97,20 @@ def _obey(requests: SimpleQueue[Any], job: LiveJob, session: Session) -> None:
 
 def serve_live_view(settings: dict[str, Any], requests: SimpleQueue[Any]) -> None:
     listen, connect, targets = settings["listen"], settings["connect"], settings["targets"]
-    source = Source(listen and Port(Address.parse(listen)), connect and Address.parse(connect))
+    port, server = listen and Port(Address.parse(listen)), connect and Address.parse(connect)
+    source = Source(port, server, names=Names(settings["image_name"]))
     inputs = LiveInputs(
-        Path(settings["heart"]), targets=targets and Path(targets), record=settings["record"]
+        Path(settings["heart"]),
+        targets=targets and Path(targets),
+        record=settings["record"],
+        push=settings["push"],
     )
     chosen = networks(Device(settings["device"]), [*map(Path, settings["models"])])
     try:
         with shown_progress() as progress:
             job = LiveJob(inputs, source, chosen, progress)
         with job.opened(Path(settings["out"]), lambda event: tell_parent(event=event)) as session:
+            session.confirmed = False
             threading.Thread(target=_obey, args=(requests, job, session), daemon=True).start()
             tell_parent(ready=True)
             job.run(session)

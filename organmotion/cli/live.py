@@ -50,6 +50,8 @@ def _show(report: dict[str, Any], out: Path) -> None:
             **report
         )
     )
+    if report["wrong_names"]:
+        print(report["wrong_names"])
     if report["latency_ms"]["p99"] is not None:
         words = "{updates_per_second:.0f} updates a second; 99% within {latency_ms[p99]:.0f} ms."
         print(words.format(**report))
@@ -88,6 +90,9 @@ def live(
         WireSpace | None, Option(case_sensitive=False, help="Overrides what the images say.")
     ] = None,
     record: Annotated[bool, Option("--record", help="Also write the feed, as feed.igtl.")] = False,
+    push: Annotated[
+        bool, Option("--push", help="Send targets, surface and state to every peer, unasked.")
+    ] = False,
     float32: Annotated[bool, Option("--float32", help="Never compute in bfloat16.")] = False,
     device: DeviceOption = Device.auto,
     models: Models = None,
@@ -108,7 +113,9 @@ def live(
         source = Source(
             port, server, play, Names(name, localiser_name, feed_space and feed_space.upper())
         )
-        inputs = LiveInputs(heart, localiser or (), transform, targets, landmark_space, record)
+        inputs = LiveInputs(
+            heart, localiser or (), transform, targets, landmark_space, record, push
+        )
         job = LiveJob(inputs, source, networks(device, models, float32), progress)
     console.stop_on_signals(job.stop)
     with job.opened(out, console.announce) as session, console.shown_status(session.status):

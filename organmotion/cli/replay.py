@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from organmotion.cli.console import announce
 from organmotion.cli.shared import (
     Connect,
     Device,
@@ -57,7 +58,7 @@ def replay(
     address = Address.parse(listen or connect or LOOPBACK)
     disturbance = Disturbance(_breath(breathing, breathing_direction), noise)
     names = [name.strip().lower() for name in planes.split(",")]
-    items, sent = sending.read_feed(sources, names, rate, disturbance), count()
+    items, sent = sending.read_feed(sources, names, rate, disturbance, announce), count()
     with suppress(KeyboardInterrupt):
         connection = sending.accept(Port(address)) if listen else sending.connect(address)
         sending.send(items, connection, duration, sent.__next__)

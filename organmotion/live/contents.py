@@ -15,10 +15,12 @@ from organmotion.io.landmarks import TO_LPS
 _IMAGE = struct.Struct(">H4B3H12f6H")
 _SENSOR = struct.Struct(">BBQd")
 _POINT = struct.Struct(">64s32s4B4f20s")
+_POLYDATA = struct.Struct(">10I")
 _SCALARS = {2: "i1", 3: "u1", 4: "i2", 5: "u2", 6: "i4", 7: "u4", 10: "f4", 11: "f8"}
 _BYTE_ORDERS, _SPACES = {1: ">", 2: "<"}, {1: "RAS", 2: "LPS"}
 _PIXEL_MM, _FARTHEST_MM = (0.05, 50.0), 1e5
-_CELL_SCALARS = 0x10
+_POINT_SCALARS, _ASCII = 0, 3
+NO_SURFACE = _POLYDATA.pack(*[0] * 10)
 # A feed repeats a few planes, hundreds of times a second.
 _GRIDS_KEPT = 64
 
@@ -102,25 +104,47 @@ def pack_sensor(value: float) -> bytes:
     return _SENSOR.pack(1, 0, 0, value)
 
 
-def pack_points(names: Sequence[str], points: Array) -> bytes:
+def pack_status(code: int, word: str) -> bytes:
+    return struct.pack(">Hq20s", code, 0, word.encode()) + word.encode() + b"\0"
+
+
+def pack_string(word: str) -> bytes:
+    return struct.pack(">HH", _ASCII, len(word)) + word.encode("ascii")
+
+
+def pack_capability(kinds: Sequence[str]) -> bytes:
+    return b"".join(struct.pack("12s", kind.encode()) for kind in kinds)
+
+
+def pack_points(names: Sequence[str], points: Array | None) -> bytes:
+    """Without `points`, each is transparent, which hides it in Slicer, and lies at NaN."""
+    group, opacity = (b"Not tracking", 0) if points is None else (b"Target", 255)
+    ras = np.full((len(names), 3), np.nan) if points is None else points * TO_LPS["RAS"]
     # A name ends in a zero byte, and not within a letter.
     labels = (name.encode()[:63].decode(errors="ignore").encode() for name in names)
     return b"".join(
-        _POINT.pack(label, b"Target", 60, 220, 90, 255, *point, 0, b"")
-        for label, point in zip(labels, points * TO_LPS["RAS"], strict=True)
+        _POINT.pack(label, group, 60, 220, 90, opacity, *point, 0, b"")
+        for label, point in zip(labels, ras, strict=True)
     )
 
 
 class Polydata:
-    """Packs the same triangles again and again, each with a `label`, on moving points."""
+    """Packs the same triangles again and again, on moving points.
+
+    The reference library crashes on cell scalars, so each of the triangles' `labels` gets points
+    of its own, and they carry it.
+    """
 
     def __init__(self, triangles: Array, labels: Array) -> None:
-        self._used, corners = np.unique(triangles, return_inverse=True)
-        count = len(triangles)
+        span, count = triangles.max(initial=0) + 1, len(triangles)
+        keys, corners = np.unique(
+            labels.astype(np.int64)[:, None] * span + triangles, return_inverse=True
+        )
+        owners, self._used = np.divmod(keys, span)
         cells = np.column_stack([np.full(count, 3), corners.reshape(-1, 3)]).astype(">u4")
-        self._head = struct.pack(">10I", len(self._used), 0, 0, 0, 0, count, cells.nbytes, 0, 0, 1)
-        attribute = struct.pack(">BBI6s", _CELL_SCALARS, 1, count, b"label")
-        self._tail = cells.tobytes() + attribute + labels.astype(">f4").tobytes()
+        self._head = _POLYDATA.pack(len(keys), 0, 0, 0, 0, count, cells.nbytes, 0, 0, 1)
+        attribute = struct.pack(">BBI6s", _POINT_SCALARS, 1, len(keys), b"label")
+        self._tail = cells.tobytes() + attribute + owners.astype(">f4").tobytes()
 
     def pack(self, points: Array) -> bytes:
         ras = (points[self._used] * TO_LPS["RAS"]).astype(">f4")

@@ -27,6 +27,9 @@ class Names:
     localiser: str | None = None
     space: str | None = None
 
+    def wants(self, name: str) -> bool:
+        return fnmatchcase(name, self.images)
+
 
 class Clock:
     """Trusts a sender's timestamps while they run on, and otherwise takes the time of arrival."""
@@ -113,7 +116,7 @@ class Intake:
             return "other_type"
         names = self._names
         localiser = names.localiser is not None and fnmatchcase(message.name, names.localiser)
-        if not localiser and not fnmatchcase(message.name, names.images):
+        if not localiser and not names.wants(message.name):
             return "other_name"
         image = self._tiles.add(unpack_image(message.content, names.space))
         if image is None:

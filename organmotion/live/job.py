@@ -55,6 +55,7 @@ class LiveInputs:
     targets: Path | None = None
     landmark_space: str | None = None
     record: bool = False
+    push: bool = False
 
 
 def read_localiser(paths: Sequence[Path]) -> list[Image]:
@@ -94,6 +95,8 @@ class LiveJob:
     ) -> None:
         if inputs.localisers and inputs.transform:
             raise InputError("Give --localiser or --transform, not both.")
+        if inputs.push and source.recording:
+            raise InputError("--push has no peers with --play. Send the recording with `replay`.")
         self._inputs, self._source, self._networks = inputs, source, networks
         self._progress, self.stop = progress, threading.Event()
         with progress.stage("read"):
@@ -104,7 +107,7 @@ class LiveJob:
         with progress.stage("prepare"):
             self.tracker = Tracker(heart, networks, live=True)
             self.tracker.prepare()
-        self._found = None
+        self._localisers, self._found = images, None
         if images:
             with progress.stage("align"), blaming(inputs.localisers[0]), _steady_pace():
                 self._found = localise(self.tracker, images)
@@ -115,9 +118,11 @@ class LiveJob:
         """On leaving, `report` is final."""
         inputs = self._inputs
         with running_folder(out, "live", FILES) as folder, _steady_pace():
-            setup = Setup(folder, self._targets, self._source.names, inputs.record, announce)
+            names = self._source.names
+            setup = Setup(folder, self._targets, names, inputs.record, announce, inputs.push)
             session = Session(self.tracker, setup)
             try:
+                session.tell_notes(self._localisers)
                 if self._alignment is not None:
                     session.align(self._alignment, self._found)
                 yield session
@@ -128,6 +133,7 @@ class LiveJob:
     def _write_report(self, session: Session, finished: bool) -> None:
         results = {"finished": finished, "state": session.told, **session.counts()}
         results |= session.log.results()
+        results["wrong_names"] = (finished and session.reception.wrong_names()) or None
         results |= {"alignment": session.alignment_facts, "targets": self._targets.names}
         self.report: dict[str, Any] = results
         precision = str(self._networks.live.reader.unet.head.weight.dtype).removeprefix("torch.")

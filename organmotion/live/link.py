@@ -8,7 +8,7 @@ import selectors
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Protocol
 
@@ -16,9 +16,9 @@ from organmotion.errors import InputError
 from organmotion.live.address import Address
 from organmotion.live.wire import Damage, Decoder, Message
 
-_MOST_PEERS = 16
+_MOST_PEERS = 32
 _MOST_UNSENT, _MOST_READ = 4 * 2**20, 4 * 2**20
-_RETRY_S, _TICK_S = 0.2, 0.01
+_RETRY_S, _TICK_S, _PARTING_S = 0.2, 0.01, 0.5
 
 
 def _cannot_listen(address: Address, error: OSError) -> InputError:
@@ -49,13 +49,17 @@ class Port:
 
 
 class Peer:
-    """One connection. `heard` is when bytes last came, by the monotonic clock."""
+    """One connection. `heard` is when bytes last came, by the monotonic clock.
+
+    One that `feeds` us, or that has `spoken` a whole message, keeps its place before idle ones.
+    """
 
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.socket, self.decoder, self.heard = connection, Decoder(), time.monotonic()
         self.unsent = bytearray()
+        self.feeds = self.spoken = False
         self.gone = threading.Event()
 
     def send(self, message: Message) -> None:
@@ -74,7 +78,9 @@ class Listener(Protocol):
 
     def hear(self, peer: Peer, message: Message | Damage) -> None: ...
 
-    def tick(self) -> None: ...
+    def tick(self, peers: Sequence[Peer]) -> None: ...
+
+    def part(self, peers: Sequence[Peer]) -> None: ...
 
 
 class Link:
@@ -117,6 +123,9 @@ class Link:
         while not self._closing.is_set():
             with suppress(OSError, UnicodeError):
                 peer = Peer(socket.create_connection((server.host, server.port), timeout=2))
+                peer.feeds = True
+                # Some servers send nothing until they are asked.
+                peer.send(Message("STT_IMAGE", "", 0, b""))
                 self._dialled.append(peer)
                 while not peer.gone.wait(_RETRY_S) and not self._closing.is_set():
                     if time.monotonic() - peer.heard > self._patience_s:
@@ -125,7 +134,7 @@ class Link:
 
     def _add(self, peer: Peer) -> None:
         if len(self._peers) >= _MOST_PEERS:
-            self._drop(min(self._peers, key=lambda each: each.heard))
+            self._drop(min(self._peers, key=lambda each: (each.feeds, each.spoken, each.heard)))
         self._peers.append(peer)
         self._selector.register(peer.socket, selectors.EVENT_READ, peer)
         self._tell("connected")
@@ -151,7 +160,15 @@ class Link:
             return
         peer.heard = time.monotonic()
         for message in peer.decoder.feed(data):
+            peer.spoken |= isinstance(message, Message)
             self._listener.hear(peer, message)
+
+    def _flush(self) -> bool:
+        """Whether all has gone."""
+        for peer in self._peers:
+            if peer.unsent:
+                peer.flush()
+        return not any(peer.unsent for peer in self._peers)
 
     def _serve(self) -> None:
         while not self._closing.is_set():
@@ -167,7 +184,9 @@ class Link:
                         self._add(Peer(key.fileobj.accept()[0]))  # type: ignore[union-attr]
                 elif key.data in self._peers:
                     self._read(key.data)
-            for peer in self._peers:
-                if peer.unsent:
-                    peer.flush()
-            self._listener.tick()
+            self._flush()
+            self._listener.tick(self._peers)
+        self._listener.part(self._peers)
+        deadline = time.monotonic() + _PARTING_S
+        while not self._flush() and time.monotonic() < deadline:
+            time.sleep(_TICK_S)

@@ -2,19 +2,21 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
 from organmotion.live.contents import ContentError
 from organmotion.live.inbox import Batch, Inbox
 from organmotion.live.intake import Intake, Names
-from organmotion.live.items import Reading, Slices
+from organmotion.live.items import SIGNALS, Reading, Slices
 from organmotion.live.link import Peer
-from organmotion.live.navigation import REQUESTS, Navigation
+from organmotion.live.navigation import Navigation
+from organmotion.live.queries import query_of
 from organmotion.live.recording import Entry, Turn
 from organmotion.live.rhythm import Rhythm
 from organmotion.live.tally import Tally
 from organmotion.live.wire import Damage, Message
+from organmotion.live.wrong_names import WrongNames
 
 
 class Reception:
@@ -35,6 +37,17 @@ class Reception:
         self._intakes: WeakKeyDictionary[Peer, Intake] = WeakKeyDictionary()
         self._sender: Peer | None = None
         self._rhythm = Rhythm()
+        self._wrong = {
+            "IMAGE": WrongNames("image", f'"{names.images}"'),
+            "SENSOR": WrongNames("signal", " or ".join(SIGNALS)),
+        }
+        self._told_wrong = ""
+
+    def wrong_names(self, now: float = float("inf")) -> str:
+        """Which names came in place of the wanted ones. Stray signals count only on their own."""
+        with self.changed:
+            signals = "" if self.tally.received else self._wrong["SENSOR"].words(now)
+            return self._wrong["IMAGE"].words(now) or signals
 
     def reject(self, cause: str) -> None:
         with self.changed:
@@ -70,18 +83,26 @@ class Reception:
     def _read(self, peer: Peer, message: Message | Damage) -> None:
         if isinstance(message, Damage):
             raise ContentError(message.cause)
-        if message.kind in REQUESTS:
+        if query_of(message):
             self._navigation.answer(peer, message)
             return
+        if message.kind == "RTS_IMAGE":
+            return
+        if message.kind == "IMAGE" and self._names.wants(message.name):
+            with self.changed:
+                self._wrong["IMAGE"].used()
         if peer not in self._intakes:
             self._intakes[peer] = Intake(self._names)
         item = self._intakes[peer].read(message)
         if isinstance(item, str):
             with self.changed:
                 self.tally.skipped[item] += 1
+                if item == "other_name":
+                    self._wrong[message.kind].skipped(message.name, time.monotonic())
             return
         if isinstance(item, Slices) and not item.localiser:
             self._admit(peer)
+        peer.feeds = True
         self.put(item)
 
     def hear(self, peer: Peer, message: Message | Damage) -> None:
@@ -92,5 +113,12 @@ class Reception:
                 self.tally.received += 1
                 self.reject(error.args[0])
 
-    def tick(self) -> None:
-        self._navigation.stream()
+    def tick(self, peers: Sequence[Peer]) -> None:
+        self._navigation.stream(peers)
+        words = self.wrong_names(time.monotonic())
+        if words and words != self._told_wrong:
+            self._tell(words)
+        self._told_wrong = words
+
+    def part(self, peers: Sequence[Peer]) -> None:
+        self._navigation.withdraw(peers)

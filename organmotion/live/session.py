@@ -44,6 +44,7 @@ class Setup:
     names: Names = field(default_factory=Names)
     record: bool = False
     announce: Callable[[str], None] = lambda event: None
+    push: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class View:
 class Session:
     """Other threads may read `view` and `status()`, `put` to `reception`, and use `later`.
 
-    `updated` is set with each new `view`.
+    `updated` is set with each new `view`. Peers get positions only while `confirmed` is true.
     """
 
     def __init__(self, tracker: Tracker, setup: Setup) -> None:
@@ -68,9 +69,10 @@ class Session:
         self._recorder = None
         if setup.record:
             self._recorder = Recorder(setup.folder / "feed.igtl", self.start, self.tell)
-        navigation = Navigation(tracker.surfaces, setup.targets.names, self._current)
+        navigation = Navigation(tracker.surfaces, setup.targets.names, self._current, setup.push)
         self.reception = Reception(setup.names, navigation, self._record, self.tell)
         self.view: View | None = None
+        self.confirmed = True
         self.updated = threading.Event()
         self.alignment_facts: dict[str, Any] | None = None
         self.told: State | None = None
@@ -88,9 +90,15 @@ class Session:
         if self._recorder is not None:
             self._recorder.add(entry)
 
-    def _current(self) -> Position | None:
+    def tell_notes(self, localisers: Iterable[Image]) -> None:
+        for note in dict.fromkeys(note for image in localisers for note in image.notes):
+            self.tell(f"localiser: {note}")
+
+    def _current(self) -> tuple[State, Position | None]:
         state, view = self.follower.state(time.monotonic()), self.view
-        return view.position if view and state is State.tracking else None
+        if state is not State.tracking:
+            return state, None
+        return (state, view.position) if view and self.confirmed else (State.waiting, None)
 
     def status(self) -> dict[str, Any]:
         """Measures are given only while they are current."""
@@ -130,6 +138,7 @@ class Session:
 
     def localise(self, images: Sequence[Image] | None = None) -> None:
         """Align again, by default on the feed's last few seconds. A failure changes nothing."""
+        self.tell_notes(images or ())
         try:
             found = localise(self._tracker, images or self.follower.recent_images(_RECENT_S))
         except InputError as error:

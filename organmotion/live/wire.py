@@ -11,9 +11,9 @@ LARGEST_BODY = 128 * 2**20
 _HEADER = struct.Struct(">H12s20sQQQ")
 _EXTENSION = struct.Struct(">HHI4x")
 _ANY_START = re.compile(rb"\0[\1\2](?=[A-Z])[\w\0]{12}")
-_KNOWN_START = re.compile(rb"\0[\1\2](IMAGE\0{7}|SENSOR\0{6}|GET_POINT\0{3}|GET_POLYDATA)")
+_KNOWN_START = re.compile(rb"\0[\1\2](IMAGE\0{7}|SENSOR\0{6}|GET_[A-Z][A-Z\0]{7})")
 _START_BYTES = 14
-_KNOWN_WORDS = (b"IMAGE", b"SENSOR", b"GET_PO")
+_KNOWN_WORDS = (b"IMAGE", b"SENSOR", b"GET_")
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,11 @@ class Decoder:
         first, self._searched = self._searched, max(len(self._buffer) - _START_BYTES, 1)
         return _known_start(self._buffer, first, end + _START_BYTES - 1) is not None
 
+    def _overruns(self, end: int) -> bool:
+        """Whether a message without a CRC was cut short, so that its body holds what followed."""
+        followed = len(self._buffer) >= end + _START_BYTES
+        return self._interrupted(end) or (followed and not _ANY_START.match(self._buffer, end))
+
     def _next(self) -> Message | Damage | None:
         buffer = self._buffer
         if self._adrift:
@@ -109,7 +114,10 @@ class Decoder:
         if len(buffer) < end:
             return self._give_up("truncated") if self._interrupted(end) else None
         body = bytes(memoryview(buffer)[_HEADER.size : end])
-        if ecma_182(body) != crc:
+        # A CRC of 0 was not computed.
+        if size and not crc and self._overruns(end):
+            return self._give_up("truncated")
+        if crc and ecma_182(body) != crc:
             return self._give_up("truncated" if self._interrupted(end) else "bad_crc")
         self._discard(end)
         return _message((version, kind, name, stamp), body)
