@@ -28,7 +28,7 @@ def _check_observation(observation: Any, slices: str) -> None:
 
 @dataclass(frozen=True)
 class HeartInputs:
-    """`scan` and `observation` are volume or sequence nodes. `slices` is as in `2,4,6`.
+    """`scan` and `observation` are volumes, sequences or MultiVolumes; `slices` is as `2,4,6`.
 
     `segments` has segment IDs by `lv`, `rv` and `myocardium`, where the match is not to be used.
     `model` is a model folder, or a folder of them.
@@ -104,10 +104,10 @@ class LiveInputs:
         if self.source in ("listen", "connect"):
             Address.parse(self.address)
         elif self.source == "replay":
-            if self.images is None or not from_scene.is_sequence(self.images):
+            if self.images is None or not from_scene.is_cine(self.images):
                 raise InputError(_("Replaying needs a cine, in step 1 or 2."))
             from_scene.check_volumes(self.images)
-        elif self.images is None or from_scene.is_sequence(self.images):
+        elif self.images is None or from_scene.is_cine(self.images):
             raise InputError(_("Choose the volume that OpenIGTLinkIF updates."))
         if self.targets is not None:
             from_scene.markups_landmarks(self.targets)

@@ -1,6 +1,6 @@
 """From scene nodes to engine data, in world coordinates. RAS ends here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Cine, Image
 from organmotion.geometry.rigid import Rigid
 from organmotion.geometry.transform import Transform
+from organmotion.io.frame_times import in_seconds, multivolume_times
 from organmotion.io.landmarks import TO_LPS, Landmarks
 from organmotion.io.meshes import points_of, set_points
 from organmotion.slicer_bridge.job import Steps, aside
@@ -63,14 +64,21 @@ def _image(node: Any, voxels: Any, placed_like: Any, is_labels: bool) -> Image:
     return Image(_flat(voxels).reshape(grid.shape).copy(), grid)
 
 
-def volume_image(node: Any, placed_like: Any = None) -> Image:
-    """`placed_like` is the node whose parent transform counts, if it is not the volume itself."""
+def _volume(node: Any, data: Any, placed_like: Any) -> Image:
     voxels, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
-    if node.GetImageData() is not None:
-        voxels.ShallowCopy(node.GetImageData())
+    if data is not None:
+        voxels.ShallowCopy(data)
     node.GetIJKToRASMatrix(matrix)
     voxels.SetImageToWorldMatrix(matrix)
-    return _image(node, voxels, placed_like or node, node.IsA("vtkMRMLLabelMapVolumeNode"))
+    return _image(node, voxels, placed_like, node.IsA("vtkMRMLLabelMapVolumeNode"))
+
+
+def volume_image(node: Any, placed_like: Any = None) -> Image:
+    """`placed_like` is the node whose parent transform counts, if it is not the volume itself."""
+    if _is_multivolume(node):
+        words = _("{name}: is a MultiVolume of several frames; a single volume is needed.")
+        raise InputError(words.format(name=node.GetName()))
+    return _volume(node, node.GetImageData(), placed_like or node)
 
 
 def lies_under(node: Any, transform: Any) -> bool:
@@ -80,6 +88,17 @@ def lies_under(node: Any, transform: Any) -> bool:
 
 def is_sequence(node: Any) -> bool:
     return bool(node.IsA("vtkMRMLSequenceNode"))
+
+
+def _is_multivolume(node: Any) -> bool:
+    """It is a kind of scalar volume, whose voxels have a component for each frame."""
+    data = node.GetImageData() if node.IsA("vtkMRMLScalarVolumeNode") else None
+    marked = node.IsA("vtkMRMLMultiVolumeNode") or node.GetAttribute("MultiVolume.FrameLabels")
+    return bool(marked and data is not None and data.GetNumberOfScalarComponents() > 1)
+
+
+def is_cine(node: Any) -> bool:
+    return is_sequence(node) or _is_multivolume(node)
 
 
 def is_segmentation(node: Any) -> bool:
@@ -111,27 +130,43 @@ def browser_of(sequence: Any) -> Any:
     )
 
 
+def _frames(node: Any) -> Iterator[Image]:
+    if is_sequence(node):
+        proxy = shown_volume(node)
+        for number in range(node.GetNumberOfDataNodes()):
+            yield volume_image(node.GetNthDataNode(number), proxy)
+        return
+    for number in range(node.GetImageData().GetNumberOfScalarComponents()):
+        component = vtk.vtkImageExtractComponents(input_data=node.GetImageData())
+        component.SetComponents(number)
+        component.Update()
+        yield _volume(node, component.GetOutput(), node)
+
+
+def _times_s(node: Any, count: int) -> Array | None:
+    """The DICOM module only numbers a sequence's frames, and keeps their times in attributes."""
+    times = None
+    if is_sequence(node) and node.GetIndexType() == node.NumericIndex:
+        times = in_seconds(map(node.GetNthIndexValue, range(count)), node.GetIndexUnit(), count)
+    return multivolume_times(node.GetAttribute, count) if times is None else times
+
+
 def sequence_cine(sequence: Any) -> Steps[Cine]:
-    """The frames lie where the sequence's proxy volume is shown. A volume is one frame."""
+    """Of a MultiVolume, or of a sequence where its proxy is shown. A volume is one frame."""
     check_volumes(sequence)
-    if not is_sequence(sequence):
+    if not is_cine(sequence):
         image = volume_image(sequence)
         return Cine(image.array[None], image.grid)
-    nodes = [sequence.GetNthDataNode(n) for n in range(sequence.GetNumberOfDataNodes())]
-    proxy = shown_volume(sequence)
     frames = []
-    for node in nodes:
-        frames.append(volume_image(node, proxy))
+    for frame in _frames(sequence):
+        frames.append(frame)
         if len(frames) % _FRAMES_A_TURN == 0:
             yield
     first = frames[0].grid
     if not all(frame.grid.same_as(first) for frame in frames):
         words = _("{name}: its frames are not all on the same grid.")
         raise InputError(words.format(name=sequence.GetName()))
-    unit = {"s": 1.0, "ms": 0.001}.get(sequence.GetIndexUnit())
-    times = None
-    if unit and sequence.GetIndexType() == sequence.NumericIndex:
-        times = unit * np.array([float(sequence.GetNthIndexValue(n)) for n in range(len(nodes))])
+    times = _times_s(sequence, len(frames))
     return Cine((yield from aside(np.stack, [frame.array for frame in frames])), first, times)
 
 
