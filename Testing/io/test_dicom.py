@@ -46,27 +46,17 @@ def test_a_messy_folder_is_sorted_by_place_and_time(folder):
     np.testing.assert_allclose(np.diff(cine.times_s), 0.04)
 
 
-def test_a_missing_frame_is_refused(folder):
-    (folder / "series1" / "8").unlink()
-    with pytest.raises(InputError, match="2 to 3 frames"):
-        read_cine(folder)
-
-
-def test_a_missing_slice_is_refused(folder):
-    for path in (folder / "series3").iterdir():
-        path.unlink()
-    with pytest.raises(InputError, match="unevenly spaced"):
-        read_cine(folder)
-
-
-def test_a_file_cut_anywhere_is_refused_without_naming_the_patient(folder):
-    path = folder / "series1" / "8"
+def test_a_file_cut_anywhere_is_made_up_for_without_naming_the_patient(folder):
+    path, expected = folder / "series1" / "8", read_cine(folder).array
     whole = path.read_bytes()
     for length in range(0, len(whole) - 1, 13):
         path.write_bytes(whole[:length])
-        with pytest.raises(InputError) as caught:
-            read_cine(folder)
-        assert "Secret" not in str(caught.value)
+        cine = read_cine(folder)
+        np.testing.assert_array_equal(cine.array[::2], expected[::2])
+        notes = " ".join(cine.notes)
+        assert "1 slice had 2 frames instead of 3" in notes
+        assert length < 132 or "truncated or damaged" in notes
+        assert "Secret" not in notes
 
 
 def test_scouts_and_phase_images_are_passed_over(folder):
@@ -128,7 +118,7 @@ def test_empty_frame_groups_in_a_plain_file_change_nothing(folder, items):
     np.testing.assert_array_equal(read_cine(folder).array, clean)
 
 
-def test_an_enhanced_file_equals_its_single_frames(folder, tmp_path_factory):
+def test_an_enhanced_file_equals_its_single_frames_whatever_philips_adds(folder, tmp_path_factory):
     def group(**sequences):
         whole = pydicom.Dataset()
         for name, fields in sequences.items():
@@ -153,6 +143,12 @@ def test_an_enhanced_file_equals_its_single_frames(folder, tmp_path_factory):
         )
         for each in singles
     ]
+    for own in dataset.PerFrameFunctionalGroupsSequence:
+        private = pydicom.Dataset()
+        private.ImagePositionPatient = [
+            x - 1 for x in own.PlanePositionSequence[0].ImagePositionPatient
+        ]
+        own.add_new((0x2005, 0x140F), "SQ", [private])
     dataset.save_as(
         path := tmp_path_factory.mktemp("enhanced") / "IM_0001", enforce_file_format=True
     )

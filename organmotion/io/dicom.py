@@ -1,130 +1,138 @@
-"""DICOM frames, sorted into a stack and its phases by geometry and trigger time."""
+"""The main stack of a DICOM folder as a cine, with an account of every image that is not in it."""
 
 import warnings
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from organmotion.errors import InputError, SeveralSeriesError, blaming
-from organmotion.geometry.grid import Grid
+from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Cine
-from organmotion.io.dicom_frames import Frame, Pixels, read_frames
+from organmotion.io.dicom_account import Account, counted, of_series
+from organmotion.io.dicom_frames import Frame, read_frames
+from organmotion.io.dicom_lattice import Lattice
+from organmotion.io.dicom_phases import in_step, times_s
+from organmotion.io.dicom_pixels import Pixels
+from organmotion.io.dicom_stacks import (
+    FEWEST_PLANES,
+    Stack,
+    frame_count,
+    frames_of,
+    join_phases,
+    parallel,
+    sort_into_stacks,
+)
 from organmotion.io.files import picked_series
 from organmotion.io.limits import check_size
 
-Stack = list[list[Frame]]
-_SAME_PLANE_MM = 0.2
-_FEWEST_PLANES = 3
-
-
-def _planes(frames: list[Frame]) -> Stack:
-    """Parallel frames, grouped by plane and in order along their normal."""
-    heights = np.array([frame.position for frame in frames]) @ frames[0].direction[:, 2]
-    order = np.argsort(heights)
-    groups = np.split(order, 1 + np.flatnonzero(np.diff(heights[order]) > _SAME_PLANE_MM))
-    return [
-        sorted((frames[n] for n in group), key=lambda f: (f.trigger_s, f.order)) for group in groups
-    ]
-
-
-def _alike(frames: list[Frame]) -> list[list[Frame]]:
-    """Sets of parallel frames of one size, study and kind."""
-    sets: list[list[Frame]] = []
-    layouts = np.empty((0, 10))
-    for frame in frames:
-        near = np.flatnonzero(np.abs(layouts - frame.layout).max(axis=1) < 0.005)
-        own = next((sets[n] for n in near if sets[n][0].source == frame.source), None)
-        if own is None:
-            sets.append(own := [])
-            layouts = np.vstack([layouts, frame.layout])
-        own.append(frame)
-    return sets
-
-
-def _stacks(frames: list[Frame]) -> list[Stack]:
-    """A series with several planes stands alone. Series of one slice each make a stack together."""
-    stacks = []
-    for alike in _alike(frames):
-        by_series = defaultdict(list)
-        for frame in alike:
-            by_series[frame.series].append(frame)
-        whole, parts = _planes(alike), [_planes(own) for own in by_series.values()]
-        apart = all(len({frame.series for frame in plane}) == 1 for plane in whole)
-        if apart and len({len(plane) for plane in whole}) == 1:
-            stacks.append(whole)
-            continue
-        stacks += [part for part in parts if len(part) > 1]
-        if singles := [frame for part in parts if len(part) == 1 for frame in part[0]]:
-            stacks.append(_planes(singles))
-    return stacks
+_MOST_DAMAGED = 0.25
 
 
 def _candidates(stacks: list[Stack]) -> list[Stack]:
     """Cines of several planes if there are any, and otherwise all that is not far smaller."""
-    stacks = [s for s in stacks if not s[0][0].source[1]] or stacks
-    cines = [s for s in stacks if len(s) >= _FEWEST_PLANES and np.median([*map(len, s)]) > 1]
+    largest = max((len(frames_of(s)) for s in stacks if not s[0][0].kind.role), default=0)
+    stacks = [s for s in stacks if not s[0][0].kind.role or len(frames_of(s)) > 2 * largest]
+    cines = [s for s in stacks if len(s) >= FEWEST_PLANES and frame_count(s) > 1]
+    if any(frame_count(cine) >= 10 for cine in cines):
+        # Beside a whole beat, a few pictures of each plane are no cine.
+        return [cine for cine in cines if frame_count(cine) > 3]
     most = max(map(len, stacks))
-    found = cines or [stack for stack in stacks if 3 * len(stack) > most]
-    return sorted(found, key=lambda stack: (stack[0][0].series_number, stack[0][0].series))
+    return cines or [stack for stack in stacks if 3 * len(stack) > most]
 
 
 def _described(stack: Stack) -> str:
     """Series descriptions are free text, which may name the patient."""
-    numbers = sorted({frame.series_number for plane in stack for frame in plane})
+    numbers = sorted({frame.series_number for frame in frames_of(stack)})
     series = f"{numbers[0]} to {numbers[-1]}" if len(numbers) > 1 else str(numbers[0])
-    first, normal = stack[0][0], np.abs(stack[0][0].direction[:, 2])
+    first, normal = stack[0][0], np.abs(stack[0][0].grid.normal)
     way = ("sagittal", "coronal", "axial")[normal.argmax()] if normal.max() > 0.97 else "oblique"
     size = "{1:.0f} x {0:.0f}".format(*first.layout)
-    return f"series {series}, {len(stack)} {way} slice(s) of {size}, {len(stack[0])} frame(s)"
+    return f"series {series}, {len(stack)} {way} slice(s) of {size}, {frame_count(stack)} frame(s)"
 
 
-def _grid(planes: Stack) -> Grid:
-    first = planes[0][0]
-    positions = np.array([plane[0].position for plane in planes])
-    gaps = np.diff(positions @ first.direction[:, 2])
-    rows, columns, down_mm, across_mm = first.layout[:4]
-    spacing = np.array([across_mm, down_mm, gaps.mean() if len(gaps) else first.thickness])
-    if not (spacing > 0).all() or not abs(np.linalg.det(first.direction)) > 0.9:
-        raise InputError("its pixel spacing or orientation is impossible.")
-    grid = Grid((columns, rows, len(planes)), spacing, positions[0], first.direction)
-    offsets = np.abs(grid.to_index(positions) - np.arange(len(planes))[:, None] * (0, 0, 1))
-    if offsets[:, 2].max() > 0.1:
-        span = f"{gaps.min():.1f} to {gaps.max():.1f} mm"
-        raise InputError(f"its slices are unevenly spaced ({span}). Is one missing?")
-    if offsets[:, :2].max() > 0.5:
-        raise InputError("its slices are shifted against each other, as by a tilted gantry.")
-    return grid
-
-
-def _cine(planes: Stack) -> Cine:
-    if any(len({frame.series for frame in plane}) > 1 for plane in planes):
-        raise InputError("several series show the same slice. Keep only one of them.")
-    counts = sorted(set(map(len, planes)))
-    if len(counts) > 1:
-        raise InputError(f"its slices have {counts[0]} to {counts[-1]} frames. Is one missing?")
-    grid, pixels = _grid(planes), Pixels()
-    array = np.empty((counts[0], *grid.shape), np.float32)
-    for z, plane in enumerate(planes):
-        for t, frame in enumerate(plane):
-            array[t, z] = pixels(frame)
-    times = np.mean([[frame.trigger_s for frame in plane] for plane in planes], axis=0)
-    return Cine(array, grid, times if len(times) > 1 and (np.diff(times) > 0).all() else None)
-
-
-def read_dicom(path: Path) -> Cine:
-    """The main stack of a folder or a file, or the one that `#N` after its name picks."""
+def _chosen(path: Path, stacks: list[Stack], join: bool, account: Account) -> Stack:
     source, pick = picked_series(path)
+    found = _candidates(stacks)
+    joined = join_phases(found) if join else []
+    choices = found + joined
+    if pick is None and len(joined or found) == 1:
+        pick = len(choices)
+    if pick is None or not 1 <= pick <= len(choices):
+        raise SeveralSeriesError(source, [*map(_described, choices)])
+    stack = choices[pick - 1]
+    if pick > len(found):
+        series = of_series(frame.series_number for frame in frames_of(stack))
+        account.repairs.append(f"Joined {frame_count(stack)} volumes{series} as phases of a cycle.")
+    return stack
+
+
+def _acquired(lattice: Lattice) -> tuple[Array, set[Frame]]:
+    """Frames by planes, and the frames whose pixels are damaged."""
+    pixels, damaged = Pixels(frames_of(lattice.planes)), set()
+    shape = len(lattice.planes[0]), len(lattice.planes), *lattice.grid.shape[1:]
+    array = np.empty(shape, np.float32)
+    for z, plane in enumerate(lattice.planes):
+        for t, frame in enumerate(plane):
+            if (values := pixels(frame)) is None:
+                damaged.add(frame)
+            else:
+                array[t, z] = lattice.flat(frame, values)
+    return array, damaged
+
+
+def _assembled(source: Path, stack: Stack, account: Account) -> tuple[Cine, set[Frame]]:
+    """And the frames that it was made from. Damage shows only now, and calls for a new plan."""
+    whole, repairs = len(frames_of(stack)), len(account.repairs)
+    while True:
+        del account.repairs[repairs:]
+        with blaming(source):
+            lattice = Lattice(in_step(stack, account))
+        count, (columns, rows, slices) = len(lattice.planes[0]), lattice.grid.size
+        check_size(source, voxels=count * rows * columns * max(slices, len(stack)), frames=count)
+        with blaming(source):
+            array, damaged = _acquired(lattice)
+        if not damaged:
+            break
+        account.leave_out(damaged, "truncated or damaged files")
+        stack = [kept for plane in stack if (kept := [f for f in plane if f not in damaged])]
+        lost = whole - len(frames_of(stack))
+        if not stack or lost > max(_MOST_DAMAGED * whole, 1):
+            raise InputError(f"{source}: is truncated or damaged in {counted(lost, 'image')}.")
+    used = lattice.used(account)
+    return Cine(lattice.filled(array), lattice.grid, times_s(used)), set(frames_of(used))
+
+
+def _unlike(stack: Stack, chosen: Frame, is_cine: bool) -> str:
+    """What another stack is, beside the one that was read."""
+    first = stack[0][0]
+    if first.kind.study != chosen.kind.study:
+        return "images of another study"
+    if first.kind.role:
+        return first.kind.role
+    if not parallel(first, chosen):
+        return "views in other directions, such as long-axis views and scouts"
+    if is_cine and frame_count(stack) == 1:
+        return "single images, which are no part of the cine"
+    return "other scans in the same direction"
+
+
+def read_dicom(path: Path, join: bool = True) -> Cine:
+    """The main stack of a folder or a file, or the one that `#N` after its name picks.
+
+    Unless `join` is off, series that are the phases of one cycle make a cine.
+    """
+    source = picked_series(path)[0]
     # pydicom's warnings quote header values, which may identify the patient.
     with warnings.catch_warnings(action="ignore"):
-        frames = read_frames(source)
-        if not frames:
-            raise InputError(f"{source}: holds no DICOM images with a place in the patient.")
-        found = _candidates(_stacks(frames))
-        if pick not in range(1, len(found) + 1) and (pick is not None or len(found) > 1):
-            raise SeveralSeriesError(source, [*map(_described, found)])
-        planes = found[(pick or 1) - 1]
-        voxels = sum(map(len, planes)) * int(planes[0][0].layout[:2].prod())
-        check_size(source, voxels=voxels, frames=len(planes[0]))
-        with blaming(source):
-            return _cine(planes)
+        contents = read_frames(source)
+        account = Account(contents.unusable, contents.damaged)
+        if not contents.frames:
+            words = f"{source}: holds no DICOM images that can be used.", *account.notes()
+            raise InputError(" ".join(words))
+        stacks = sort_into_stacks(contents.frames, account)
+        stack = _chosen(path, stacks, join, account)
+        cine, used = _assembled(source, stack, account)
+    for other in stacks:
+        account.leave_out(frames_of(other), _unlike(other, stack[0][0], len(cine) > 1))
+    notes = account.notes([frame for frame in contents.frames if frame not in used])
+    return Cine(cine.array, cine.grid, cine.times_s, notes)

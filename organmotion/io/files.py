@@ -7,12 +7,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from organmotion.errors import InputError
 
 MESH_SUFFIXES = (".vtu", ".vtp", ".vtk", ".ply", ".stl")
 POINT_SUFFIXES = (".csv", ".tsv", ".txt", ".fcsv", ".json")
 IMAGE_NAME = re.compile(r"\.(nii|nii\.gz|(seq\.|seg\.)?(nrrd|nhdr)|mha|mhd)$", re.IGNORECASE)
+_BARE_DICOM = re.compile(rb"[\x02\x08]\0[\0-\x18]\0(UL|OB|CS|DA|TM|UI|[\x02-\x7f]\0\0\0)")
 _REDIRECTING = threading.RLock()
 
 
@@ -27,12 +29,19 @@ def picked_series(path: Path) -> tuple[Path, int | None]:
     return (Path(found[1]), int(found[2])) if found and picks else (path, None)
 
 
+def starts_as_dicom(file: BinaryIO) -> bool:
+    """Old exports have no preamble, and start at once with an early tag of group 2 or 8."""
+    head = file.read(132)
+    file.seek(0)
+    return head[128:] == b"DICM" or _BARE_DICOM.match(head) is not None
+
+
 def is_dicom(path: Path) -> bool:
     path = picked_series(path)[0]
     if not path.is_file():
         return path.is_dir()
     with path.open("rb") as file:
-        return file.read(132).endswith(b"DICM")
+        return starts_as_dicom(file)
 
 
 def require_file(path: Path) -> None:

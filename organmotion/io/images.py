@@ -17,13 +17,17 @@ from organmotion.io.limits import HIGHEST_LABEL
 _FEW_VALUES = 32
 
 
-def read_cine(path: Path) -> Cine:
-    """An image file, or DICOM. A 3D image gives a cine of one frame."""
+def _read(path: Path, join: bool) -> Cine:
     if is_dicom(path):
         from organmotion.io.dicom import read_dicom
 
-        return checked_finite(read_dicom(path), path)
+        return checked_finite(read_dicom(path, join), path)
     return checked_finite(read_file(path), path)
+
+
+def read_cine(path: Path) -> Cine:
+    """An image file, or DICOM. A 3D image gives a cine of one frame."""
+    return _read(path, join=True)
 
 
 def checked_finite(cine: Cine, name: object) -> Cine:
@@ -33,7 +37,7 @@ def checked_finite(cine: Cine, name: object) -> Cine:
 
 
 def read_image(path: Path) -> Image:
-    cine = read_cine(path)
+    cine = _read(path, join=False)
     if len(cine) > 1:
         raise InputError(f"{path}: is a 4D image of {len(cine)} frames; a 3D image is needed.")
     return cine.frames()[0]

@@ -4,7 +4,13 @@ from pathlib import Path
 
 from organmotion.errors import InputError
 
-MOST = {"voxels": 1_000_000_000, "frames": 5_000, "points": 20_000_000, "cells": 100_000_000}
+MOST = {
+    "voxels": 1_000_000_000,
+    "frames": 5_000,
+    "images": 1_000_000,
+    "points": 20_000_000,
+    "cells": 100_000_000,
+}
 MOST_TABLE_BYTES = 200_000_000
 HIGHEST_LABEL = 65_535
 
