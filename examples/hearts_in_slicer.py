@@ -12,15 +12,16 @@ from MedTetSlicerLib.logic import HeartInputs, MedTetSlicerLogic
 from organmotion.slicer_bridge.batch import each_case, exit_slicer_after
 
 
-def main(cines, out, python=None):
+def main(cines, out, python=None, overwrite=False):
     logic = MedTetSlicerLogic(slicer.mrmlScene, python)
 
     def process(path):
         report = logic.run(HeartInputs(logic.load(path))).report
         return {key: report.get(key) for key in ("lv_ef_percent", "lv_edv_ml", "lv_esv_ml")}
 
-    return each_case(slicer.mrmlScene, Path(cines), Path(out), process)
+    return each_case(slicer.mrmlScene, Path(cines), Path(out), process, overwrite)
 
 
 if __name__ == "__main__":
-    exit_slicer_after(lambda: main(*sys.argv[1:]), needs_torch=True)
+    overwrite = "--overwrite" in sys.argv
+    exit_slicer_after(lambda: main(*sys.argv[1:3], overwrite=overwrite), needs_torch=True)

@@ -17,7 +17,7 @@ from organmotion.errors import AlignmentFailedError
 from organmotion.slicer_bridge.batch import each_case, exit_slicer_after
 
 
-def main(pairs, out, python=None):
+def main(pairs, out, python=None, overwrite=False):
     logic = FastForwardRegistrationLogic(slicer.mrmlScene, python)
 
     def process(folder):
@@ -27,8 +27,9 @@ def main(pairs, out, python=None):
             raise AlignmentFailedError("; ".join(report["reasons"]))
         return {"overlap": report["overlap"]}
 
-    return each_case(slicer.mrmlScene, Path(pairs), Path(out), process)
+    return each_case(slicer.mrmlScene, Path(pairs), Path(out), process, overwrite)
 
 
 if __name__ == "__main__":
-    exit_slicer_after(lambda: main(*sys.argv[1:]), needs_torch=False)
+    overwrite = "--overwrite" in sys.argv
+    exit_slicer_after(lambda: main(*sys.argv[1:3], overwrite=overwrite), needs_torch=False)

@@ -149,6 +149,15 @@ def test_results_inside_an_input_folder_do_not_change_it(tmp_path, out):
     assert (tmp_path / out / "result").read_text() == "again"
 
 
+def test_checkpoints_inside_a_data_folder_do_not_change_it(tmp_path):
+    folder = scan(tmp_path / "data", "folder", b"1")
+    (folder / "model").mkdir()
+    (folder / "model" / "checkpoint").write_text("of a killed run")
+    run_on([folder], folder / "model", "first")
+    run_on([folder], folder / "model", "again")
+    assert (folder / "model" / "result").read_text() == "again"
+
+
 def test_a_result_stands_for_its_inputs_in_the_next_job(tmp_path):
     heart, first = tmp_path / "heart", scan(tmp_path / "a", "a.raw", b"1")
     for seconds in "12":

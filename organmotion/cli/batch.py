@@ -55,6 +55,9 @@ def batch(
     cloud: Annotated[CloudKind, Option(help="For register.")] = CloudKind.auto,
     also: Annotated[list[Extra] | None, Option(help="For register: write this too.")] = None,
     landmark_space: LandmarkSpace = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Use a folder that holds another cohort.")
+    ] = False,
     device: DeviceOption = Device.auto,
     models: Models = None,
 ) -> None:
@@ -78,7 +81,7 @@ def batch(
             landmark_space=landmark_space and landmark_space.value,
             extras=tuple(sorted(extra.value for extra in also or ())),
         )
-        report = run_batch(cases, orders, workers, scheduler, progress)
+        report = run_batch(cases, orders, workers, scheduler, progress, overwrite)
     print(
         "{cases} case(s): {unchanged} unchanged, {failed} failed, {doubtful} need a look.".format(
             **report

@@ -13,6 +13,7 @@ from organmotion.cli.shared import (
     Method,
     Models,
     Out,
+    Overwrite,
     networks,
     shown_progress,
 )
@@ -60,6 +61,7 @@ def _for_hearts(name: str, words: str) -> None:
         out: Out,
         split: SplitOption = Split.test,
         against: Against = None,
+        overwrite: Overwrite = False,
         device: DeviceOption = Device.auto,
         models: Models = None,
     ) -> None:
@@ -76,7 +78,7 @@ def _for_hearts(name: str, words: str) -> None:
             trial = patient_trial(dataset, split, score, chosen, baseline)
             settings = {"split": split, "model_sha256": chosen.hashes}
             settings["baseline_sha256"] = baseline and baseline.hashes  # type: ignore[assignment]
-            report = run_evaluate(trial, out, settings, chosen.device, progress)
+            report = run_evaluate(trial, out, settings, chosen.device, progress, [data], overwrite)
         _show(report, out)
 
 
@@ -89,6 +91,7 @@ def _for_registration(name: str, words: str, data_words: str) -> None:
         intensities: Intensities = True,
         split: SplitOption = Split.test,
         against: Against = None,
+        overwrite: Overwrite = False,
         device: DeviceOption = Device.auto,
         models: Models = None,
     ) -> None:
@@ -107,7 +110,7 @@ def _for_registration(name: str, words: str, data_words: str) -> None:
             else:
                 trial = landmark_trial(found.pairs, chosen, baseline)
             settings = {"method": method, "intensities": intensities}
-            report = run_evaluate(trial, out, settings, chosen.device, progress)
+            report = run_evaluate(trial, out, settings, chosen.device, progress, data, overwrite)
         _show(report, out)
 
 

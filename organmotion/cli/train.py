@@ -1,7 +1,7 @@
 """`organmotion train`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
@@ -14,6 +14,7 @@ from organmotion.cli.shared import (
     DeviceOption,
     Models,
     Out,
+    Overwrite,
     check_finite,
     networks,
     shown_progress,
@@ -47,13 +48,16 @@ def _training(
     start_from: str | None,
     seed: int,
     float32: bool,
+    data: Sequence[Path],
+    overwrite: bool,
 ) -> Iterator[tuple["Run", Progress]]:
     check_finite(effort=effort)
     leads = os.environ.get("RANK", "0") == "0"
     with shown_progress() as progress:
         from organmotion.training.trainer import Run
 
-        run = Run(out, effort, resolve_device(device), recipe, start_from, seed, not float32)
+        chosen = resolve_device(device)
+        run = Run(out, effort, chosen, recipe, start_from, seed, not float32, data, overwrite)
         yield run, progress if leads else Progress()
     if leads:
         print(f"Wrote the model folder {out}")
@@ -68,10 +72,12 @@ def shape(
     effort: Effort = 1.0,
     seed: Seed = 0,
     float32: Float32 = False,
+    overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
 ) -> None:
     """Train the heart's shape model, or one for any other label set."""
-    with _training(out, effort, device, recipe, start_from, seed, float32) as (run, progress):
+    started = _training(out, effort, device, recipe, start_from, seed, float32, [data], overwrite)
+    with started as (run, progress):
         from organmotion.training.heart_models import train_shape
 
         train_shape(data, run, progress)
@@ -89,10 +95,14 @@ def _on_top(name: str, words: str) -> None:
         effort: Effort = 1.0,
         seed: Seed = 0,
         float32: Float32 = False,
+        overwrite: Overwrite = False,
         device: DeviceOption = Device.auto,
         models: Models = None,
     ) -> None:
-        with _training(out, effort, device, recipe, start_from, seed, float32) as (run, progress):
+        started = _training(
+            out, effort, device, recipe, start_from, seed, float32, [data], overwrite
+        )
+        with started as (run, progress):
             from organmotion.training.heart_models import train_motion
             from organmotion.training.live_model import train_live
 
@@ -111,10 +121,12 @@ def sequence(
     recipe: RecipeName = None,
     effort: Effort = 1.0,
     seed: Seed = 0,
+    overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
 ) -> None:
     """Learn one tetrahedral shape, and its motion through a sequence of meshes."""
-    with _training(out, effort, device, recipe, None, seed, False) as (run, progress):
+    started = _training(out, effort, device, recipe, None, seed, False, (), overwrite)
+    with started as (run, progress):
         from organmotion.training.sequence_model import train_sequence
 
         report = train_sequence(meshes, run, progress)
@@ -140,10 +152,12 @@ def registration(
     effort: Effort = 1.0,
     seed: Seed = 0,
     float32: Float32 = False,
+    overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
 ) -> None:
     """Train a cascade of registration networks. No landmarks are needed."""
-    with _training(out, effort, device, recipe, start_from, seed, float32) as (run, progress):
+    started = _training(out, effort, device, recipe, start_from, seed, float32, data, overwrite)
+    with started as (run, progress):
         from organmotion.training.registration_models import train_registration
 
         train_registration(data, str(method), run, progress)

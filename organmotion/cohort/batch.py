@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from organmotion.cohort.cases import SUMMARY_FILES, list_cases
+from organmotion.cohort.cases import list_cases
+from organmotion.cohort.names import SUMMARY_FILES
 from organmotion.cohort.pools import run_here, run_on_cluster
 from organmotion.cohort.summary import write_summary
-from organmotion.cohort.work import Orders
+from organmotion.cohort.work import Orders, check_same_cohort
 from organmotion.errors import InputError
 from organmotion.io.outputs import result_folder
 from organmotion.io.records import write_report
@@ -31,9 +32,17 @@ def _weights(orders: Orders) -> tuple[str, ...]:
 
 
 def run_batch(
-    source: Path, orders: Orders, workers: int | None, scheduler: str | None, progress: Progress
+    source: Path,
+    orders: Orders,
+    workers: int | None,
+    scheduler: str | None,
+    progress: Progress,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Write `summary.csv` and `report.html` beside the cases' folders, and return the report."""
+    """Write `summary.csv` and `report.html` beside the cases' folders, and return the report.
+
+    Another cohort's folder is used only with `overwrite`. No case's result is lost either way.
+    """
     out, models = orders.out.absolute(), tuple(path.absolute() for path in orders.models)
     cases = list_cases(orders.job, source, out)
     orders = replace(orders, out=out, models=models, weights=_weights(orders))
@@ -48,6 +57,8 @@ def run_batch(
         out.mkdir(parents=True, exist_ok=True)
         results = {}
         with locked(out), closing(stream), progress.stage(orders.job):
+            if not overwrite:
+                check_same_cohort(cases, out)
             for case, row in stream:
                 results[case.name] = row
                 progress.advance(len(results) / len(cases))

@@ -1,14 +1,14 @@
 """Which cases a folder or a manifest holds, and the inputs of each."""
 
-import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from organmotion.cohort.names import entry_name, folder_name
 from organmotion.errors import InputError
 from organmotion.io.acdc import acdc_frames, is_acdc_patient
-from organmotion.io.files import IMAGE_NAME, image_stem
+from organmotion.io.files import IMAGE_NAME, picked_series
 from organmotion.io.manifests import read_manifest
 from organmotion.io.pair_folders import SIDES, images_in, landmarks_in
 
@@ -25,7 +25,6 @@ COLUMNS = {
         ],
     ),
 }
-SUMMARY_FILES = ("summary.csv", "report.html", "report.json")
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,17 @@ class Case:
     files: dict[str, Path] = field(default_factory=dict)
     slices: str = ""
     fault: str = ""
+
+    def without_paths(self, message: str) -> str:
+        """A path may name the patient, so each file is called by its column."""
+        columns = {
+            str(path): column
+            for column, named in self.files.items()
+            for path in (named, picked_series(named)[0])
+        }
+        for path in sorted(columns, key=len, reverse=True):
+            message = message.replace(path, columns[path])
+        return message
 
 
 def _files_of(job: str, entry: Path) -> dict[str, Path]:
@@ -62,10 +72,11 @@ def _in_folder(job: str, folder: Path, out: Path) -> list[Case]:
     for entry in sorted(folder.iterdir()):
         is_case = entry.is_dir() or (job != "register" and IMAGE_NAME.search(entry.name))
         if is_case and not entry.name.startswith(".") and not out.is_relative_to(entry):
+            name = entry_name(entry, len(cases) + 1)
             try:
-                cases.append(Case(image_stem(entry.name), _files_of(job, entry)))
+                cases.append(Case(name, _files_of(job, entry)))
             except InputError as error:
-                cases.append(Case(entry.name, fault=str(error)))
+                cases.append(Case(name, fault=str(error).replace(str(entry), name)))
     if not cases:
         raise InputError(f"{folder}: holds no cases to {job}.")
     return cases
@@ -74,25 +85,18 @@ def _in_folder(job: str, folder: Path, out: Path) -> list[Case]:
 def _in_manifest(job: str, path: Path) -> list[Case]:
     (needed, further), cases = COLUMNS[job], []
     rows = read_manifest(path, needed, [*further, "case", "slices"])
-    for row in rows:
+    for number, row in enumerate(rows, 1):
         files = {column: file for column in needed + further if (file := row.path(column))}
         missing = [column for column in needed if column not in files]
         if job == "track" and not {"image", "heart"} & files.keys():
             missing = ["image or heart"]
         elif job == "track" and "signal" in files:
             missing = []
-        name = row.text("case") or image_stem(row.text(needed[0])) or f"line {row.line}"
+        name = row.text("case") or f"row{number:03d}"
         cases.append(
             Case(name, files, row.text("slices"), f"has no {missing[0]}." if missing else "")
         )
     return cases
-
-
-def _folder_name(name: str) -> str:
-    """One that every file system takes, and that stays inside the result folder."""
-    safe = re.sub(r'[<>:"/\\|?*\0-\x1f]+', "_", name)[-100:].strip(". _") or "case"
-    reserved = re.fullmatch(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", safe, re.IGNORECASE)
-    return f"{safe}_" if reserved or safe.lower() in SUMMARY_FILES else safe
 
 
 def list_cases(job: str, source: Path, out: Path) -> list[Case]:
@@ -101,7 +105,7 @@ def list_cases(job: str, source: Path, out: Path) -> list[Case]:
     found = (
         _in_folder(job, source, out.absolute()) if source.is_dir() else _in_manifest(job, source)
     )
-    cases = [replace(case, name=_folder_name(case.name)) for case in found]
+    cases = [replace(case, name=folder_name(case.name)) for case in found]
     twice = [name for name, count in Counter(c.name.casefold() for c in cases).items() if count > 1]
     if twice:
         raise InputError(

@@ -51,28 +51,32 @@ def _is_entered(folder: Path) -> bool:
     return not loops and not _is_readable(folder / RESULT_RECORD)
 
 
-def _of_path(named: Path, written: Collection[Path]) -> bytes:
+def _of_path(named: Path, out: Path | None, written: Collection[Path]) -> bytes:
     path, series = picked_series(named)
+    path = path.resolve() if path.is_dir() else path
     record = path / RESULT_RECORD
     # A heart that is built again from the same scan is the same input, though its timings differ.
-    if record.is_file() and record.resolve() not in written:
+    if record.is_file() and path != out:
         origin = read_json(record).get("inputs")
         if origin:
             return str(origin).encode()
     files = [file for file in files_of(path) if _is_readable(file)]
-    if path.is_dir():
-        files = [file for file in files if file.resolve() not in written]
+    if out is not None and out.is_relative_to(path):
+        files = [f for f in files if f not in written and (path == out or out not in f.parents)]
     share = max(_MOST_BYTES // max(len(files), 1), 4 * _BLOCK)
     return b"".join([*sorted(_of_file(file, share) for file in files), str(series).encode()])
 
 
-def digest_of(inputs: Iterable[object], written: Collection[Path] = ()) -> str:
+def digest_of(
+    inputs: Iterable[object], out: Path | None = None, written: Collection[Path] = ()
+) -> str:
     """Of the files, folders and arrays among `inputs`; empty if there are none.
 
-    No name goes into it. `written` are the job's own files, which may lie in an input folder.
+    No name goes into it. Nor do the folder `out` and the files `written` there, in an input folder.
     """
+    out = out and out.resolve()
     parts = [
-        hashlib.sha256(_of_path(each, written) if isinstance(each, Path) else each.tobytes())
+        hashlib.sha256(_of_path(each, out, written) if isinstance(each, Path) else each.tobytes())
         for each in inputs
         if isinstance(each, Path) or hasattr(each, "tobytes")
     ]

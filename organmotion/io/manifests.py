@@ -1,14 +1,16 @@
 """A manifest: a table with a row a case, whose cells name files."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from organmotion.errors import InputError, blaming
 from organmotion.io.tables import Table, read_lines
 
-_ALIASES = {"label": "labels", "id": "case", "name": "case", "patient_id": "patient"}
+_ALIASES = {"label": "labels", "patient_id": "patient"}
+_FILE_COLUMNS = (("image", "labels"), ("fixed", "moving"))
 
 
 @dataclass(frozen=True)
@@ -51,3 +53,16 @@ def read_manifest(path: Path, needed: Sequence[str], optional: Collection[str] =
             if any("\ufffd" in row.text(column) for column in (*needed, *optional)):
                 raise InputError(f"line {row.line} is not in UTF-8. Save it as CSV UTF-8.")
     return rows
+
+
+def _listed(path: Path) -> list[Path]:
+    for columns in _FILE_COLUMNS if path.suffix.lower() in (".csv", ".tsv", ".txt") else ():
+        with suppress(InputError):
+            rows = read_manifest(path, columns)
+            return [file for row in rows for column in columns if (file := row.path(column))]
+    return [path]
+
+
+def data_of(paths: Iterable[Path]) -> list[Path]:
+    """The paths, with the scans that each manifest of training data lists in its place."""
+    return [file for path in paths for file in _listed(path)]

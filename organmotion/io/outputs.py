@@ -13,6 +13,23 @@ from organmotion.io.files import picked_series
 from organmotion.io.records import read_json, write_json
 from organmotion.io.scratch import locked, scratch_near
 
+SHELF = "earlier"
+
+
+class OtherInputsError(InputError):
+    """A folder holds a result of other inputs, or of inputs that are not `known`."""
+
+    def __init__(self, out: Path, known: bool) -> None:
+        whose = "of other inputs" if known else "whose inputs were not recorded"
+        super().__init__(
+            f"{out}: holds a result {whose}. Choose another --out, or add --overwrite."
+        )
+
+
+def free_shelf(out: Path, name: str = "") -> Path:
+    """The first of `earlier/1/name`, `earlier/2/name` and so on that does not exist."""
+    return next(path for n in count(1) if not (path := out / SHELF / str(n) / name).exists())
+
 
 def _not_ours(path: Path) -> InputError:
     return InputError(f"{path}: exists, and is not ours to replace. Choose another --out.")
@@ -61,10 +78,7 @@ def _check_free(out: Path, names: Iterable[str], ours: dict[str, int]) -> None:
 
 def _check_same_inputs(out: Path, ours: dict[str, int], digest: str) -> None:
     if ours and digest and (earlier := read_json(out / RESULT_RECORD).get("inputs")) != digest:
-        whose = "of other inputs" if earlier else "whose inputs were not recorded"
-        raise InputError(
-            f"{out}: holds a result {whose}. Choose another --out, or add --overwrite."
-        )
+        raise OtherInputsError(out, known=bool(earlier))
 
 
 def _move_in(
@@ -110,7 +124,7 @@ def result_folder(
                 raise InputError(
                     f"{path}: is an input, and would be replaced. Choose another --out."
                 )
-        digest = digest_of(inputs, {*replaced, (out / RESULT_RECORD).resolve()})
+        digest = digest_of(inputs, out, replaced)
         # A missing input is for its reader to report.
         if not overwrite and all(path.exists() for path in paths):
             _check_same_inputs(out, ours, digest)
@@ -138,7 +152,7 @@ def running_folder(out: Path, job: str, names: Sequence[str]) -> Iterator[Path]:
     out.mkdir(parents=True, exist_ok=True)
     with locked(out):
         write_json(out / RESULT_RECORD, {"job": job, "files": {}})
-        shelf = next(path for n in count(1) if not (path := out / "earlier" / str(n)).exists())
+        shelf = free_shelf(out)
         for path in present:
             shelf.mkdir(parents=True, exist_ok=True)
             path.rename(shelf / path.name)

@@ -14,12 +14,21 @@ from organmotion.io.records import write_table
 from organmotion.slicer_bridge.worker import EngineError
 
 
-def each_case(scene: Any, cases: Path, out: Path, process: Callable[[Path], dict[str, Any]]) -> int:
-    """Write a scene for each entry of `cases`, and `summary.csv`. Returns the exit status."""
+def each_case(
+    scene: Any,
+    cases: Path,
+    out: Path,
+    process: Callable[[Path], dict[str, Any]],
+    overwrite: bool = False,
+) -> int:
+    """Write a scene for each entry of `cases`, and `summary.csv`. Returns the exit status.
+
+    The scenes of other cases in `out` are replaced only with `overwrite`.
+    """
     paths, rows = [path for path in sorted(cases.iterdir()) if not path.name.startswith(".")], []
     if not paths:
         raise InputError(f"{cases}: is empty.")
-    with result_folder(out, "Slicer batch", lock=False) as folder:
+    with result_folder(out, "Slicer batch", [cases], lock=False, overwrite=overwrite) as folder:
         for path in paths:
             scene.Clear(False)
             try:

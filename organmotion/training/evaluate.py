@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
 from organmotion.io.html import picture, section, write_page
+from organmotion.io.manifests import data_of
 from organmotion.io.outputs import result_folder
 from organmotion.io.records import write_report, write_table
 from organmotion.progress import Progress
@@ -65,10 +66,16 @@ def _score_all(trial: Trial[Any], progress: Progress) -> tuple[list[Row], list[R
 
 
 def run_evaluate(
-    trial: Trial[Any], out: Path, settings: Row, device: str, progress: Progress
+    trial: Trial[Any],
+    out: Path,
+    settings: Row,
+    device: str,
+    progress: Progress,
+    data: Sequence[Path],
+    overwrite: bool = False,
 ) -> Row:
     """Write the tables and the page, and return the report."""
-    with result_folder(out, "evaluate") as folder:
+    with result_folder(out, "evaluate", data_of(data), overwrite=overwrite) as folder:
         with progress.stage("evaluate"):
             rows, baseline, worst = _score_all(trial, progress)
         tables = {"metrics": rows, "summary": statistics.summary(rows)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from torch import nn
 
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
+from organmotion.io.manifests import data_of
 from organmotion.io.outputs import result_folder
 from organmotion.io.scratch import locked
 from organmotion.models.folder import BUNDLED, Model, write_model
@@ -30,7 +31,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Run:
-    """`effort` multiplies every stage's steps. `start_from` is `bundled` or a model folder."""
+    """`effort` multiplies every stage's steps. `start_from` is `bundled` or a model folder.
+
+    A model in `out` that was trained on other `data` is replaced only with `overwrite`.
+    """
 
     out: Path
     effort: float = 1.0
@@ -39,6 +43,8 @@ class Run:
     start_from: str | Path | None = None
     seed: int = 0
     mixed_precision: bool = True
+    data: Sequence[Path] = ()
+    overwrite: bool = False
 
 
 def start_like(trained: nn.Module, network: nn.Module) -> None:
@@ -163,9 +169,10 @@ def training(
     if not hasattr(torch.optim, "Muon"):
         raise InputError(f"Training needs torch 2.9 or later, and this is {torch.__version__}.")
     with joined_team(run.device) as team, ExitStack() as stack:
-        kept = [*inputs, Path(run.start_from or "bundled") / "weights.safetensors"]
-        result = result_folder(
-            run.out, job, kept, ("model.json", "weights.safetensors", "README.md")
-        )
+        given = [*inputs, *data_of(run.data)]
+        if run.start_from and Path(run.start_from).resolve() == run.out.resolve():
+            given.append(run.out / "weights.safetensors")
+        planned = "model.json", "weights.safetensors", "README.md"
+        result = result_folder(run.out, job, given, planned, overwrite=run.overwrite)
         folder = stack.enter_context(result) if team.leads else None
         yield Trainer(run, progress, team, folder)
