@@ -68,7 +68,7 @@ def _files_of(job: str, entry: Path) -> dict[str, Path]:
 
 
 def _in_folder(job: str, folder: Path, out: Path) -> list[Case]:
-    cases = []
+    cases: list[Case] = []
     for entry in sorted(folder.iterdir()):
         is_case = entry.is_dir() or (job != "register" and IMAGE_NAME.search(entry.name))
         if is_case and not entry.name.startswith(".") and not out.is_relative_to(entry):

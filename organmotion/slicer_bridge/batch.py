@@ -37,7 +37,7 @@ def each_case(
                     raise InputError("its scene could not be saved.")
             except (AlignmentFailedError, EngineError, InputError) as error:
                 rows = [row for row in rows if row["case"] != path.name]
-                rows.append({"case": path.name, "error": str(error)})
+                rows.append({"case": path.name, "error": str(error).replace(str(path), path.name)})
                 print(f"{path.name}: {error}", file=sys.stderr)
         write_table(folder / "summary.csv", rows)
     return int(any("error" in row for row in rows))
