@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -20,6 +22,8 @@ FORMS = [
     ("a.txt", "dirlab", "1\t1\t38\t\n6\t8\t1\t\n"),
     ("a.fcsv", None, "# CoordinateSystem = 0\n1,-1.5,2,3\n2,-4,-5,-6.25\n"),
     ("a.fcsv", None, "# CoordinateSystem = LPS\n1,1.5,-2,3\n2,4,5,-6.25\n"),
+    ("a.fcsv", "lps", "1,1.5,-2,3,0,0,0,1,1,1,0,A,,,2,0\n2,4,5,-6.25,0,0,0,1,1,1,0,B,,,2,0\n"),
+    ("a.csv", None, "l,p,s,defined\n1.5,-2,3,1\n4,5,-6.25,TRUE\n"),
 ]
 
 
@@ -46,6 +50,35 @@ def test_an_unclear_file_gets_its_cause(tmp_path, text, cause):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_landmarks(tmp_path / "a.csv")
+
+
+def markups(units, **more):
+    points = [{"position": point, **more} for point in POINTS]
+    return json.dumps({"markups": [{"coordinateUnits": units, "controlPoints": points}]})
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.mrk.json", markups("mm", positionStatus="missing")),
+        ("a.fcsv", "# CoordinateSystem = LPS\n1,0,0,0,0,0,0,1,1,1,0,skipped,,,3,0\n"),
+        ("a.fcsv", '# CoordinateSystem = LPS\n1,0,0,0,0,0,0,1,1,1,0,"a, b",,,0,0\n'),
+        ("a.csv", "label,l,p,s,defined\nA,1,2,3,1\nB,0,0,0,0\n"),
+    ],
+)
+def test_a_point_that_is_not_placed_is_refused(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match="not placed yet"):
+        read_landmarks(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("units", "mm"),
+    [(["mm", "UCUM", "millimeter"], 1), ("um", 0.001), (["um", "UCUM", "micrometer"], 0.001)],
+)
+def test_markups_are_read_in_their_units(tmp_path, units, mm):
+    (tmp_path / "a.mrk.json").write_text(markups(units))
+    np.testing.assert_allclose(read_landmarks(tmp_path / "a.mrk.json").points / mm, POINTS)
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.mrk.json"])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,10 @@ from organmotion.io.records import read_json, write_json, write_table
 from organmotion.io.tables import Table, number_in, read_lines
 
 TO_LPS = {"LPS": np.array([1.0, 1, 1]), "RAS": np.array([-1.0, -1, 1])}
+_MM_IN = {"mm": 1.0, "um": 0.001, "\N{MICRO SIGN}m": 0.001, "\N{GREEK SMALL LETTER MU}m": 0.001}
+_NOT_PLACED = "has control points that are not placed yet."
+# How Slicer's tables say that a point has no place. Older files leave the cell out.
+_UNPLACED = {"defined": ("0", "false", "no"), "position status": ("0", "1", "3")}
 _UNIT = re.compile(r"[\s_]*[(\[]?mm[)\]]?$")
 _MARKUPS_SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/"
@@ -41,6 +46,10 @@ def _coordinates(cells: list[str], where: str) -> list[float]:
 
 def _rows(table: Table, axes: str, space: str | None) -> _Parsed:
     rows = list(table.rows(axes))
+    for (line, cells), (head, unplaced) in product(rows, _UNPLACED.items()):
+        cell = cells.get(head, "").lower()
+        if cell in unplaced or f"{number_in(cell):g}" in unplaced:
+            raise InputError(f"{_NOT_PLACED} The first is on line {line}.")
     points = [_coordinates([cells[axis] for axis in axes], f"line {line}") for line, cells in rows]
     return [cells.get("label", cells.get("name", "")) for _, cells in rows], points, space
 
@@ -60,7 +69,7 @@ def _table(lines: list[str]) -> _Parsed:
 def _fcsv(lines: list[str]) -> _Parsed:
     declared = re.search(r"CoordinateSystem\s*=\s*(\w+)", "\n".join(lines[:5]))
     first = next((n for n, line in enumerate(lines) if not line.startswith("#")), len(lines))
-    heads = ["id", *"xyz", *[""] * 7, "label", *[""] * 87]
+    heads = ["id", *"xyz", *[""] * 7, "label", "", "", "position status", *[""] * 84]
     # Older files give the system as a number.
     space = declared and {"0": "RAS", "1": "LPS"}.get(declared[1], declared[1])
     return _rows(Table(lines, first, ",", heads), "xyz", space)
@@ -85,13 +94,17 @@ def _markups(record: dict[str, Any]) -> _Parsed:
         (markup,) = record["markups"]
         entries = markup.get("controlPoints", [])
         if any(entry.get("positionStatus", "defined") != "defined" for entry in entries):
-            raise InputError("has control points that are not placed yet.")
+            raise InputError(_NOT_PLACED)
         points = [
             _coordinates(list(map(str, entry["position"])), f"point {number}")
             for number, entry in enumerate(entries, 1)
         ]
-        if markup.get("coordinateUnits", "mm") != "mm":
-            raise InputError("is not in millimetres.")
+        # A unit is its code alone, or a list of the code, its scheme and its meaning.
+        unit = markup.get("coordinateUnits") or "mm"
+        unit = unit[0] if isinstance(unit, list) else unit
+        if unit not in _MM_IN:
+            raise InputError(f"is in {unit!r}, not in millimetres or micrometres.")
+        points = [[_MM_IN[unit] * value for value in point] for point in points]
         names = [str(entry.get("label", "")) for entry in entries]
         return names, points, markup.get("coordinateSystem", "LPS")
     except (KeyError, TypeError, ValueError, AttributeError):
