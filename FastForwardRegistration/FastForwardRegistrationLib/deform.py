@@ -8,9 +8,17 @@ import slicer
 from organmotion.geometry.image import Image
 from organmotion.io.images import read_image
 from organmotion.io.meshes import read_mesh, write_mesh
+from organmotion.io.warping import Warping
 from organmotion.slicer_bridge import from_scene, to_scene
 from organmotion.slicer_bridge.job import Job, Steps, aside
 from organmotion.slicer_bridge.record import Record
+
+
+def _declared_kind(volume: Any) -> str:
+    """What the scene says that a volume holds. SlicerRT marks the doses that it loads."""
+    if volume.IsA("vtkMRMLLabelMapVolumeNode"):
+        return "labels"
+    return "dose" if volume.GetAttribute("DicomRtImport.DoseVolume") else "auto"
 
 
 class Deformer:
@@ -22,6 +30,8 @@ class Deformer:
         self._layers: list[list[Any]] = []
         self._files: list[Path] = []
         self._exported = exported
+        self._warping = Warping("labels", "nearest")
+        self.notes: list[str] = []
 
     def export(self) -> Steps[None]:
         job, node = self._job, self._node
@@ -34,9 +44,10 @@ class Deformer:
             write_mesh(self._files[0], mesh)
             yield
         else:
-            self._files = [
-                self._exported or (yield from job.exported(node, from_scene.volume_image(node)))
-            ]
+            image = from_scene.volume_image(node)
+            self._files = [self._exported or (yield from job.exported(node, image))]
+            self._warping = yield from aside(Warping.of, image, self._name, _declared_kind(node))
+            self.notes = [f"{self._name}: {self._warping}"]
 
     def _layer_count(self) -> int:
         self._node.CreateBinaryLabelmapRepresentation()
@@ -53,8 +64,7 @@ class Deformer:
         return self._job.exported(self._node, from_scene.segmentation_image(self._node, labels))
 
     def run(self, transform: Path, fixed: Path) -> Steps[None]:
-        labels = self._layers or self._node.IsA("vtkMRMLLabelMapVolumeNode")
-        options = ["--reference", fixed, "--interpolation", "nearest" if labels else "auto"]
+        options = ["--reference", fixed, "--kind", self._warping.kind]
         self._results: list[Any] = []
         for file in self._files:
             out = self._job.file_for(self._node, file.suffix)

@@ -103,6 +103,7 @@ class RegistrationPresenter(Presenter):
             lines.append(
                 words.format(after=facts["tre_mm"]["mean"], before=facts["tre_before_mm"]["mean"])
             )
+        lines += facts.get("notes", [])
         if facts["left_out"]:
             words = _("Left out, since only one scan has them: {names}.")
             lines.append(words.format(names=", ".join(facts["left_out"])))

@@ -9,6 +9,8 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from helpers import carried, saved, two_abdomens
+from organmotion.geometry.grid import Grid
+from organmotion.geometry.image import Image
 
 FLIP = np.array([-1, -1, 1])
 
@@ -36,6 +38,18 @@ def test_apply_says_why_it_is_disabled(form, load, points):
     assert "overwrite an input" in form.obstacle("apply")
     fill(form, make_warped=False)
     assert form.obstacle("apply") == ""
+
+
+def test_the_summary_states_a_turn_and_how_each_volume_was_moved(slicer, form, press, load):
+    organs = two_abdomens()[0]
+    prone = carried(organs, np.diag([-1, -1, 1]), (0, 0, 0))
+    dose = load("plan dose", Image(np.full((9, 9, 9), 40.5), Grid.centred((0, 0, 0), (9,) * 3, 5)))
+    fill(form, fixed=load("supine", organs), moving=load("prone", prone), deform=[dose])
+    press(form, "apply")
+    assert "The patient is turned by 1" in form.summary()
+    assert "prone: Moved as labels, with nearest" in form.summary()
+    assert "plan dose: Moved as a dose" in form.summary()
+    assert slicer.util.arrayFromVolume(form.record.get("deformed"))[0, 0, 0] == 0
 
 
 def test_every_output_agrees_with_the_command_and_is_saved(
@@ -185,4 +199,4 @@ def test_the_example_scripts_save_scenes_and_report_failures(scene, engine, beat
     write_cine(cines / "good.nii.gz", beating.cine(3)[0])
     assert hearts_in_slicer.main(cines, tmp_path / "hearts", engine) == 1
     _, broken, good = (tmp_path / "hearts" / "summary.csv").read_text().splitlines()
-    assert ("cannot be read" in broken, 30 < float(good.split(",")[2]) < 70) == (True, True)
+    assert ("known format" in broken, 30 < float(good.split(",")[2]) < 70) == (True, True)

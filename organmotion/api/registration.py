@@ -2,32 +2,34 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
-from organmotion.api.images import as_image
+from organmotion.api.images import ImageLike, as_image, is_image
 from organmotion.devices import resolve_device
 from organmotion.errors import AlignmentFailedError, InputError, blaming
 from organmotion.io import transforms
-from organmotion.io.images import as_labels
 from organmotion.io.itk import to_itk
+from organmotion.io.memory import allocating
+from organmotion.io.warping import Warping
 from organmotion.registration import metrics, products
 from organmotion.registration import register as engine
+from organmotion.registration.notes import input_notes
 from organmotion.registration.scan import Source, prepare_pair
 
 
-def _source(data: sitk.Image | ArrayLike, mask: sitk.Image | None, name: str) -> Source:
+def _source(data: ImageLike | ArrayLike, mask: ImageLike | None, name: str) -> Source:
     inside = None if mask is None else as_image(mask, f"{name}_mask")
     if inside is not None and not (inside.array > 0).any():
         raise InputError(f"{name}_mask: is empty.")
-    if isinstance(data, sitk.Image):
-        return Source(as_image(data, name), inside, name)
+    if is_image(data):
+        return Source(as_image(cast(ImageLike, data), name), inside, name)
     points = np.asarray(data, float)
     if points.ndim != 2 or points.shape[1] != 3:
-        raise InputError(f"{name}: must be a SimpleITK image, or (n, 3) points in LPS mm.")
+        raise InputError(f"{name}: must be a SimpleITK image, a path, or (n, 3) points in LPS mm.")
     return Source(points, inside, name)
 
 
@@ -43,13 +45,15 @@ class Alignment:
         """Takes a moving point to its fixed position."""
         return transforms.transform_to_itk(products.inverse(self._result))
 
-    def warp(self, image: sitk.Image) -> sitk.Image:
-        """Any image of the moving scan, on the fixed grid. Labels are not blended."""
+    def warp(self, image: ImageLike, kind: str = "auto", interpolation: str = "auto") -> sitk.Image:
+        """Any image of the moving scan, on the fixed grid, as `organmotion warp` moves it.
+
+        `kind` may be `ct`, `image`, `dose` or `labels`, and `interpolation` `linear` or `nearest`.
+        """
         moving, grid = as_image(image, "image"), self._result.problem.fixed.grid
-        nearest = as_labels(moving) is not None
-        return to_itk(
-            transforms.warp_image(moving, self._result.transform, grid, nearest).array, grid
-        )
+        name = "" if isinstance(image, sitk.Image) else Path(image).name
+        warping = Warping.of(moving, name, kind, interpolation)
+        return to_itk(warping.apply(moving, self._result.transform, grid).array, grid)
 
     def jacobian(self) -> sitk.Image:
         """Moving volume over fixed volume, on the fixed grid."""
@@ -64,12 +68,13 @@ class Alignment:
         return metrics.landmark_errors(self._result.transform, first, second)
 
 
+@allocating()
 def register(
-    fixed: sitk.Image | ArrayLike,
-    moving: sitk.Image | ArrayLike,
+    fixed: ImageLike | ArrayLike,
+    moving: ImageLike | ArrayLike,
     *,
-    fixed_mask: sitk.Image | None = None,
-    moving_mask: sitk.Image | None = None,
+    fixed_mask: ImageLike | None = None,
+    moving_mask: ImageLike | None = None,
     initial_transform: sitk.Transform | None = None,
     method: str = "optimise",
     cloud: str = "auto",
@@ -89,6 +94,11 @@ def register(
     folders = [Path(folder) for folder in models]
     settings = engine.Settings(method, initial, intensities, resolve_device(device), folders)
     alignment = Alignment(engine.register(*scans, settings))
+    alignment.report["input_notes"] = input_notes(
+        read
+        for each in sources
+        for read in ((each.name, each.data), (f"{each.name}_mask", each.mask))
+    )
     if alignment.report["verdict"] == "failed":
         raise AlignmentFailedError("; ".join(alignment.report["reasons"]), alignment)
     return alignment

@@ -15,6 +15,7 @@ from organmotion.cli.shared import (
     Method,
     Models,
     Out,
+    Overwrite,
     shown_progress,
 )
 from organmotion.devices import resolve_device
@@ -34,6 +35,8 @@ Points = Annotated[Path | None, Option(help="They score the result, and never st
 
 
 def _show(report: dict[str, Any], out: Path) -> None:
+    for note in report["input_notes"] + report["notes"]:
+        print(note)
     if "tre_mm" in report:
         after, before = report["tre_mm"]["mean"], report["tre_before_mm"]["mean"]
         print(f"TRE {after:.2f} mm, from {before:.2f} mm.")
@@ -73,6 +76,7 @@ def register(
     clouds: Annotated[bool, Option("--clouds", help="Also write clouds/*.vtp.")] = False,
     dice: Annotated[bool, Option("--dice", help="Add each label's Dice to report.json.")] = False,
     report: Annotated[bool, Option("--report", help="Also write report.html.")] = False,
+    overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
     models: Models = None,
 ) -> None:
@@ -103,5 +107,5 @@ def register(
         )
         settings = Settings(method, None, intensities, resolve_device(device), models or ())
         extras = [name for name, wanted in asked.items() if wanted]
-        result = run_register(inputs, out, settings, extras, progress)
+        result = run_register(inputs, out, settings, extras, progress, overwrite)
     _show(result, out)

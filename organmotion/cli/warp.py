@@ -9,6 +9,14 @@ from typer import Argument, Option
 from organmotion.cli.shared import Device, DeviceOption, LandmarkSpace, check_device, shown_progress
 
 
+class Kind(StrEnum):
+    auto = "auto"
+    ct = "ct"
+    image = "image"
+    dose = "dose"
+    labels = "labels"
+
+
 class Interpolation(StrEnum):
     auto = "auto"
     linear = "linear"
@@ -19,9 +27,14 @@ def warp(
     image: Annotated[
         Path, Argument(help="An image, label map, mesh or landmarks of the moving scan.")
     ],
-    transform: Annotated[Path, Argument(help="An ITK transform, such as transform.h5.")],
+    transform: Annotated[
+        Path, Argument(help="An ITK transform or displacement field, such as transform.h5.")
+    ],
     out: Annotated[Path, Option(metavar="FILE", help="The file to write.")],
     reference: Annotated[Path | None, Option(help="The fixed scan; needed for images.")] = None,
+    kind: Annotated[
+        Kind, Option(case_sensitive=False, help="What an image holds; auto looks at it.")
+    ] = Kind.auto,
     interpolation: Annotated[
         Interpolation, Option(help="auto: nearest for label maps.")
     ] = Interpolation.auto,
@@ -35,7 +48,10 @@ def warp(
     """Bring IMAGE from the moving scan into the fixed scan's space."""
     check_device(device)
     with shown_progress() as progress, progress.stage("warp"):
-        from organmotion.registration.warp import run_warp
+        from organmotion.registration.warp import WarpInputs, run_warp
 
-        run_warp(image, transform, out, reference, interpolation, landmark_space, moving, overwrite)
-    print(f"Wrote {out}")
+        inputs = WarpInputs(
+            image, transform, reference, moving, kind, interpolation, landmark_space
+        )
+        notes = run_warp(inputs, out, overwrite)
+    print(*notes, f"Wrote {out}", sep="\n")

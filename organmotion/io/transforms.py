@@ -1,21 +1,24 @@
-"""ITK transform files, and resampling through them."""
+"""ITK transforms, and their files."""
 
-import shutil
+from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import SimpleITK as sitk
 
 from organmotion.errors import InputError, blaming
 from organmotion.geometry.grid import Array, Grid
-from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
 from organmotion.geometry.transform import Transform
-from organmotion.io.files import require_file, silenced
-from organmotion.io.itk import from_itk, grid_of, to_itk
+from organmotion.io.files import IMAGE_NAME, require_file
+from organmotion.io.image_formats import DAMAGED, identify
+from organmotion.io.itk import grid_of, to_itk
+from organmotion.io.itk_paths import itk_reading, itk_writing
+from organmotion.io.memory import allocating
+from organmotion.io.transform_formats import check_field_header, transform_suffix, why_unread
 
 _SAMPLING_MM, _EVERYWHERE_MM = 2.5, 8000.0
+LEAST_COVERED = 0.5
 
 
 def transform_to_itk(transform: Transform) -> sitk.Transform:
@@ -23,13 +26,13 @@ def transform_to_itk(transform: Transform) -> sitk.Transform:
     return sitk.DisplacementFieldTransform(field)
 
 
-def _placement(grid: Grid) -> tuple[list[float], list[float], list[float]]:
+def placement(grid: Grid) -> tuple[list[float], list[float], list[float]]:
     return grid.origin.tolist(), grid.spacing.tolist(), grid.direction.ravel().tolist()
 
 
 def _sampled(transform: sitk.Transform, grid: Grid) -> sitk.Image:
     return sitk.TransformToDisplacementField(
-        transform, sitk.sitkVectorFloat32, grid.size, *_placement(grid)
+        transform, sitk.sitkVectorFloat32, grid.size, *placement(grid)
     )
 
 
@@ -40,8 +43,8 @@ def displacement_on(transform: Transform, grid: Grid) -> Array:
 
 def _write(path: Path, transform: sitk.Transform) -> None:
     try:
-        with silenced():
-            sitk.WriteTransform(transform, str(path))
+        with allocating(), itk_writing(path) as name:
+            sitk.WriteTransform(transform, name)
     except RuntimeError:
         raise InputError(f"{path.name}: cannot be written. Is the disk full?") from None
 
@@ -50,16 +53,32 @@ def write_transform(path: Path, transform: Transform) -> None:
     _write(path, transform_to_itk(transform))
 
 
+def _read_field(path: Path) -> sitk.Transform:
+    """ITK gives the vectors in LPS: it flips those of a NIfTI file whose intent says RAS."""
+    file, reader = identify(path), sitk.ImageFileReader()
+    if file.nifti_header is not None and not file.nifti_header.is_whole(file.voxels):
+        raise InputError(f"{path}: {DAMAGED}")
+    reader.SetOutputPixelType(sitk.sitkVectorFloat64)
+    try:
+        with itk_reading(path, file.ending, file.beside) as name:
+            reader.SetFileName(name)
+            reader.ReadImageInformation()
+            check_field_header(path, reader)
+            return sitk.DisplacementFieldTransform(reader.Execute())
+    except RuntimeError as error:
+        raise file.failure(error) from None
+
+
 def _read(path: Path) -> sitk.Transform:
     require_file(path)
+    suffix = transform_suffix(path)
+    if suffix is None and IMAGE_NAME.search(path.name):
+        return _read_field(path)
     try:
-        with TemporaryDirectory() as scratch, silenced():
-            plain = Path(scratch, f"transform{path.suffix.lower()}")
-            return sitk.ReadTransform(
-                str(path if path.suffix.islower() else shutil.copy(path, plain))
-            )
-    except RuntimeError:
-        raise InputError(f"{path}: is truncated, damaged or not an ITK transform.") from None
+        with allocating(), itk_reading(path, suffix or "") as name:
+            return sitk.ReadTransform(name)
+    except RuntimeError as error:
+        raise InputError(f"{path}: {why_unread(error, suffix)}") from None
 
 
 def write_rigid(path: Path, rigid: Rigid) -> None:
@@ -82,28 +101,72 @@ def read_transform(path: Path, fixed: Grid | None = None) -> Transform:
         return transform_from_itk(transform, fixed)
 
 
+def spread_over(grid: Grid) -> Array:
+    """Some (n, 3) points that fill a grid's field of view evenly."""
+    steps = grid.spacing * grid.size / 12
+    return Grid.centred(grid.centre, (12, 12, 12), steps, grid.direction).points().reshape(-1, 3)
+
+
+def _steps(transform: sitk.Transform) -> Iterator[sitk.Transform]:
+    """A composite's parts in the order in which they act, or else the transform itself."""
+    transform = transform.Downcast()
+    if isinstance(transform, sitk.CompositeTransform):
+        for number in reversed(range(transform.GetNumberOfTransforms())):
+            yield from _steps(transform.GetNthTransform(number))
+    else:
+        yield transform
+
+
+def _domain(step: sitk.Transform) -> Grid | None:
+    """Beyond the grid of a field or a B-spline, ITK moves nothing."""
+    if isinstance(step, sitk.DisplacementFieldTransform):
+        return grid_of(step.GetDisplacementField())
+    if isinstance(step, sitk.BSplineTransform):
+        nodes = grid_of(step.GetCoefficientImages()[0])
+        cells = step.GetTransformDomainMeshSize()
+        return Grid.centred(nodes.centre, cells, nodes.spacing, nodes.direction)
+    return None
+
+
+def _check_covers(steps: list[sitk.Transform], fixed: Grid) -> None:
+    """Either the scan lies in each grid, or the grid, of one region, lies in the scan."""
+    points = spread_over(fixed)
+    for step in steps:
+        if (domain := _domain(step)) is not None:
+            own, scan = (
+                grid.voxel_ml * np.prod(grid.size, dtype=float) for grid in (domain, fixed)
+            )
+            within = len(steps) == 1 and fixed.holds(spread_over(domain)).mean() >= LEAST_COVERED
+            if not within and domain.holds(points).mean() < LEAST_COVERED * min(own / scan, 1):
+                away = np.linalg.norm(domain.centre - points.mean(axis=0))
+                raise InputError(
+                    f"its grid misses the fixed scan: their centres are {away:.0f} mm apart. "
+                    "Does it belong to this scan?"
+                )
+        points = np.array([step.TransformPoint(point) for point in points.tolist()])
+
+
+@allocating()
 def transform_from_itk(transform: sitk.Transform, fixed: Grid | None) -> Transform:
     """A displacement field or a linear map as it is. Any other is sampled over `fixed`."""
     if transform.GetDimension() != 3:
         raise InputError(f"is a {transform.GetDimension()}D transform; 3D is needed.")
-    if isinstance(transform, sitk.DisplacementFieldTransform):
-        field = transform.GetDisplacementField()
+    steps = list(_steps(transform))
+    if fixed is not None:
+        _check_covers(steps, fixed)
+    if len(steps) == 1 and isinstance(steps[0], sitk.DisplacementFieldTransform):
+        field = steps[0].GetDisplacementField()
     elif transform.IsLinear():
         # Linear interpolation is exact for a linear map, so one huge cell holds it everywhere.
         field = _sampled(transform, Grid.centred((0, 0, 0), (2, 2, 2), _EVERYWHERE_MM))
     elif fixed is None:
-        raise InputError("is neither linear nor a displacement field, so --reference is needed.")
+        kinds = " and ".join(step.GetName() for step in steps)
+        raise InputError(f"holds a {kinds}, which needs --reference, the fixed scan.")
     else:
         field = _sampled(transform, Grid.around(fixed.corners(), _SAMPLING_MM, 4 * _SAMPLING_MM))
-    return Transform(sitk.GetArrayFromImage(field).astype(np.float32), grid_of(field))
-
-
-def warp_image(moving: Image, transform: Transform, fixed: Grid, nearest: bool) -> Image:
-    """`moving` on the fixed grid. Beyond its edges, labels are 0 and images at their least."""
-    source = to_itk(moving.array, moving.grid)
-    interpolator = sitk.sitkNearestNeighbor if nearest else sitk.sitkLinear
-    outside = 0.0 if nearest and moving.array.min() >= 0 else float(moving.array.min())
-    warped = sitk.Resample(
-        source, fixed.size, transform_to_itk(transform), interpolator, *_placement(fixed), outside
-    )
-    return from_itk(warped)
+    displacement = sitk.GetArrayViewFromImage(field).astype(np.float32)
+    if min(field.GetSize()) < 2:
+        raise InputError("is a field of one slice; a 3D transform is needed.")
+    if not np.isfinite(displacement).all():
+        raise InputError("holds displacements that are not numbers (NaN or infinity).")
+    return Transform(displacement, grid_of(field))

@@ -4,14 +4,17 @@ Splatting spreads an organ's material evenly through its partner. This stage ask
 two fill the same space, which unlike shapes can do without folding.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import ndimage
 
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
-from organmotion.registration.clouds import Cloud
+from organmotion.registration.clouds import Cloud, Pair
 from organmotion.registration.inverse import inverse_at
+from organmotion.registration.kernels import Kernels
 from organmotion.registration.optimise import optimise
 from organmotion.registration.problem import Problem
 from organmotion.registration.recipes import BOUNDARIES, Level
@@ -24,16 +27,21 @@ def _soft_mask(cloud: Cloud, voxel_mm: float) -> Image:
     return Image(cloud.density(grid) / voxel_mm**3, grid)
 
 
+def boundary_term(
+    pair: Pair, raster_mm: float, kernels: Kernels, where: Callable[[Array], Array] | None = None
+) -> Term:
+    """The two masks' difference in a band around the fixed one's boundary, or `where` in it."""
+    fixed, moving = (_soft_mask(cloud, raster_mm) for cloud in pair)
+    near = ndimage.maximum_filter(fixed.array > 0.02 * fixed.array.max(), 3)
+    points = fixed.points_where(near & (ndimage.minimum_filter(fixed.array, 3) < 0.9))
+    points = points if where is None else points[where(points)]
+    band = Cloud(points, np.full(len(points), raster_mm**3))
+    return Matching(band, fixed, moving, BOUNDARIES.knee, kernels)
+
+
 def on_boundaries(problem: Problem, transform: Transform) -> Transform:
     def evidence(level: Level, mapping: PointMap) -> list[Term]:
-        terms: list[Term] = []
-        for pair in problem.pairs:
-            fixed, moving = (_soft_mask(cloud, level.raster_mm) for cloud in pair)
-            near = ndimage.maximum_filter(fixed.array > 0.02 * fixed.array.max(), 3)
-            points = fixed.points_where(near & (ndimage.minimum_filter(fixed.array, 3) < 0.9))
-            band = Cloud(points, np.full(len(points), level.raster_mm**3))
-            terms.append(Matching(band, fixed, moving, BOUNDARIES.knee, problem.kernels))
-        return terms
+        return [boundary_term(pair, level.raster_mm, problem.kernels) for pair in problem.pairs]
 
     recipe = BOUNDARIES.allowing(problem.least_ratio)
     return optimise(evidence, recipe, transform, problem.extent, problem.kernels)

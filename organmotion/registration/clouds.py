@@ -56,6 +56,10 @@ class Cloud:
     def mass(self) -> float:
         return float(self.weights.sum(dtype=float))
 
+    @property
+    def centre(self) -> Array:
+        return np.asarray(self.weights.astype(float) @ self.points / self.mass)
+
     def bounds(self) -> Array:
         return np.array([[axis.min(), axis.max()] for axis in self.points.T]).T
 

@@ -10,11 +10,13 @@ from organmotion.geometry.image import Image
 from organmotion.io.files import MESH_SUFFIXES, POINT_SUFFIXES
 from organmotion.io.images import read_image, read_labels, write_image
 from organmotion.io.landmarks import Landmarks, read_landmark_pairs, read_landmarks
+from organmotion.io.memory import allocating
 from organmotion.io.outputs import result_folder
 from organmotion.io.records import write_report
 from organmotion.io.transforms import displacement_on, read_transform, write_transform
 from organmotion.progress import Progress
 from organmotion.registration import metrics, products
+from organmotion.registration.notes import input_notes
 from organmotion.registration.register import Registration, Settings, register
 from organmotion.registration.scan import Source, prepare_pair
 
@@ -63,10 +65,13 @@ def _landmarks(inputs: Inputs, sources: list[Source]) -> tuple[Landmarks, Landma
     return lists
 
 
-def _write_extras(folder: Path, result: Registration, extras: Collection[str]) -> None:
-    transform, grid = result.transform, result.problem.fixed.grid
+def _write_extras(folder: Path, result: Registration, extras: Collection[str]) -> list[str]:
+    """Returns what the user should know of them."""
+    transform, grid, notes = result.transform, result.problem.fixed.grid, []
     if "warped" in extras:
-        write_image(folder / "warped.nii.gz", products.warped(result).array, grid)
+        warped, warping = products.warped(result)
+        write_image(folder / "warped.nii.gz", warped.array, grid)
+        notes.append(f"warped.nii.gz: {warping}")
     if "inverse" in extras:
         write_transform(folder / "inverse.h5", products.inverse(result))
     if "field" in extras:
@@ -79,21 +84,24 @@ def _write_extras(folder: Path, result: Registration, extras: Collection[str]) -
             write_mesh(folder / "clouds" / f"{name}.vtp", cloud_to_vtk(points))
     if "jacobian" in extras:
         write_image(folder / "jacobian.nrrd", products.jacobian_map(transform, grid).array, grid)
+    return notes
 
 
+@allocating()
 def run_register(
     inputs: Inputs,
     out: Path,
     settings: Settings | None = None,
     extras: Collection[str] = (),
     progress: Progress | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write `transform.h5` and `report.json`, and return the report.
 
     `extras` may name `inverse`, `warped`, `field`, `jacobian`, `clouds`, `dice` and `report`.
     """
     settings, progress = settings or Settings(), progress or Progress()
-    with result_folder(out, "register", vars(inputs).values()) as folder:
+    with result_folder(out, "register", vars(inputs).values(), overwrite=overwrite) as folder:
         with progress.stage("read"):
             sources = [
                 _source(inputs.fixed, inputs.fixed_mask, inputs.landmark_space),
@@ -109,8 +117,10 @@ def run_register(
         result = register(fixed, moving, settings, progress)
         with progress.stage("write"):
             write_transform(folder / "transform.h5", result.transform)
-            _write_extras(folder, result, extras)
-            report = dict(result.report)
+            paths = inputs.fixed, inputs.moving, inputs.fixed_mask, inputs.moving_mask
+            images = [each.data for each in sources] + [each.mask for each in sources]
+            report = result.report | {"input_notes": input_notes(zip(paths, images, strict=True))}
+            report["notes"] = report["notes"] + _write_extras(folder, result, extras)
             if landmarks is not None:
                 report |= metrics.landmark_scores(result.transform, landmarks)
             if "dice" in extras or "report" in extras:

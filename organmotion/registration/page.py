@@ -43,8 +43,7 @@ def _planes(structures: Cloud) -> list[Grid]:
 
 def _brightness(scan: Scan, points: Array) -> Array:
     """From 0 to 1. Labels get a shade each, so that different organs do not look aligned."""
-    image, labels = scan.source.data, scan.source.labels
-    assert isinstance(image, Image)
+    image, labels = scan.source.image, scan.source.labels
     if labels is not None:
         voxels = np.clip(np.rint(labels.grid.to_index(points)), 0, np.array(labels.grid.size) - 1)
         values = labels.array[tuple(np.moveaxis(voxels.astype(int), -1, 0)[::-1])]

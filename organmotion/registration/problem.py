@@ -1,5 +1,8 @@
 """Two prepared scans, seen as one problem: which clouds pair up, and how well a map aligns them."""
 
+from __future__ import annotations
+
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -32,6 +35,10 @@ def _for_sparse_points(recipe: Recipe, pair: Pair) -> Recipe:
     return replace(recipe, levels=recipe.levels[:2] + finer)
 
 
+def _masses(pairs: list[Pair]) -> Array:
+    return np.asarray(np.sum([(fixed.mass, moving.mass) for fixed, moving in pairs], 0))
+
+
 class Problem:
     """`anatomy` is `vessels`, `organs` or `edges`. `left_out` are the labels of one scan alone."""
 
@@ -47,9 +54,8 @@ class Problem:
             raise InputError(
                 f"{fixed.source.name} and {moving.source.name} have no label in common."
             )
-        self.pairs = [(fixed.clouds[label], theirs[label]) for label in self.labels]
-        self.structures = joined([cloud for cloud, _ in self.pairs])
-        self.extent = self.structures.bounds()
+        self._take([(fixed.clouds[label], theirs[label]) for label in self.labels])
+        self._masses = _masses(self.pairs)
 
         if fixed.cloud == "solids":
             thin = is_thin(self.structures) or is_thin(joined([cloud for _, cloud in self.pairs]))
@@ -58,11 +64,24 @@ class Problem:
             self.anatomy = {"surfaces": "organs", "edges": "edges"}.get(fixed.cloud, "vessels")
         self.solid_organs = (self.anatomy, fixed.cloud) == ("organs", "solids")
         self.recipe = {"vessels": VESSELS, "organs": ORGANS, "edges": EDGES}[self.anatomy]
-        self.least_ratio = min(other.mass / own.mass for own, other in self.pairs)
         if self.solid_organs:
             self.recipe = self.recipe.allowing(self.least_ratio)
         if fixed.cloud == "points":
             self.recipe = _for_sparse_points(self.recipe, self.pairs[0])
+
+    def _take(self, pairs: list[Pair]) -> None:
+        self.pairs, self.structures = pairs, joined([cloud for cloud, _ in pairs])
+        self.extent = self.structures.bounds()
+        self.least_ratio = min(other.mass / own.mass for own, other in pairs)
+
+    def confined_to(self, pairs: dict[int, Pair]) -> Problem:
+        """The same problem of organs, with only these parts of these labels."""
+        part = copy(self)
+        part.labels = list(pairs)
+        part.left_out = sorted({*self.left_out, *self.labels} - pairs.keys())
+        part._take(list(pairs.values()))
+        part.recipe = ORGANS.allowing(part.least_ratio) if self.solid_organs else self.recipe
+        return part
 
     def probes(self) -> Array:
         """A fair sample of the fixed structures' points."""
@@ -106,10 +125,13 @@ class Problem:
 
     def share_in_view(self, shared: list[Pair]) -> Array:
         """For the fixed and the moving scan, the share of its clouds that is `shared`."""
-        seen, whole = (
-            np.sum([(f.mass, m.mass) for f, m in each], 0) for each in (shared, self.pairs)
-        )
-        return np.asarray(seen / whole)
+        return np.asarray(_masses(shared) / self._masses)
+
+    def promise(self, start: PointMap) -> float:
+        """The overlap that the coarse levels reach from a start."""
+        level, rough = self.recipe.levels[:3][-1], self.optimised(start, slice(3))
+        shared = self.shared(rough, level.pooling_mm)
+        return float(density_overlap(shared, rough, level.raster_mm).mean())
 
 
 def density_overlap(pairs: list[Pair], mapping: PointMap, raster_mm: float) -> Array:

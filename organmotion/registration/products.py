@@ -1,12 +1,14 @@
 """What is derived from a finished registration, all from its one transform."""
 
+from pathlib import PurePath
+
 import numpy as np
 
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
-from organmotion.io.transforms import warp_image
+from organmotion.io.warping import Warping
 from organmotion.registration.inverse import inverse_at, inverted, plan_inverse
 from organmotion.registration.register import Registration
 from organmotion.registration.scan import Scan
@@ -14,14 +16,13 @@ from organmotion.registration.scan import Scan
 _SHOWN_POINTS = 40_000
 
 
-def warped(result: Registration) -> Image:
-    """The moving image on the fixed grid."""
+def warped(result: Registration) -> tuple[Image, Warping]:
+    """The moving image on the fixed grid, and how it was resampled."""
     source = result.problem.moving.source
     if not isinstance(source.data, Image):
         raise InputError(f"{source.name}: is a point cloud. Move it with `organmotion warp`.")
-    return warp_image(
-        source.data, result.transform, result.problem.fixed.grid, source.labels is not None
-    )
+    warping = Warping.of(source.data, PurePath(source.name).name)
+    return warping.apply(source.data, result.transform, result.problem.fixed.grid), warping
 
 
 def inverse(result: Registration) -> Transform:
@@ -57,7 +58,8 @@ def label_volumes_ml(result: Registration) -> Array:
     fixed, moving = problem.fixed.source.labels, problem.moving.source.labels
     if fixed is None or moving is None:
         return np.empty((3, 0))
-    first, second = fixed.array, warp_image(moving, result.transform, fixed.grid, True).array
+    aligned = Warping("labels", "nearest").apply(moving, result.transform, fixed.grid)
+    first, second = fixed.array, aligned.array
     if len(problem.fixed.clouds) == len(problem.moving.clouds) == 1:
         second = np.where(second == next(iter(problem.moving.clouds)), problem.labels[0], 0)
     size = max(problem.labels) + 1

@@ -61,7 +61,7 @@ EDGES = Recipe(
     barrier=10.0,
 )
 
-# Different patients' organs are matched whole, even where a scan cuts one off.
+# Organs that a scan cuts off are trimmed to the common view beforehand, by `ACROSS_CUTS`.
 ORGANS = Recipe(
     levels=(
         Level(24, 10, 36, 30, 10),
@@ -80,6 +80,12 @@ BOUNDARIES = Recipe(
     barrier=100.0,
     blur_cells=0.8,
     balance=0.9,
+)
+
+ACROSS_CUTS = Recipe(
+    levels=(Level(8, 0, 40, 40, 4), Level(5, 0, 28, 30, 2), Level(3.5, 0, 20, 25, 0.8)),
+    bending=0.1,
+    barrier=100.0,
 )
 
 # The rasters are the scans' textures, so these levels name none.

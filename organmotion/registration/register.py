@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from organmotion.errors import InputError
+from organmotion.geometry.grid import Array
 from organmotion.geometry.transform import Transform
 from organmotion.progress import Progress
 from organmotion.registration.boundaries import on_boundaries
+from organmotion.registration.cuts import find_cuts, in_common_view, start_in_view
 from organmotion.registration.folding import completed
 from organmotion.registration.kernels import kernels_for
 from organmotion.registration.optimise import optimise
-from organmotion.registration.problem import Problem, density_overlap
+from organmotion.registration.problem import Problem
 from organmotion.registration.recipes import INTENSITIES
 from organmotion.registration.scan import Scan
 from organmotion.registration.starts import Start, turned
@@ -61,16 +63,14 @@ class Registration:
     report: dict[str, Any]
 
 
-def _best_start(problem: Problem, starts: list[Start]) -> Start:
-    """The start from which the coarse levels get furthest."""
-    level = problem.recipe.levels[:3][-1]
-
-    def promise(start: Start) -> float:
-        rough = problem.optimised(start, slice(3))
-        shared = problem.shared(rough, level.pooling_mm)
-        return float(density_overlap(shared, rough, level.raster_mm).mean())
-
-    return max(starts, key=promise)
+def _first_start(problem: Problem, cut: bool) -> Start:
+    start = Start.matching(problem.pairs)
+    # Edges fill the field of view, so their moments say more about the scan than the patient.
+    if problem.anatomy == "edges":
+        return max(start, Start.given(problem.pairs), key=problem.promise)
+    if cut and problem.anatomy == "vessels":
+        return max(start, start_in_view(problem, start), key=problem.promise)
+    return start
 
 
 def _other_starts(problem: Problem) -> list[Start]:
@@ -116,8 +116,18 @@ def _on_clouds(
 
 
 def _attempt(
-    problem: Problem, start: Start, settings: Settings, progress: Progress
+    problem: Problem, cuts: Array, start: Start, settings: Settings, progress: Progress
 ) -> Registration:
+    notes = [
+        f"The {side} scan was taken as a CT that is stored about 1000 above its Hounsfield units."
+        for side, scan in (("fixed", problem.fixed), ("moving", problem.moving))
+        if scan.source.offset_hu
+    ]
+    if problem.anatomy == "organs" and cuts.any():
+        notes.append("A scan cuts structures off. They are matched only where both scans see them.")
+        with progress.stage("search"):
+            start = start if settings.initial is not None else start_in_view(problem, start)
+            problem, start = in_common_view(problem, cuts, start)
     with progress.stage(settings.method):
         transform, hashes = _on_clouds(problem, start, settings)
     if settings.intensities and problem.fixed.texture is not None:
@@ -129,6 +139,7 @@ def _attempt(
     with progress.stage("verdict"):
         transform = completed(transform, problem.fixed.grid)
         report = judge(problem, transform)
+    report["notes"] += notes
     report |= {"cloud": problem.fixed.cloud, "labels": problem.labels, "left_out": problem.left_out}
     return Registration(transform, problem, report | {"model_sha256": hashes})
 
@@ -139,17 +150,17 @@ def register(
     """If the first attempt fails and no initial transform was given, other starts are tried."""
     settings, progress = settings or Settings(), progress or Progress()
     problem = Problem(fixed, moving, kernels_for(settings.device))
+    cuts = find_cuts(problem)
     if settings.initial is not None:
-        return _attempt(problem, Start.given(problem.pairs, settings.initial), settings, progress)
-    start, as_placed = Start.matching(problem.pairs), Start.given(problem.pairs)
-    # Edges fill the field of view, so their moments say more about the scan than the patient.
-    if problem.anatomy == "edges":
-        with progress.stage("search"):
-            start = _best_start(problem, [start, as_placed])
-    first = _attempt(problem, start, settings, progress)
+        start = Start.given(problem.pairs, settings.initial)
+        return _attempt(problem, cuts, start, settings, progress)
+    with progress.stage("search"):
+        start = _first_start(problem, bool(cuts.any()))
+    first = _attempt(problem, cuts, start, settings, progress)
     if first.report["verdict"] == "passed":
         return first
     with progress.stage("search"):
-        start = _best_start(problem, [as_placed, *_other_starts(problem)])
-    second = _attempt(problem, start, settings, progress)
+        starts = [Start.given(problem.pairs), *_other_starts(problem)]
+        start = max(starts, key=problem.promise)
+    second = _attempt(problem, cuts, start, settings, progress)
     return max(first, second, key=lambda r: (r.report["verdict"] == "passed", r.report["overlap"]))

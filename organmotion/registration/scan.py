@@ -1,7 +1,7 @@
 """From what the user gave to what registration needs: the kind of cloud, and the clouds."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from organmotion.errors import InputError, blaming
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
+from organmotion.io.image_kinds import ct_offset
 from organmotion.io.images import as_labels
 from organmotion.registration import extract, lungs
 from organmotion.registration.clouds import Cloud
@@ -33,11 +34,23 @@ def _on_grid(mask: Image, grid: Grid) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """An image, or the user's own (n, 3) LPS points. `name` starts every message about it."""
+    """An image, or the user's own (n, 3) LPS points. `name` starts every message about it.
+
+    `offset_hu` is what a CT's voxels hold above their Hounsfield units.
+    """
 
     data: Image | Array
     mask: Image | None = None
     name: str = "image"
+    offset_hu: int = 0
+
+    @cached_property
+    def image(self) -> Image:
+        """The image to align: a CT is in Hounsfield units."""
+        assert isinstance(self.data, Image)
+        if not self.offset_hu:
+            return self.data
+        return Image(np.subtract(self.data.array, self.offset_hu, dtype=np.float32), self.data.grid)
 
     @cached_property
     def labels(self) -> Image | None:
@@ -46,12 +59,12 @@ class Source:
     @cached_property
     def lungs(self) -> Image | None:
         """The user's mask if it holds air, or else the lungs that a CT shows."""
-        if not isinstance(self.data, Image) or not lungs.is_ct(self.data):
+        if not isinstance(self.data, Image) or not lungs.is_ct(self.image):
             return None
         if self.mask is None:
-            return lungs.find_lungs(self.data)
+            return lungs.find_lungs(self.image)
         coarse = around_mask(self.mask, 5, 0)
-        values = self.data.resampled(coarse).array[_on_grid(self.mask, coarse)]
+        values = self.image.resampled(coarse).array[_on_grid(self.mask, coarse)]
         return self.mask if np.sum(values < lungs.AERATED_HU) > len(values) / 2 else None
 
     def _shows_whole_lungs(self) -> bool:
@@ -162,18 +175,27 @@ def prepare(source: Source, cloud: str) -> Scan:
                 raise InputError(f"is a point cloud already, so --cloud {cloud} does not apply.")
             return _from_points(source, source.data)
         if cloud == "vessels":
-            return _from_vessels(source, source.data)
+            return _from_vessels(source, source.image)
         if cloud == "edges":
-            return _from_edges(source, source.data)
+            return _from_edges(source, source.image)
         if source.labels is None:
             raise InputError(f"is not a mask or label map, which --cloud {cloud} needs.")
         return _from_labels(source, source.labels, cloud)
+
+
+def _with_offsets(*sources: Source) -> list[Source]:
+    """Only if both scans are CTs, since an MRI can look like one that is stored with an offset."""
+    offsets = [ct_offset(each.data) if isinstance(each.data, Image) else None for each in sources]
+    if None in offsets or not any(offsets) or any(each.labels is not None for each in sources):
+        return list(sources)
+    return [replace(each, offset_hu=n or 0) for each, n in zip(sources, offsets, strict=True)]
 
 
 def prepare_pair(fixed: Source, moving: Source, cloud: str = "auto") -> tuple[Scan, Scan]:
     """Both scans, with the kind of cloud that suits the two of them unless one is named."""
     if cloud not in CLOUDS:
         raise InputError(f"There is no cloud {cloud!r}. Choose from {', '.join(CLOUDS)}.")
+    fixed, moving = _with_offsets(fixed, moving)
     what = {"points": "a point cloud", "solids": "a mask or label map"}
     with ThreadPoolExecutor(2) as pool:
         natural = list(pool.map(Source.natural_cloud, (fixed, moving)))

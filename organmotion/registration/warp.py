@@ -1,49 +1,115 @@
 """`organmotion warp`: bring an image, label map, mesh or landmarks into the fixed scan's space."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from organmotion.errors import InputError
+from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.image import Image
+from organmotion.geometry.transform import Transform
 from organmotion.io import landmarks
 from organmotion.io.files import MESH_SUFFIXES, POINT_SUFFIXES
-from organmotion.io.images import as_labels, read_image, write_image
+from organmotion.io.images import read_image, write_image
+from organmotion.io.memory import allocating
 from organmotion.io.outputs import result_file
-from organmotion.io.transforms import read_transform, warp_image
+from organmotion.io.transforms import LEAST_COVERED, read_transform, spread_over
+from organmotion.io.warping import Warping
 from organmotion.registration.inverse import inverse_at
+from organmotion.registration.notes import input_notes
+
+_LARGEST_MISS_MM = 0.5
 
 
-def run_warp(
-    source: Path,
-    transform_file: Path,
-    out: Path,
-    reference: Path | None = None,
-    interpolation: str = "auto",
-    landmark_space: str | None = None,
-    moving: Path | None = None,
-    overwrite: bool = False,
-) -> None:
-    """Images are pulled through the transform; points go the other way, through its inverse."""
-    with result_file(out, overwrite) as target:
-        fixed = None if reference is None else read_image(reference).grid
-        transform = read_transform(transform_file, fixed)
+@dataclass(frozen=True)
+class WarpInputs:
+    """`source` is what is moved. `reference` and `moving` are the two scans."""
+
+    source: Path
+    transform: Path
+    reference: Path | None = None
+    moving: Path | None = None
+    kind: str = "auto"
+    interpolation: str = "auto"
+    landmark_space: str | None = None
+
+
+class _Warp:
+    """`notes` gather what the user should know."""
+
+    def __init__(self, inputs: WarpInputs) -> None:
+        self._inputs = inputs
+        self.notes: list[str] = []
+
+    def _read(self, path: Path) -> Image:
+        image = read_image(path)
+        self.notes += input_notes([(path, image)])
+        return image
+
+    def _grid(self, path: Path | None) -> Grid | None:
+        return None if path is None else self._read(path).grid
+
+    def _points(self, transform: Transform, points: Array) -> Array:
+        source, file = self._inputs.source, self._inputs.transform
+        moved = inverse_at(transform, points)
+        beyond = ~transform.grid.holds(moved)
+        if beyond.sum() > (1 - LEAST_COVERED) * len(points):
+            raise InputError(f"{file}: its grid misses {source}. Does it belong to this scan?")
+        if (np.linalg.norm(transform(moved) - points, axis=1) > _LARGEST_MISS_MM).any():
+            raise InputError(f"{file}: folds, so it cannot be inverted to move {source}.")
+        if beyond.any():
+            self.notes.append(
+                f"{beyond.sum()} of {len(points)} points lie beyond the transform's grid, "
+                "and moved as its edge does."
+            )
+        return moved
+
+    def _image(self, transform: Transform, fixed: Grid | None) -> Image:
+        inputs = self._inputs
+        image = self._read(inputs.source)
+        if fixed is None:
+            raise InputError(f"{inputs.source}: an image needs --reference, the fixed scan.")
+        warping = Warping.of(image, inputs.source.name, inputs.kind, inputs.interpolation)
+        self.notes.append(f"{warping} --kind and --interpolation overrule this.")
+        if (beyond := 1 - transform.grid.holds(spread_over(fixed)).mean()) > 0.01:
+            self.notes.append(
+                f"{beyond:.0%} of the reference lies beyond the transform's grid, "
+                "where nothing is moved."
+            )
+        warped = warping.apply(image, transform, fixed)
+        if warped.array.min() == warped.array.max() and image.array.min() < image.array.max():
+            self.notes.append("The result is blank: nothing in the input lands on the reference.")
+        return warped
+
+    def write(self, target: Path) -> None:
+        inputs, source = self._inputs, self._inputs.source
+        fixed = self._grid(inputs.reference)
+        transform = read_transform(inputs.transform, fixed)
         if source.suffix.lower() in POINT_SUFFIXES:
-            grid = None if moving is None else read_image(moving).grid
-            marks = landmarks.read_landmarks(source, landmark_space, grid)
-            moved = landmarks.Landmarks(marks.names, inverse_at(transform, marks.points))
+            grid = self._grid(inputs.moving)
+            marks = landmarks.read_landmarks(source, inputs.landmark_space, grid)
+            moved = landmarks.Landmarks(marks.names, self._points(transform, marks.points))
             landmarks.write_landmarks(target, moved)
         elif source.suffix.lower() in MESH_SUFFIXES:
             from organmotion.io import meshes
 
-            mesh = meshes.read_mesh(source, landmark_space)
-            meshes.set_points(mesh, inverse_at(transform, meshes.points_of(mesh)))
+            mesh = meshes.read_mesh(source, inputs.landmark_space)
+            meshes.set_points(mesh, self._points(transform, meshes.points_of(mesh)))
             mesh.GetPointData().SetNormals(None)
             meshes.write_mesh(target, mesh)
         else:
-            image = read_image(source)
-            if fixed is None:
-                raise InputError(f"{source}: an image needs --reference, the fixed scan.")
-            nearest = (
-                as_labels(image) is not None
-                if interpolation == "auto"
-                else interpolation == "nearest"
-            )
-            write_image(target, warp_image(image, transform, fixed, nearest).array, fixed)
+            warped = self._image(transform, fixed)
+            write_image(target, warped.array, warped.grid)
+
+
+@allocating()
+def run_warp(inputs: WarpInputs, out: Path, overwrite: bool = False) -> list[str]:
+    """Write `out`, and return what the user should know of it.
+
+    Images are pulled through the transform; points go the other way, through its inverse.
+    """
+    warp = _Warp(inputs)
+    with result_file(out, overwrite) as target:
+        warp.write(target)
+    return list(dict.fromkeys(warp.notes))
