@@ -46,6 +46,13 @@ def test_one_patients_aorta_is_not_stretched_to_the_end_of_a_longer_scan():
     assert errors(result, organs).max() < 3
 
 
+def test_a_cut_organ_whose_partner_lies_elsewhere_is_not_passed_over():
+    fixed = blobs([(-40, 0, 0), (40, 0, -60)], [45, 22])
+    moving = blobs([(-40, 0, 0), (40, 0, 70)], [45, 26])
+    with pytest.raises(AlignmentFailedError):
+        register(itk(fixed), itk(moving)[:, :, 12:], initial_transform=sitk.AffineTransform(3))
+
+
 def test_cut_lungs_stay_where_they_are(lungs):
     whole = itk(lungs.fixed)
     cut = whole[:, :, : int(0.55 * whole.GetDepth())]

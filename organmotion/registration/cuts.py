@@ -17,7 +17,7 @@ from organmotion.registration.starts import PointMap, Start
 from organmotion.registration.terms import Term
 
 _SAME_PATIENT_VOLUMES, _MINOR_SHARE = 1.08, 0.25
-_SLIVER = 0.03
+_LEAST_KEPT, _TIP = 0.03, 0.1
 _COARSE_MM, _SETTLED_MM = 6.0, 0.1
 
 
@@ -96,6 +96,12 @@ def _across_cuts(problem: Problem, start: PointMap) -> Transform:
     return optimise(evidence, ACROSS_CUTS, start, problem.extent, problem.kernels)
 
 
+def _is_sliver(pair: Pair, fixed_cut: bool, moving_cut: bool) -> bool:
+    """Whether a scan catches only the tip of an organ."""
+    ratio = pair[0].mass / pair[1].mass
+    return (fixed_cut and ratio < _TIP) or (moving_cut and 1 / ratio < _TIP)
+
+
 def in_common_view(problem: Problem, cuts: Array, start: Start) -> tuple[Problem, Start]:
     """The problem with each cut organ's partner cut at the same place, and a start for it."""
     rough, pairs = _across_cuts(problem, start), {}
@@ -105,8 +111,11 @@ def in_common_view(problem: Problem, cuts: Array, start: Start) -> tuple[Problem
             own = own.part(problem.moving.grid.holds(rough(own.points)))
         if here:
             other = other.part(problem.fixed.grid.holds(inverse_at(rough, other.points)))
-        if min(own.mass / pair[0].mass, other.mass / pair[1].mass) > _SLIVER:
+        if min(own.mass / pair[0].mass, other.mass / pair[1].mass) > _LEAST_KEPT:
             pairs[label] = own, other
+        elif not _is_sliver(pair, here, there):
+            # The partner should have been in view. Kept whole, it counts against the verdict.
+            pairs[label] = pair
     if not pairs:
         return problem, start
     part = problem.confined_to(pairs)
