@@ -25,7 +25,7 @@ def has_bfloat16(device: str) -> bool:
     """Whether the hardware computes in it. Emulated, it is slower than float32."""
     torch = import_module("torch")
     if device == "cuda":
-        return bool(torch.cuda.is_bf16_supported())
+        return bool(torch.cuda.get_device_capability() >= (8, 0))
     # An older torch cannot say.
     return hasattr(torch.cpu, "get_capabilities") and bool(
         torch.cpu.get_capabilities().get("avx512_bf16")

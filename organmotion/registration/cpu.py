@@ -55,6 +55,12 @@ def get(values: Array) -> Array:
     return values
 
 
+def repeat(step: Callable[..., None], rows: Array) -> None:
+    """Call `step` with each row's numbers. It must do the same work each time, and in place."""
+    for row in rows.tolist():
+        step(*row)
+
+
 @_inline
 def _spline(position: float) -> tuple[int, tuple[float, ...], tuple[float, ...]]:
     """The first of a quadratic B-spline's three voxels, their weights, and the weights' slopes."""

@@ -1,9 +1,12 @@
 """The functions of `cpu` in torch, for CUDA. None but `get` waits for the device."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from organmotion.cuda_graph import Graphed
 from organmotion.geometry.grid import Array
 
 
@@ -53,6 +56,12 @@ class TorchKernels:
 
     def get(self, values: Tensor) -> Array:
         return values.cpu().numpy()
+
+    def repeat(self, step: Callable[..., None], rows: Array) -> None:
+        """A step is hundreds of tiny kernels, so it is launched as one CUDA graph."""
+        graphed = Graphed(step)
+        for row in self.put(rows):
+            graphed(*row)
 
     def splat(self, points: Tensor, weights: Tensor, base: Tensor) -> Tensor:
         voxels, shares, _, fits = _spline(points, base.shape)

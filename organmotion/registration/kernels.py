@@ -1,5 +1,6 @@
 """The one interface behind which the CPU and CUDA kernels stand. `cpu` documents each function."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from organmotion.geometry.grid import Array
@@ -18,6 +19,7 @@ class Kernels(Protocol):
     def sample(self, field: Values, points: Values) -> Values: ...
     def spread(self, values: Values, points: Values, like: Values) -> Values: ...
     def fold_terms(self, field: Values, spacing: float, floor: float) -> tuple[Values, Values]: ...
+    def repeat(self, step: Callable[..., None], rows: Array) -> None: ...
 
 
 def kernels_for(device: str) -> Kernels:

@@ -47,15 +47,21 @@ def _descend(objective: Objective, level: Level, field: Values) -> Values:
     """Adam on a blurred update, with one step size for the three components of a node."""
     smoothness = objective.smoothness
     across_components = objective.kernels.put(np.full((3, 3), 1 / 3))
-    mean, square = 0 * field, 0 * field
-    for step in range(level.steps):
+    field, mean, square = 1 * field, 0 * field, 0 * field
+
+    def step(mean_gain: Values, square_gain: Values, rate: Values) -> None:
+        nonlocal field, mean, square
         gradient = smoothness.blur_adjoint(objective.gradient(field))
-        mean += (1 - _MOMENTUM) / (1 - _MOMENTUM ** (step + 1)) * (gradient - mean)
+        mean += mean_gain * (gradient - mean)
         power = ((gradient * gradient).reshape(-1, 3) @ across_components).reshape(field.shape)
-        square += (1 - _MEMORY) / (1 - _MEMORY ** (step + 1)) * (power - square)
+        square += square_gain * (power - square)
         size = square**0.5
-        rate = level.first_step_mm * (1 - step / level.steps)
-        field = field - rate * smoothness.blur(mean / (size + (0.3 * size.mean() + 1e-4)))
+        field -= rate * smoothness.blur(mean / (size + (0.3 * size.mean() + 1e-4)))
+
+    done = np.arange(level.steps)
+    gains = [(1 - decay) / (1 - decay ** (done + 1)) for decay in (_MOMENTUM, _MEMORY)]
+    rates = level.first_step_mm * (1 - done / level.steps)
+    objective.kernels.repeat(step, np.column_stack([*gains, rates]))
     return field
 
 

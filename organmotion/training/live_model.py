@@ -49,9 +49,8 @@ def train_live(data: Path, run: Run, networks: Networks, progress: Progress) -> 
         held_out = heart_models.held_out_patients(dataset)
         unseen = GuidedBatches(held_out).draw if held_out else None
         loss, picture = partial(guided_loss, reader), partial(_picture, reader)
-        trainer.fit(
-            "reader", Task(reader, GuidedBatches(patients).draw, loss, True, unseen, picture)
-        )
+        draw = GuidedBatches(patients).draw
+        trainer.fit("reader", Task(reader, draw, loss, True, unseen, picture, regular=True))
         beats = heart_models.prepared_beats(patients, unet, progress)
         trainer.fit("motion", heart_models.motion_task(network.motion, settings, FeedView, beats))
         trainer.save(settings, network, **facts)

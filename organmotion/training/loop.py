@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from organmotion.cuda_graph import Graphed
 from organmotion.devices import has_bfloat16
 from organmotion.geometry.grid import Array
 from organmotion.training import feeder
@@ -19,14 +20,18 @@ from organmotion.training.recipe import Schedule
 from organmotion.training.team import Team
 
 _CHECKPOINT_EVERY_STEPS, _CHECKPOINT_EVERY_S = 200, 60.0
+# Adds a batch's gradient to the weights', and returns its loss. The flag marks all but the first.
+Backward = Callable[[Any, bool], Tensor]
 
 
 @dataclass(frozen=True)
 class Task:
     """`draw` makes a batch on the CPU, in another process. `loss` gets it on the network's device.
 
-    A `mixed` loss may run in bfloat16. `held_out` draws validation batches, and `picture` shows
-    what the network makes of a batch, as (y, x, 3) colours from 0 to 255.
+    A `mixed` loss may run in bfloat16. A `regular` task's batches are lists of tensors of a few
+    sizes, so that it can run as a CUDA graph.
+    `held_out` draws validation batches, and `picture` shows what the network
+    makes of a batch, as (y, x, 3) colours from 0 to 255.
     """
 
     network: nn.Module
@@ -35,6 +40,7 @@ class Task:
     mixed: bool = False
     held_out: feeder.Draw | None = None
     picture: Callable[[Any], Array] | None = None
+    regular: bool = False
 
     @property
     def device(self) -> torch.device:
@@ -61,7 +67,7 @@ class _Learner(nn.Module):
         self._mixed = task.mixed and mixed_precision and has_bfloat16(self._device)
 
     def forward(self, batch: Any) -> Tensor:
-        with torch.autocast(self._device, torch.bfloat16) if self._mixed else nullcontext():
+        with torch.autocast(self._device, torch.bfloat16, self._mixed, cache_enabled=False):
             return self._loss(batch)
 
 
@@ -91,7 +97,6 @@ class Optimiser:
         for part in self.parts:
             part.param_groups[0]["lr"] = rate
             part.step()
-        self._network.zero_grad()
 
 
 @contextmanager
@@ -143,15 +148,26 @@ def _save(
     checkpoint.with_suffix(".partial").replace(checkpoint)
 
 
-def _gradient(learner: Any, network: nn.Module, own: list[Any], team: Team) -> Tensor:
+def _backward_pass(task: Task, learner: nn.Module, share: float, alone: bool) -> Backward:
+    def backward(batch: Any, later: bool) -> Tensor:
+        with _statistics_held(task.network, later):
+            loss = learner(batch)
+            (loss * share).backward()
+        return loss.detach()
+
+    if not (task.regular and alone):
+        return backward
+    graphed = Graphed(lambda *inputs: backward(list(inputs[:-1]), inputs[-1]))
+    return lambda batch, later: graphed(*batch, later).clone()
+
+
+def _gradient(learner: Any, backward: Backward, own: list[Any], team: Team) -> Tensor:
     """Accumulate over this process's batches, and return their mean loss."""
     losses = []
     for number, batch in enumerate(own):
         alone = team.size == 1 or number == len(own) - 1
-        with nullcontext() if alone else learner.no_sync(), _statistics_held(network, number > 0):
-            loss = learner(batch)
-            (loss / len(own)).backward()
-        losses.append(loss.detach())
+        with nullcontext() if alone else learner.no_sync():
+            losses.append(backward(batch, number > 0))
     return torch.stack(losses).mean()
 
 
@@ -169,6 +185,7 @@ def fit(task: Task, schedule: Schedule, checkpoint: Path, conditions: Conditions
     )
     seeds = [(conditions.seed, step, share) for step in steps for share in shares]
     stream = feeder.batches(task.draw, seeds, task.device) if seeds else iter(())
+    backward = _backward_pass(task, learner, 1 / len(shares), alone=team.size == 1)
 
     conditions.advance(tally["step"] / schedule.steps)
     network.train()
@@ -179,8 +196,10 @@ def fit(task: Task, schedule: Schedule, checkpoint: Path, conditions: Conditions
             own = [next(stream) for _ in shares]
             tally["waiting"] += time.perf_counter() - started
             feeder.seeded((conditions.seed, step))
-            losses.append(_gradient(learner, network, own, team))
+            losses.append(_gradient(learner, backward, own, team))
             optimiser.step(schedule.rate_at(step))
+            # A CUDA graph adds to the gradients where it first found them.
+            network.zero_grad(set_to_none=not task.regular)
             tally |= {"step": step + 1, "seconds": tally["seconds"] + time.perf_counter() - started}
             conditions.advance((step + 1) / schedule.steps)
             due = (step + 1) % _CHECKPOINT_EVERY_STEPS == 0 or step + 1 == schedule.steps
