@@ -19,6 +19,11 @@ class UselessSlicesError(InputError):
         super().__init__(message)
         self.cause = cause
 
+    @classmethod
+    def of_another_patient(cls) -> "UselessSlicesError":
+        words = "Is it the same patient, in that scan's coordinates to within 3 cm?"
+        return cls("another_patient", f"does not look like the heart's scan. {words}")
+
 
 class SeveralSeriesError(InputError):
     """A DICOM folder from which the user must pick. `choices` describes each series."""

@@ -114,13 +114,13 @@ class LiveScene:
     def plot(self, measures: dict[str, Any]) -> None:
         """Time counts back from now."""
         rows = self._rows
-        rows.append([round(measures[column], 3) for column in _COLUMNS])
+        rows.append(np.array([measures[column] for column in _COLUMNS], float).round(3).tolist())
         while rows[0][0] < rows[-1][0] - _PLOTTED_S:
             rows.popleft()
         if len(rows) > 1 and rows[-1][0] > self._plotted_s + _PLOT_EVERY_S:
             self._plotted_s, columns = rows[-1][0], np.array(rows).T
             columns[0] -= rows[-1][0]
-            self._chart.SetYAxisRange(0, 50 * np.ceil(columns[1:].max() / 40))
+            self._chart.SetYAxisRange(0, 50 * np.ceil(np.nanmax(columns[1:], initial=1) / 40))
             to_scene.set_table(self._table, dict(zip(_COLUMNS, columns.tolist(), strict=True)))
 
     def show_slice(self, image: Image) -> None:

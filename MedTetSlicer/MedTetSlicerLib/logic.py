@@ -54,7 +54,7 @@ def _scan_and_labels(job: Job[Any], inputs: HeartInputs) -> Steps[tuple[Any, lis
     if scan is None and labels is not None:
         blank = Image(np.zeros(labels.grid.shape, np.uint8), labels.grid)
         return None, ["shape", (yield from job.exported(node, blank)), *options]
-    command = "cine" if from_scene.is_sequence(scan) else "shape"
+    command = "cine" if from_scene.is_cine(scan) else "shape"
     return scan, [command, (yield from _export(job, scan, Rigid())), *options]
 
 

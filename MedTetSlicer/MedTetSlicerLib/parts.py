@@ -17,12 +17,11 @@ from organmotion.slicer_bridge import to_scene, views
 from organmotion.slicer_bridge.record import Record
 from organmotion.slicer_bridge.words import tr as _
 
-STRAINS = ("circumferential", "radial", "longitudinal")
+STRAINS = ("circumferential", "radial")
 _SPANS = {
     "displacement": (0, 15),
     "circumferential": (-30, 30),
     "radial": (-80, 80),
-    "longitudinal": (-30, 30),
 }
 _LABEL_ATTRIBUTE = "OrganMotion.Label"
 _WALL_OPACITY = 0.45
@@ -105,7 +104,6 @@ def colourings() -> dict[str, str]:
         "displacement": _("Displacement (mm)"),
         "circumferential": _("Circumferential strain (%)"),
         "radial": _("Radial strain (%)"),
-        "longitudinal": _("Longitudinal strain (%)"),
     }
 
 

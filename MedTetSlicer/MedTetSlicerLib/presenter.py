@@ -22,6 +22,7 @@ from organmotion.slicer_bridge.job import Job
 from organmotion.slicer_bridge.presenter import Action, Choices, Presenter
 from organmotion.slicer_bridge.record import Record
 from organmotion.slicer_bridge.words import tr as _
+from organmotion.verdict import sentences
 
 DEFAULTS = {
     **dict.fromkeys(("scan", "segmentation", "heart", "observation", "table")),
@@ -41,6 +42,11 @@ DEFAULTS = {
     "image_name": "",
 }
 _STATE_COLOURS = {"tracking": "#1e8e3e", "stale": "#707070", "lost": "#c5221f"}
+
+
+def _failure(report: dict[str, Any]) -> list[str]:
+    words = _("FAILED: {reasons}. The measures are withheld.")
+    return [words.format(reasons="; ".join(report["reasons"]))] if report["reasons"] else []
 
 
 class HeartPresenter(Presenter):
@@ -85,7 +91,7 @@ class HeartPresenter(Presenter):
         def inputs() -> LiveInputs:
             settings = self.settings
             chosen = settings["observation"], settings["scan"]
-            cine = next((node for node in chosen if node and from_scene.is_sequence(node)), None)
+            cine = next((node for node in chosen if node and from_scene.is_cine(node)), None)
             return LiveInputs(
                 out=settings["live_folder"] or self._usual_folder,
                 source="replay" if replay else settings["source"],
@@ -100,7 +106,7 @@ class HeartPresenter(Presenter):
         def finish(report: dict[str, Any]) -> str:
             words = _("Stopped after {updates} updates. The measures are in {folder}.")
             ended = words.format(updates=report["updates"], folder=inputs().out)
-            return "\n".join(filter(None, [ended, report["wrong_names"]]))
+            return "\n".join(filter(None, [*_failure(report), ended, report["wrong_names"]]))
 
         return Action(lambda: inputs().check(), start, finish)
 
@@ -124,14 +130,14 @@ class HeartPresenter(Presenter):
         if result.browser is not None:
             result.browser.SetPlaybackActive(True)
         report, lines = result.report, [_("Added {name}.").format(name=result.heart.GetName())]
-        if "lv_ef_percent" in report:
+        if report.get("lv_ef_percent") is not None:
             words = _(
                 "LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml."
             )
             lines.append(words.format(**report))
         if report.get("misaligned_slices") and not report["slices_aligned"]:
             lines.append(_("Some slices are out of line. Tick Align slices to correct that."))
-        return "\n".join(lines)
+        return "\n".join(_failure(report) + lines + sentences(report))
 
     def _segments(self) -> Choices:
         node = self.settings["segmentation"]
@@ -178,6 +184,8 @@ class HeartPresenter(Presenter):
         for structure in STRUCTURES:
             if settings[f"{structure}_segment"] not in self._segments():
                 settings[f"{structure}_segment"] = ""
+        if settings["colour"] not in colourings():
+            settings["colour"] = DEFAULTS["colour"]
         if settings["column"] not in self._columns():
             settings["column"] = (
                 settings["meaning"] if settings["meaning"] in self._columns() else ""
@@ -201,7 +209,7 @@ class HeartPresenter(Presenter):
         except InputError as error:
             self.message = str(error)
         else:
-            self.message, self.settings["segmentation"] = "", None
+            self.message, self.settings["segmentation"] = self._logic.notes_on(node), None
             views.show_layers(self.scene, [(from_scene.shown_volume(node), 1)])
 
     def correctable(self) -> Any:
@@ -258,10 +266,13 @@ class HeartPresenter(Presenter):
             ),
             "waiting": (_("WAITING"), _("No slice has come yet.")),
             "tracking": (_("TRACKING"), ""),
-            "stale": (_("STALE"), _("The feed has stopped. The mesh is old.")),
+            "stale": (_("STALE"), _("The feed has stopped or frozen. The mesh is old.")),
             "lost": (_("LOST"), _("The slices do not fit. Adjust the alignment.")),
         }[view.state]
         if view.measures:
-            words = _("{updates_per_second:.0f}/s, delay {latency_ms:.0f} ms, LV {lv_ml:.0f} ml")
-            detail = words.format(**view.measures)
+            words = _("{updates_per_second:.0f}/s, delay {latency_ms:.0f} ms, LV {lv}")
+            lv_ml = view.measures["lv_ml"]
+            detail = words.format(
+                **view.measures, lv=f"{lv_ml:.0f} ml" if lv_ml else _("not known")
+            )
         return word, _STATE_COLOURS.get(view.state, "#1a73e8"), f"{detail}\n{view.event}"

@@ -182,7 +182,7 @@ class Loader:
             return
         frames, strains, carriers, rest = yield from aside(_read_playback, playback)
         for points, strain in zip(frames, strains, strict=True):
-            values = dict(zip(STRAINS, strain[carriers].T, strict=True))
+            values = dict(zip(STRAINS, strain[carriers].T, strict=False))
             self._add_frame(points, displacement=np.linalg.norm(points - rest, axis=1), **values)
             yield
 
@@ -205,7 +205,10 @@ class Loader:
         record.facts = {"centre": centre, "axes": self._axes.tolist(), "built_on_frame": frame}
 
     def _fill(self, scene: Any) -> Steps[Record]:
-        record = Record.create(scene, stored.KIND, self._origin.name)
+        name, failed = self._origin.name, self._report["verdict"] == "failed"
+        record = Record.create(
+            scene, stored.KIND, _("{name} FAILED").format(name=name) if failed else name
+        )
         followed, earlier = self._origin.followed, self._origin.earlier
         followed = followed if followed is not None and followed.GetScene() is not None else None
         record.link("followed", followed)

@@ -9,6 +9,8 @@ from organmotion.geometry.image import Image
 from organmotion.geometry.mesh import tet_volumes
 from organmotion.geometry.rigid import Rigid
 from organmotion.heart.localiser import localise
+from organmotion.heart.networks import Networks
+from organmotion.heart.tracker import Tracker
 from organmotion.io.landmarks import Landmarks
 from organmotion.live.follower import Follower
 from organmotion.live.inbox import Batch
@@ -140,3 +142,34 @@ def test_a_target_off_the_heart_is_refused(tracker):
         Targets(
             Landmarks(["a", "b"], np.array([[0, 0, 30], [0, 90, 30]])), tracker.heart.mesh.points
         )
+
+
+def test_a_frozen_picture_goes_stale_and_a_new_one_is_tracked(beating, tracker, planes):
+    follower, frozen = Follower(tracker), beating.view(planes[0], 1)
+    outcomes = [follow(follower, time, frozen) for time in np.arange(0, 1, 0.04)]
+    assert (outcomes[-1].update, outcomes[-1].refusals) == (None, ["frozen"])
+    assert follower.state(1) == "stale"
+    assert follow(follower, 1.04, beating.view(planes[0], 0.9)).update.planes == 1
+    assert follower.state(1.05) == "tracking"
+
+
+def test_what_the_planes_cannot_show_is_blank(beating, tracker, planes):
+    signal = follow(Follower(tracker), 0, lv_ml=70).update
+    assert (signal.shift, signal.misfit_mm) == ([None] * 3, None)
+
+    blind = Tracker(tracker.heart, Networks(), live=True)
+    blind.likeness = None
+    follower = Follower(blind)
+    one, two = (follow(follower, 0, beating.view(plane, 0)).update for plane in planes)
+    assert [mm is None for mm in one.shift] == [False, False, True]
+    assert (two.shift, two.unseen) == (pytest.approx([0, 0, 0], abs=3), set())
+
+    axes = tracker.heart.crop.grid.direction
+    beside_the_rv = long_axis_grid(np.array([0, 0, 40]) + 12 * axes[:, 0], axes, "2ch")
+    assert follow(Follower(tracker), 0, beating.view(beside_the_rv, 0)).update.unseen == {1}
+
+
+def test_a_slice_that_is_half_blank_does_not_move_the_mesh(beating, tracker, planes):
+    image = beating.view(planes[0], 0)
+    image.array[image.grid.points()[..., 1] > 5] = 0
+    assert follow(Follower(tracker), 0, image).update is None

@@ -1,5 +1,6 @@
 """The heart for Python programs: SimpleITK images in, and VTK meshes in LPS out."""
 
+import logging
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import SimpleITK as sitk
 from vtkmodules.vtkCommonDataModel import vtkUnstructuredGrid
 
-from organmotion.api.images import as_cine, as_image
+from organmotion.api.images import ImageLike, as_cine, as_image
 from organmotion.devices import resolve_device
 from organmotion.errors import InputError
 from organmotion.geometry.image import Cine
@@ -21,7 +22,7 @@ from organmotion.heart.networks import Networks
 from organmotion.heart.organ import Organ
 from organmotion.heart.shape import Heart
 from organmotion.heart.tracker import Tracker, any_steep
-from organmotion.io.images import checked_labels
+from organmotion.io.images import checked_labels, input_notes
 from organmotion.io.itk import to_itk
 from organmotion.io.meshes import to_vtk
 from organmotion.io.outputs import result_folder
@@ -32,11 +33,22 @@ __all__ = ["Frames", "HeartModel", "Sample", "analyse_cine", "build_heart", "loa
 Folders = Sequence[str | Path]
 
 
-class Frames:
-    """`meshes` has a mesh a frame, and `measures` the rows of `measures.csv`."""
+def _told(report: dict[str, Any]) -> dict[str, Any]:
+    """A program that reads only the meshes must still hear of a failed verdict."""
+    if report["verdict"] == "failed":
+        reasons = "; ".join(report["reasons"])
+        logging.getLogger("organmotion").warning("The check of a heart FAILED: %s.", reasons)
+    return report
 
-    def __init__(self, motion: Motion) -> None:
-        self._motion = motion
+
+class Frames:
+    """`meshes` has a mesh a frame, and `measures` the rows of `measures.csv`.
+
+    `report` holds the verdict. If that has failed, every measure is None.
+    """
+
+    def __init__(self, motion: Motion, report: dict[str, Any]) -> None:
+        self._motion, self.report = motion, report
 
     @cached_property
     def meshes(self) -> list[vtkUnstructuredGrid]:
@@ -65,7 +77,7 @@ class HeartModel:
 
     def track(
         self,
-        observation: sitk.Image | None = None,
+        observation: ImageLike | None = None,
         *,
         slices: Sequence[int] | None = None,
         signal: Sequence[Sample] | None = None,
@@ -75,15 +87,17 @@ class HeartModel:
         observed = [] if observation is None else [(name, as_cine(observation, name))]
         rows = Signal("signal", signal) if signal else None
         tracker = self._tracker([cine for _, cine in observed])
-        return Frames(follow(tracker, observed, None if slices is None else [*slices], rows))
+        motion = follow(tracker, observed, None if slices is None else [*slices], rows)
+        return Frames(motion, _told(motion.findings() | input_notes(*observed)))
 
     def labels(self) -> sitk.Image:
         """The mesh as built, drawn on its image's grid."""
         return to_itk(self._organ.drawn(self._organ.mesh.points), self._organ.grid)
 
-    def save(self, folder: str | Path) -> None:
-        """Write a heart folder."""
-        with result_folder(Path(folder), "HeartModel.save") as scratch:
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write a heart folder. One that holds another heart is replaced only with `overwrite`."""
+        inputs = [self._organ.mesh.points]
+        with result_folder(Path(folder), "HeartModel.save", inputs, overwrite=overwrite) as scratch:
             folders.write_heart(scratch, self._organ)
 
 
@@ -92,8 +106,8 @@ def _networks(device: str, models: Folders) -> Networks:
 
 
 def build_heart(
-    image: sitk.Image,
-    segmentation: sitk.Image | None = None,
+    image: ImageLike,
+    segmentation: ImageLike | None = None,
     *,
     align_slices: bool = False,
     device: str = "auto",
@@ -103,13 +117,14 @@ def build_heart(
     networks, name, labels = _networks(device, models), "segmentation", None
     if segmentation is not None:
         labels = name, checked_labels(as_image(segmentation, name), name)
-    built = build(("image", as_image(image, "image")), labels, networks, align_slices)
-    return HeartModel(built.organ, networks, built.notes)
+    scan = "image", as_image(image, "image")
+    built = build(scan, labels, networks, align_slices)
+    return HeartModel(built.organ, networks, _told(built.results() | input_notes(scan, labels)))
 
 
 def analyse_cine(
-    cine: sitk.Image,
-    segmentation: sitk.Image | None = None,
+    cine: ImageLike,
+    segmentation: ImageLike | None = None,
     *,
     align_slices: bool = False,
     device: str = "auto",
@@ -121,7 +136,9 @@ def analyse_cine(
     scan = "cine", as_cine(cine, "cine")
     analysis = cines.analyse_cine(scan, networks, Progress(), labels, align_slices)
     report = analysis.results() | {"segments": analysis.motion.segments()}
-    return HeartModel(analysis.motion.heart, networks, report), Frames(analysis.motion)
+    return HeartModel(analysis.motion.heart, networks, _told(report)), Frames(
+        analysis.motion, report
+    )
 
 
 def load_heart(folder: str | Path, *, device: str = "auto", models: Folders = ()) -> HeartModel:

@@ -22,6 +22,7 @@ from organmotion.cli import (
     warp,
 )
 from organmotion.errors import InputError
+from organmotion.io.memory import allocating
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -55,7 +56,8 @@ def _options(
 @contextmanager
 def plain_errors() -> Iterator[None]:
     try:
-        yield
+        with allocating():
+            yield
         return
     except InputError as error:
         message = str(error)

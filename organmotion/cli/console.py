@@ -9,10 +9,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 _COLOURS = {"waiting": "blue", "tracking": "green", "stale": "bright_black", "lost": "red"}
-_MEASURES = (
-    "{updates_per_second:4.0f}/s  delay {latency_ms:3.0f} ms  "
-    "LV {lv_ml:3.0f} ml  RV {rv_ml:3.0f} ml  myocardium {myocardium_ml:3.0f} ml"
-)
+_PACE = "{updates_per_second:4.0f}/s  delay {latency_ms:3.0f} ms"
+_VOLUMES = {"lv_ml": "LV", "rv_ml": "RV", "myocardium_ml": "myocardium"}
 _HELP = "a + Enter: align again.  Ctrl-C: stop."
 
 
@@ -35,7 +33,8 @@ def shown_status(status: Callable[[], dict[str, Any]]) -> Iterator[None]:
     def line() -> Text:
         now = status()
         badge = f" {now['state'].upper():^8} ", f"bold white on {_COLOURS[now['state']]}"
-        measures = _MEASURES.format(**now) if "lv_ml" in now else ""
+        volumes = (f"{name} {now[key]:3.0f} ml" for key, name in _VOLUMES.items() if now.get(key))
+        measures = "  ".join([_PACE.format(**now), *volumes]) if "lv_ml" in now else ""
         return Text.assemble(badge, " ", measures, "\n", (_HELP, "dim"))
 
     console, redirect = Console(stderr=True), sys.stdout.isatty()

@@ -14,11 +14,14 @@ from organmotion.cli.shared import (
     DeviceOption,
     Models,
     Out,
+    Overwrite,
+    exit_if_failed,
     networks,
     shown_progress,
 )
 from organmotion.errors import blaming
 from organmotion.io.typed import slice_numbers
+from organmotion.verdict import sentences
 
 if TYPE_CHECKING:
     from organmotion.heart.jobs import HeartJobs
@@ -34,7 +37,9 @@ AlignSlices = Annotated[
 
 
 @contextmanager
-def _jobs(device: Device, models: list[Path] | None, *images: Path | None) -> Iterator["HeartJobs"]:
+def _jobs(
+    device: Device, models: list[Path] | None, overwrite: bool, *images: Path | None
+) -> Iterator["HeartJobs"]:
     with shown_progress() as progress:
         from organmotion.io.image_files import check_header
 
@@ -42,10 +47,15 @@ def _jobs(device: Device, models: list[Path] | None, *images: Path | None) -> It
             check_header(image)
         from organmotion.heart.jobs import HeartJobs
 
-        yield HeartJobs(networks(device, models), progress, playback=CHILD_VARIABLE in os.environ)
+        yield HeartJobs(networks(device, models), progress, CHILD_VARIABLE in os.environ, overwrite)
 
 
-def _print_notes(report: dict[str, Any]) -> None:
+def _show(report: dict[str, Any], headline: str, look_at: Path) -> None:
+    """`headline` takes its fields from the report. A failed verdict exits with status 3."""
+    if report["verdict"] == "passed":
+        print(headline.format(**report))
+    for sentence in sentences(report):
+        print(sentence)
     if "segmentation_labels" in report:
         words = "Read label {rv} as the RV, {myocardium} as the myocardium and {lv} as the LV."
         print(words.format(**report["segmentation_labels"]))
@@ -54,6 +64,7 @@ def _print_notes(report: dict[str, Any]) -> None:
     for shift in report.get("misaligned_slices", []):
         remedy = "It was moved back" if report["slices_aligned"] else "--align-slices corrects it"
         print(f"Slice {shift['slice']} is {shift['shift_mm']:.0f} mm out of line. {remedy}.")
+    exit_if_failed(report, f"The measures are withheld. To see what went wrong, open {look_at}")
 
 
 @app.command()
@@ -62,16 +73,17 @@ def shape(
     out: Out,
     segmentation: Segmentation = None,
     align_slices: AlignSlices = False,
+    overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
     models: Models = None,
 ) -> None:
     """Build the heart in IMAGE, or mesh any label map, and write a heart folder."""
-    with _jobs(device, models, image, segmentation) as jobs:
+    with _jobs(device, models, overwrite, image, segmentation) as jobs:
         report = jobs.shape(image, out, segmentation, align_slices)
     names = {key: key.removesuffix("_ml") for key in report if key.endswith("_ml")}
     names |= {key: name.upper() for key, name in names.items() if name in ("lv", "rv")}
-    print(", ".join(f"{name} {report[key]:.0f} ml" for key, name in names.items()) + ".")
-    _print_notes(report)
+    volumes = ", ".join(f"{name} {{{key}:.0f}} ml" for key, name in names.items())
+    _show(report, f"{volumes}.", out / "labels.nii.gz")
     print(f"Wrote {out / 'heart.vtu'}")
 
 
@@ -86,15 +98,17 @@ def track(
     signal: Annotated[
         Path | None, Option(metavar="FILE", help="A CSV, a row a frame: lv_ml, rv_ml or phase.")
     ] = None,
+    overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
     models: Models = None,
 ) -> None:
     """Move HEART to match each observed frame, each row of a signal, or both."""
     with blaming("--slices"):
         numbers = None if slices is None else slice_numbers(slices)
-    with _jobs(device, models, *observations or ()) as jobs:
+    with _jobs(device, models, overwrite, *observations or ()) as jobs:
         report = jobs.track(heart, observations or [], out, numbers, signal)
-    print(f"Tracked {report['frames']} frame(s). Wrote {out / 'measures.csv'}")
+    _show(report, "Tracked {frames} frame(s).", out / "labels.nii.gz")
+    print(f"Wrote {out / 'measures.csv'}")
 
 
 @app.command()
@@ -103,13 +117,13 @@ def cine(
     out: Out,
     segmentation: Segmentation = None,
     align_slices: AlignSlices = False,
+    overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
     models: Models = None,
 ) -> None:
     """Build the heart, follow it through CINE, and measure it."""
-    with _jobs(device, models, cine, segmentation) as jobs:
+    with _jobs(device, models, overwrite, cine, segmentation) as jobs:
         report = jobs.cine(cine, out, segmentation, align_slices)
     words = "LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml."
-    print(words.format(**report))
-    _print_notes(report)
+    _show(report, words, out / "report.html")
     print(f"Open {out / 'report.html'}")

@@ -18,6 +18,7 @@ from organmotion.cli.shared import (
     Out,
     WireSpace,
     check_finite,
+    exit_if_failed,
     networks,
     shown_progress,
 )
@@ -60,6 +61,7 @@ def _show(report: dict[str, Any], out: Path) -> None:
             f"{out / 'measures.csv'}: the disk refused {report['rows_unwritten']} rows."
         )
     print(f"Wrote {out / 'measures.csv'}")
+    exit_if_failed(report)
 
 
 def live(

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from enum import StrEnum
 from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 from organmotion.devices import resolve_device
-from organmotion.errors import InputError
+from organmotion.errors import NOT_TO_BE_TRUSTED, InputError
 from organmotion.progress import EVENT_MARK, Progress
 
 if TYPE_CHECKING:
@@ -85,6 +85,13 @@ def check_finite(**options: float | None) -> None:
     for name, value in options.items():
         if value is not None and not isfinite(value):
             raise InputError(f"--{name} {value}: give a number.")
+
+
+def exit_if_failed(report: dict[str, Any], *advice: str) -> None:
+    if report["verdict"] == "failed":
+        reasons = "; ".join(report["reasons"])
+        print(f"The check FAILED: {reasons}.", *advice, sep="\n", file=sys.stderr)
+        raise Exit(NOT_TO_BE_TRUSTED)
 
 
 def networks(device: Device, models: list[Path] | None, float32: bool = False) -> "Networks":

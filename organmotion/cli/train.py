@@ -63,24 +63,31 @@ def _training(
         print(f"Wrote the model folder {out}")
 
 
-@app.command()
-def shape(
-    data: Data,
-    out: Out,
-    recipe: RecipeName = None,
-    start_from: StartFrom = None,
-    effort: Effort = 1.0,
-    seed: Seed = 0,
-    float32: Float32 = False,
-    overwrite: Overwrite = False,
-    device: DeviceOption = Device.auto,
-) -> None:
-    """Train the heart's shape model, or one for any other label set."""
-    started = _training(out, effort, device, recipe, start_from, seed, float32, [data], overwrite)
-    with started as (run, progress):
-        from organmotion.training.heart_models import train_shape
+def _on_scans(name: str, words: str) -> None:
+    @app.command(name, help=words)
+    def command(
+        data: Data,
+        out: Out,
+        recipe: RecipeName = None,
+        start_from: StartFrom = None,
+        effort: Effort = 1.0,
+        seed: Seed = 0,
+        float32: Float32 = False,
+        overwrite: Overwrite = False,
+        device: DeviceOption = Device.auto,
+    ) -> None:
+        started = _training(
+            out, effort, device, recipe, start_from, seed, float32, [data], overwrite
+        )
+        with started as (run, progress):
+            from organmotion.training.heart_models import train_shape
+            from organmotion.training.quality_model import train_quality
 
-        train_shape(data, run, progress)
+            (train_shape if name == "shape" else train_quality)(data, run, progress)
+
+
+_on_scans("shape", "Train the heart's shape model, or one for any other label set.")
+_on_scans("quality", "Train the model that inspects a stack for the heart's verdict.")
 
 
 def _on_top(name: str, words: str) -> None:

@@ -21,8 +21,7 @@ from organmotion.io.typed import slice_numbers
 from organmotion.progress import Progress
 
 _MEASURES = ("_ml", "_percent", "_g", "_mm")
-_PLAUSIBLE = {"lv_ef_percent": (8, 85), "rv_ef_percent": (5, 85)}
-_LARGEST_WALL_CHANGE = 0.3
+_REMARKS = ("reasons", "repairs", "warnings", "input_notes")
 
 
 @cache
@@ -31,22 +30,15 @@ def _networks(device: str, models: tuple[Path, ...], weights: tuple[str, ...]) -
     return Networks(resolve_device(device), models)
 
 
-def _frames(folder: Path) -> dict[str, Any]:
+def _emptiest_frame(folder: Path) -> dict[str, float | None]:
     with (folder / "measures.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
-    return {
-        key: np.array([float(row[key]) for row in rows]) for key in rows[0] if key.endswith("_ml")
-    }
+    row = min(rows, key=lambda row: float(row["lv_ml"] or "inf"))
+    return {key: float(row[key]) if row[key] else None for key in row if key.endswith("_ml")}
 
 
-def _doubts(row: dict[str, Any], report: dict[str, Any], wall_ml: Any) -> list[str]:
-    doubts = [
-        f"{key} is implausible"
-        for key, (low, high) in _PLAUSIBLE.items()
-        if not low <= row.get(key, low) <= high
-    ]
-    if np.ptp(wall_ml) > _LARGEST_WALL_CHANGE * np.max(wall_ml):
-        doubts.append(f"the wall's volume changes by {np.ptp(wall_ml) / np.max(wall_ml):.0%}")
+def _doubts(report: dict[str, Any]) -> list[str]:
+    doubts = [clause for key in _REMARKS for clause in report.get(key, ())]
     shifts = [each["shift_mm"] for each in report.get("misaligned_slices", [])]
     if shifts and not report["slices_aligned"]:
         doubts.append(f"a slice is {max(shifts):.0f} mm out of line")
@@ -63,20 +55,18 @@ def run(case: Case, orders: Orders, folder: Path) -> tuple[dict[str, Any], list[
         report = build(files["image"], heart, files.get("segmentation"), orders.align_slices)
         parts.append(str(heart.relative_to(folder)))
     row = {key: value for key, value in report.items() if key.endswith(_MEASURES)}
-    wall_ml = (
-        _frames(folder)["myocardium_ml"] if orders.job == "cine" else [row.get("myocardium_ml", 1)]
-    )
+    reports = [report] if report else []
     if orders.job == "track":
         with blaming("slices"):
             chosen = slice_numbers(text) if (text := case.slices or orders.slices) else None
         observed = [files["observation"]] if "observation" in files else []
-        jobs.track(heart, observed, folder / "tracked", chosen, files.get("signal"))
+        reports.append(jobs.track(heart, observed, folder / "tracked", chosen, files.get("signal")))
         parts.append("tracked")
-        frames = _frames(folder / "tracked")
-        row |= {f"tracked_{key}": float(ml[frames["lv_ml"].argmin()]) for key, ml in frames.items()}
-        wall_ml = [*frames["myocardium_ml"], *wall_ml[: "myocardium_ml" in row]]
+        row |= {f"tracked_{key}": ml for key, ml in _emptiest_frame(folder / "tracked").items()}
     if read_json(heart / "heart.json")["kind"] == "heart":
         built = read_heart(heart)
         rgb = three_slices(built, built.mesh.points, built.crop)
         PIL.Image.fromarray(rgb.astype(np.uint8)).save(folder / "preview.jpg")
-    return row | {"doubts": _doubts(row, report, wall_ml)}, parts
+    doubts = [doubt for each in reports for doubt in _doubts(each)]
+    verdict = "failed" if any(each["reasons"] for each in reports) else "passed"
+    return row | {"verdict": verdict, "doubts": doubts}, parts

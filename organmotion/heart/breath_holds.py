@@ -1,6 +1,6 @@
 """Slices that lie beside the rest, because the breath was held at another depth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -8,6 +8,7 @@ from scipy import ndimage
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.heart_labels import LV, MYOCARDIUM
 from organmotion.geometry.image import Cine, Image
+from organmotion.heart.crop import stack_grid
 from organmotion.heart.shape import Heart
 
 LEAST_SHIFT_MM = 4.5
@@ -50,7 +51,7 @@ def misaligned_slices(heart: Heart) -> list[Shift]:
 
 def realigned(cine: Cine, shifts: list[Shift], scan: Grid, labels: bool = False) -> Cine:
     """Every frame with those slices of `scan` moved back into line. Labels are not blended."""
-    stack = Image(np.broadcast_to(0, scan.shape), scan).as_stack().grid
+    stack = stack_grid(scan)
     array = cine.array.copy()
     numbers = np.rint(stack.to_index(cine.grid.points())[..., 2]) if shifts else None
     for shift in shifts:
@@ -59,4 +60,4 @@ def realigned(cine: Cine, shifts: list[Shift], scan: Grid, labels: bool = False)
         for old, new in zip(cine.array, array, strict=True):
             values = ndimage.map_coordinates(old, sources, order=int(not labels), mode="nearest")
             new[tuple(voxels.T)] = values
-    return Cine(array, cine.grid, cine.times_s)
+    return replace(cine, array=array)

@@ -1,6 +1,6 @@
 """What `heart shape` builds: a heart or another organ, from a scan or from a user's labels."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,13 @@ from organmotion.geometry.heart_labels import STRUCTURES
 from organmotion.geometry.image import Cine, Image
 from organmotion.heart.breath_holds import Shift, misaligned_slices, realigned
 from organmotion.heart.locate import check_stack
+from organmotion.heart.motion import structure_names, volumes_ml
 from organmotion.heart.networks import Networks
 from organmotion.heart.organ import Organ, mesh_labels
-from organmotion.heart.shape import Heart, build_heart, heart_from_labels, heart_numbering
+from organmotion.heart.shape import Heart, heart_from_labels, heart_in_crop, heart_numbering
+from organmotion.heart.shape_checks import judge_heart
+from organmotion.heart.slice_repair import sound_crop
+from organmotion.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,16 @@ class Built:
     shifts: list[Shift] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def verdict(self) -> Verdict:
+        return (isinstance(self.organ, Heart) and self.organ.verdict) or Verdict()
+
+    def results(self) -> dict[str, Any]:
+        mesh = self.organ.mesh
+        volumes = volumes_ml(mesh.surfaces(), mesh.points, structure_names(self.organ))
+        counts = {"tetrahedra": len(mesh.tets)}
+        return self.verdict.report() | self.verdict.vouched(volumes) | counts | self.notes
+
 
 def _is_short_axis_mri(image: Image) -> bool:
     try:
@@ -30,6 +44,21 @@ def _is_short_axis_mri(image: Image) -> bool:
     except InputError:
         return False
     return True
+
+
+def _check_placed(labels: Image, image: Image) -> None:
+    """Labels with the scan's voxel counts were drawn on its voxels, so they must lie on them."""
+    ours, scan = labels.grid, image.grid
+    if sorted(ours.size) == sorted(scan.size):
+        scaled = not np.allclose(np.sort(ours.spacing), np.sort(scan.spacing), rtol=0.02)
+        unplaced = not ours.origin.any() and np.array_equal(ours.direction, np.eye(3))
+        if scaled or (unplaced and np.linalg.norm(ours.centre - scan.centre) > scan.spacing.max()):
+            raise InputError(
+                "misses the scan: it has the scan's size, but another spacing or position. "
+                "Was it saved without its geometry?"
+            )
+    if not scan.holds(labels.points_where(labels.array > 0).mean(axis=0)):
+        raise InputError("lies outside the image. Do the two belong together?")
 
 
 def _other_organ(labels: Image, image: Image) -> Built:
@@ -40,7 +69,14 @@ def _other_organ(labels: Image, image: Image) -> Built:
 
 def _heart(image: Image, labels: Image | None, networks: Networks, align: bool) -> Built:
     def heart_of(scan: Image, drawn: Image | None) -> Heart:
-        return build_heart(scan, networks) if drawn is None else heart_from_labels(scan, drawn)
+        if drawn is not None:
+            heart = heart_from_labels(scan, drawn)
+            verdict = judge_heart(heart, networks.quality.inspect(heart.crop.array))
+        else:
+            sound = sound_crop(scan, networks)
+            heart = heart_in_crop(sound.crop, scan.grid, networks)
+            verdict = judge_heart(heart, sound.inspection, sound.lost)
+        return replace(heart, verdict=verdict)
 
     def in_line(frame: Image, is_labels: bool) -> Image:
         return realigned(
@@ -71,8 +107,7 @@ def build(
             return _heart(image, None, networks, align_slices)
     name, labels = segmentation
     with blaming(name):
-        if not image.grid.holds(labels.points_where(labels.array > 0).mean(axis=0)):
-            raise InputError("lies outside the image. Do the two belong together?")
+        _check_placed(labels, image)
         table = heart_numbering(labels) if _is_short_axis_mri(image) else None
         if table is None:
             return _other_organ(labels, image)

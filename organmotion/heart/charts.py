@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from organmotion.geometry.heart_labels import COLOURS, NAMES, STRUCTURES
-from organmotion.heart.wall import STRAINS
+from organmotion.heart.wall import REPORTED_STRAINS
 
 Row = dict[str, Any]
-_STRAIN_COLOURS = ((27, 158, 119), (217, 95, 2), (117, 112, 179))
+_STRAIN_COLOURS = ((27, 158, 119), (217, 95, 2))
 # Each ring's outer radius and number of segments, from the base inwards.
 _RINGS = ((100, 6), (75, 6), (50, 4), (23, 1))
 # A column, its title, and the value at which its colour is fullest.
@@ -17,16 +17,16 @@ _BULLSEYES = (
     ("ed_wall_thickness_mm", "Wall at ED, mm", 20),
     ("circumferential_strain_percent", "Circumferential, %", -30),
     ("radial_strain_percent", "Radial, %", 80),
-    ("longitudinal_strain_percent", "Longitudinal, %", -30),
 )
 
 
 def _chart(unit: str, lines: Sequence[tuple[str, str, Any]], measures: list[Row]) -> Row:
+    measured = [row for row in measures if row["lv_ml"] is not None]
     curves = [
-        {"name": name, "colour": colour, "points": [row[column] for row in measures]}
-        for column, name, colour in lines
+        {"name": name, "colour": colour, "points": [(row["frame"], row[key]) for row in measured]}
+        for key, name, colour in lines
     ]
-    values = np.append([curve["points"] for curve in curves], 0)
+    values = np.append([row[key] for key, *_ in lines for row in measured], 0)
     step = next(s for s in (5, 10, 20, 50, 100, 1000, 10**9) if np.ptp(values) < 7 * s)
     ticks = step * np.arange(np.floor(values.min() / step), np.floor(values.max() / step) + 2)
     return {"unit": unit, "curves": curves, "ticks": ticks.astype(int).tolist()}
@@ -38,7 +38,7 @@ def volume_chart(measures: list[Row]) -> Row:
 
 
 def strain_chart(measures: list[Row]) -> Row:
-    pairs = zip(STRAINS, _STRAIN_COLOURS, strict=True)
+    pairs = zip(REPORTED_STRAINS, _STRAIN_COLOURS, strict=True)
     return _chart("%", [(f"{n}_strain_percent", n.capitalize(), c) for n, c in pairs], measures)
 
 

@@ -1,12 +1,14 @@
 """A whole cine: build the heart at end-diastole, follow it, and keep its beat."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from organmotion.errors import InputError, blaming
-from organmotion.geometry.grid import Array
+from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.heart_labels import LV, RV
 from organmotion.geometry.image import Cine, Image
 from organmotion.heart.breath_holds import realigned
@@ -16,16 +18,19 @@ from organmotion.heart.folder import NOT_A_HEART
 from organmotion.heart.follow import beats_in, follow
 from organmotion.heart.locate import check_stack, locate
 from organmotion.heart.motion import Motion
+from organmotion.heart.motion_checks import judge_beat
 from organmotion.heart.networks import Networks
 from organmotion.heart.shape import Heart
 from organmotion.heart.shape_network import ShapeNetwork
 from organmotion.heart.tracker import Tracker
-from organmotion.io.images import checked_labels
+from organmotion.io.images import checked_labels, input_notes
 from organmotion.io.signals import Sample
 from organmotion.progress import Progress
 
 # A gated cine starts at the R wave, and end-diastole is within this share of a beat of it.
 _NEAR_THE_R_WAVE = 0.15
+_MOST_CANDIDATES, _NEARLY_FULL = 4, 0.7
+_UNLIKE_THE_REST = 0.35
 
 
 @dataclass(frozen=True)
@@ -37,23 +42,50 @@ class Analysis:
     notes: dict[str, Any]
 
     def results(self) -> dict[str, Any]:
-        return {"frames": len(self.cine), **self.motion.function(), **self.notes}
+        return self.motion.findings() | self.motion.function() | self.notes
 
 
-def _frame_to_build_on(cine: Cine, network: ShapeNetwork, labels: Image | None) -> int:
-    """Where the LV is widest in the middle slice or, given labels, where it is most like theirs."""
-    stacks = [frame.as_stack() for frame in cine.frames()]
+def _crop_of(stacks: list[Image], network: ShapeNetwork) -> Grid:
+    """Around the heart in the first frame or, if that one is damaged, in a later one."""
     check_stack(stacks[0])
-    crop = locate(stacks[0], network)
-    areas = network.unet.read(cropped(stacks[0], crop))[0][:, LV].sum(axis=(1, 2))
-    middle = crop.slice(int(np.searchsorted(np.cumsum(areas), areas.sum() / 2)))
-    pixels = np.concatenate([cropped(stack, middle) for stack in stacks])
-    cavities = network.unet.read(pixels, linked=np.zeros(len(pixels), bool))[0][:, LV]
-    if labels is None:
-        return int(cavities.sum(axis=(1, 2)).argmax())
-    masks = [Image((labels.array == v).view("u1"), labels.grid) for v in np.unique(labels.array)]
-    misses = [np.abs(cavities - mask.resampled(middle).array).sum(axis=(1, 2)) for mask in masks]
-    return int(np.min(misses, axis=0).argmin())
+    *earlier, last = np.unique(np.linspace(0, len(stacks) - 1, 4).round().astype(int))
+    for number in earlier:
+        with suppress(InputError):
+            return locate(stacks[number], network)
+    return locate(stacks[last], network)
+
+
+def _frame_to_build_on(cine: Cine, networks: Networks, labels: Image | None) -> int:
+    """Where the LV is widest in the middle slice or, given labels, where it is most like theirs.
+
+    Of the frames that come close to that, and look like the rest, the least damaged is taken.
+    """
+    stacks, unet = [frame.as_stack() for frame in cine.frames()], networks.shape.unet
+    crop = _crop_of(stacks, networks.shape)
+    heights = crop.size[2] * np.array([0.35, 0.5])
+    middles = [crop.slice(number) for number in np.unique(heights.astype(int))]
+    pixels = np.concatenate([cropped(stack, each) for stack in stacks for each in middles])
+    shares = unet.read(pixels, linked=np.zeros(len(pixels), bool))[0]
+    cavities = shares[:, LV].reshape(len(stacks), -1)
+    if labels is not None:
+        masks = [
+            Image((labels.array == v).view("u1"), labels.grid) for v in np.unique(labels.array)
+        ]
+        drawn = [np.ravel([mask.resampled(each).array for each in middles]) for mask in masks]
+        return int(np.min([np.abs(cavities - each).sum(axis=1) for each in drawn], axis=0).argmin())
+    pictures = pixels.reshape(len(stacks), -1)
+    likeness = np.nan_to_num(
+        1 - cdist(pictures, [np.median(pictures, axis=0)], "correlation")[:, 0]
+    )
+    areas = cavities.sum(axis=1) * (likeness > likeness.max() - _UNLIKE_THE_REST)
+    fullest = np.argsort(-areas)[:_MOST_CANDIDATES]
+    flaws = {}
+    for number in fullest[areas[fullest] >= _NEARLY_FULL * areas.max()]:
+        inspection = networks.quality.inspect(cropped(stacks[number], crop))
+        flaws[int(number)] = inspection.damaged.mean() + (not inspection.is_legible(slice(None)))
+        if not flaws[number]:
+            break
+    return min(flaws, key=flaws.__getitem__)
 
 
 def _labelled_frames(name: str, labels: Cine, cine: Cine) -> dict[int, Image]:
@@ -90,7 +122,7 @@ def _one_beat(motion: Motion) -> Array:
 
 
 def _labelled(
-    scan: tuple[str, Cine], segmentation: tuple[str, Cine] | None, shape: ShapeNetwork
+    scan: tuple[str, Cine], segmentation: tuple[str, Cine] | None, networks: Networks
 ) -> tuple[int, dict[int, Image]]:
     """The frame to build on, and the labelled frames by their numbers."""
     name, cine = scan
@@ -98,7 +130,7 @@ def _labelled(
     if segmentation and len(segmentation[1]) > 1:
         return max(drawn, key=lambda n: np.count_nonzero(drawn[n].array)), drawn
     with blaming(name):
-        number = _frame_to_build_on(cine, shape, drawn.get(0))
+        number = _frame_to_build_on(cine, networks, drawn.get(0))
     return number, {number: drawn[0]} if drawn else {}
 
 
@@ -113,9 +145,8 @@ def analyse_cine(
     name, cine = scan
     if len(cine) < 2:
         raise InputError(f"{name}: has one frame, and a cine needs several. Use `heart shape`.")
-    shape = networks.shape
     with progress.stage("shape"):
-        number, drawn = _labelled(scan, segmentation, shape)
+        number, drawn = _labelled(scan, segmentation, networks)
         labels = segmentation and (segmentation[0], drawn[number])
         built = build((name, cine.frames()[number]), labels, networks, align_slices)
         if not isinstance(built.organ, Heart):
@@ -124,12 +155,14 @@ def analyse_cine(
             cine = realigned(cine, built.shifts, cine.grid)
     with progress.stage("track"):
         tracker = Tracker(built.organ, networks)
-        motion = follow(tracker, [(name, cine)], advance=progress.advance)
+        motion = follow(tracker, [(name, cine)], advance=progress.advance, built=built.verdict)
         if labels is not None:
             with blaming(labels[0]):
                 values = built.notes["segmentation_labels"]
                 motion = _with_drawn_volumes(tracker, motion, drawn, values)
-        motion = replace(
-            motion, heart=replace(built.organ, beat=_one_beat(motion)), whole_beat=True
-        )
-    return Analysis(motion, cine, {"built_on_frame": number, **built.notes})
+        verdict = motion.verdict + judge_beat(motion) if motion.verdict.passed else motion.verdict
+        heart = replace(built.organ, beat=_one_beat(motion) if verdict.passed else None)
+        motion = replace(motion, heart=heart, verdict=verdict, whole_beat=True)
+    return Analysis(
+        motion, cine, {"built_on_frame": number, **built.notes, **input_notes(scan, segmentation)}
+    )

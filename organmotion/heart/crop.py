@@ -18,6 +18,17 @@ def slice_step(grid: Grid) -> float:
     return float(grid.spacing[2] * np.ceil(THINNEST_SLICE_MM / grid.spacing[2]))
 
 
+def stack_grid(scan: Grid) -> Grid:
+    """The grid of `Image.as_stack`."""
+    return Image(np.broadcast_to(0, scan.shape), scan).as_stack().grid
+
+
+def slice_numbers(crop: Grid, scan: Grid) -> Array:
+    """Each slice of the crop, as the user counts them along the scan's slice axis."""
+    origins = crop.to_lps(np.outer(np.arange(crop.size[2]), (0, 0, 1)))
+    return np.rint(stack_grid(scan).to_index(origins)[:, 2]).astype(int)
+
+
 def overview_grid(stack: Grid) -> Grid:
     """The whole field of view in coarse pixels."""
     spacing = np.array([OVERVIEW_PIXEL_MM, OVERVIEW_PIXEL_MM, slice_step(stack)])

@@ -5,20 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from organmotion.geometry.heart_labels import STRUCTURES
 from organmotion.geometry.image import Cine
 from organmotion.geometry.mesh import Surfaces
-from organmotion.heart.motion import Motion
+from organmotion.heart.motion import Motion, structure_names
 from organmotion.heart.organ import Organ
-from organmotion.heart.shape import Heart
+from organmotion.heart.wall import REPORTED_STRAINS
 from organmotion.io.images import write_cine, write_image
 from organmotion.io.meshes import surface_to_vtk, write_frames, write_mesh
-
-
-def structure_names(organ: Organ) -> dict[str, int]:
-    if isinstance(organ, Heart):
-        return STRUCTURES
-    return {f"label{label}": label for label in np.unique(organ.mesh.labels).tolist()}
 
 
 def write_surfaces(folder: Path, organ: Organ, surfaces: Surfaces) -> None:
@@ -46,6 +39,7 @@ def write_playback(folder: Path, motion: Motion) -> None:
     """Every frame's vertices, and the strain of the wall around each vertex."""
     wall = motion.wall
     strains = np.stack([wall.local_strains(points) for points in motion.frames])
+    strains = strains[..., : len(REPORTED_STRAINS) * motion.verdict.passed]
     carriers = wall.nearest_samples(wall.rest)
     path, frames = folder / "playback.npz", np.stack(motion.frames)
     np.savez(path, frames=frames, strains=strains, carriers=carriers, rest=wall.rest)

@@ -12,6 +12,7 @@ from organmotion.heart.shape import Heart
 from organmotion.io.images import read_image, write_image
 from organmotion.io.meshes import read_tet_mesh, to_vtk, write_mesh
 from organmotion.io.records import read_versioned, write_json
+from organmotion.verdict import Verdict
 
 FORMAT_VERSION = 1
 NOT_A_HEART = "cannot be tracked. That needs a short-axis MRI with RV, myocardium and LV labelled."
@@ -24,6 +25,8 @@ def write_heart(folder: Path, organ: Organ) -> None:
         write_image(folder / "crop.nrrd", organ.crop.array, organ.crop.grid)
         has_beat = organ.beat is not None
         record |= {"kind": "heart", "shape_model_sha256": organ.reader, "has_beat": has_beat}
+        if organ.verdict is not None:
+            record["reasons"] = organ.verdict.reasons
         if organ.beat is not None:
             np.save(folder / "beat.npy", organ.beat)
     write_json(folder / "heart.json", record)
@@ -45,8 +48,9 @@ def read_heart(folder: Path) -> Heart:
         raise InputError(f"{folder}: {NOT_A_HEART}")
     try:
         grid, reader = Grid(**record["image_grid"]), record["shape_model_sha256"]
+        verdict = Verdict(tuple(map(str, record["reasons"]))) if "reasons" in record else None
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{folder / 'heart.json'}: is damaged.") from None
     mesh = read_tet_mesh(folder / "heart.vtu")
     beat = _read_beat(folder / "beat.npy", mesh) if record.get("has_beat") else None
-    return Heart(mesh, grid, read_image(folder / "crop.nrrd"), reader, beat)
+    return Heart(mesh, grid, read_image(folder / "crop.nrrd"), reader, beat, verdict)

@@ -1,13 +1,13 @@
 """`organmotion heart shape`, `track` and `cine`, from files to a result folder."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from organmotion.heart.build import build
 from organmotion.heart.cine import analyse_cine
 from organmotion.heart.exports import (
-    structure_names,
     write_labels,
     write_motion,
     write_playback,
@@ -15,12 +15,12 @@ from organmotion.heart.exports import (
 )
 from organmotion.heart.folder import read_heart, write_heart
 from organmotion.heart.follow import Signal, follow
-from organmotion.heart.motion import Motion, volumes_ml
+from organmotion.heart.motion import Motion
 from organmotion.heart.networks import Networks
 from organmotion.heart.page import heart_section
 from organmotion.heart.tracker import Tracker, any_steep
 from organmotion.io.html import write_page
-from organmotion.io.images import read_cine, read_image, read_labels
+from organmotion.io.images import input_notes, read_cine, read_image, read_labels
 from organmotion.io.outputs import result_folder
 from organmotion.io.records import write_report, write_table
 from organmotion.io.signals import read_signal
@@ -31,10 +31,18 @@ class HeartJobs:
     """Each job writes its folder, and returns its report.
 
     With `playback`, the frames are written as Slicer shows them, and not as meshes and labels.
+    With `overwrite`, a result of other inputs is replaced.
     """
 
-    def __init__(self, networks: Networks, progress: Progress, playback: bool = False) -> None:
+    def __init__(
+        self,
+        networks: Networks,
+        progress: Progress,
+        playback: bool = False,
+        overwrite: bool = False,
+    ) -> None:
         self._networks, self._progress, self._playback = networks, progress, playback
+        self._folder = partial(result_folder, overwrite=overwrite)
 
     def _write_motion(self, folder: Path, motion: Motion) -> None:
         (write_playback if self._playback else write_motion)(folder, motion)
@@ -49,20 +57,17 @@ class HeartJobs:
         self, image: Path, out: Path, segmentation: Path | None = None, align_slices: bool = False
     ) -> dict[str, Any]:
         stage = self._progress.stage
-        with result_folder(out, "heart shape", [image, segmentation]) as folder:
+        with self._folder(out, "heart shape", [image, segmentation]) as folder:
             with stage("read"):
                 scan = str(image), read_image(image)
                 labels = (str(segmentation), read_labels(segmentation)) if segmentation else None
             with stage("shape"):
                 built = build(scan, labels, self._networks, align_slices)
             with stage("write"):
-                organ, points = built.organ, built.organ.mesh.points
-                surfaces = organ.mesh.surfaces()
-                write_heart(folder, organ)
-                write_surfaces(folder, organ, surfaces)
-                write_labels(folder, organ)
-            results = volumes_ml(surfaces, points, structure_names(organ))
-            results |= {"tetrahedra": len(organ.mesh.tets), **built.notes}
+                write_heart(folder, built.organ)
+                write_surfaces(folder, built.organ, built.organ.mesh.surfaces())
+                write_labels(folder, built.organ)
+            results = built.results() | input_notes(scan, labels)
             return self._report(folder, results, built_from="segmentation" if labels else "image")
 
     def track(
@@ -74,7 +79,9 @@ class HeartJobs:
         signal: Path | None = None,
     ) -> dict[str, Any]:
         progress = self._progress
-        with result_folder(out, "heart track", [*observations, signal]) as folder:
+        with self._folder(
+            out, "heart track", [heart / "heart.vtu", *observations, signal]
+        ) as folder:
             with progress.stage("read"):
                 rows = Signal(str(signal), read_signal(signal)) if signal else None
                 cines = [(str(path), read_cine(path)) for path in observations]
@@ -85,14 +92,14 @@ class HeartJobs:
                 motion = follow(tracker, cines, slices, rows, progress.advance)
             with progress.stage("write"):
                 self._write_motion(folder, motion)
-            results = {"frames": len(motion.frames), "own_beat": tracker.heart.beat is not None}
+            results = motion.findings() | {"own_beat": built.beat is not None} | input_notes(*cines)
             return self._report(folder, results, slices=slices, signal=signal is not None)
 
     def cine(
         self, source: Path, out: Path, segmentation: Path | None = None, align_slices: bool = False
     ) -> dict[str, Any]:
         progress = self._progress
-        with result_folder(out, "heart cine", [source, segmentation]) as folder:
+        with self._folder(out, "heart cine", [source, segmentation]) as folder:
             with progress.stage("read"):
                 scan = str(source), read_cine(source)
                 labels = (str(segmentation), read_cine(segmentation)) if segmentation else None

@@ -8,6 +8,7 @@ import torch
 
 from organmotion.devices import has_bfloat16
 from organmotion.errors import InputError
+from organmotion.heart.inspector import QualityNetwork, QualitySettings
 from organmotion.heart.live_network import LiveNetwork, LiveSettings
 from organmotion.heart.motion_network import MotionNetwork, MotionSettings
 from organmotion.heart.organ_network import OrganNetwork, OrganSettings
@@ -52,6 +53,10 @@ class Networks:
         quick = has_bfloat16(self.device) and not self._float32
         network.freeze(torch.bfloat16 if quick else torch.float32)
         return network
+
+    @cached_property
+    def quality(self) -> QualityNetwork:
+        return self._model("quality").network(QualityNetwork, QualitySettings, self.device)
 
     @cached_property
     def motion(self) -> MotionNetwork:

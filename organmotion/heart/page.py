@@ -16,6 +16,7 @@ from organmotion.heart.motion import Motion
 from organmotion.heart.pictures import three_slices
 from organmotion.io.html import encoded, picture, section
 from organmotion.io.meshes import points_of, surface_to_vtk
+from organmotion.verdict import sentences
 
 _TRIANGLES = 2500
 
@@ -55,7 +56,8 @@ def heart_section(analysis: Analysis) -> Markup:
     }
     return section(
         "heart.html",
-        results=analysis.results(),
+        results=(results := analysis.results()),
+        remarks=sentences(results),
         volumes=charts.volume_chart(motion.measures),
         strains=charts.strain_chart(motion.measures),
         bullseyes=charts.bullseyes(motion.segments()),

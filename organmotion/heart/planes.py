@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.heart_labels import LV, MYOCARDIUM, RV
 from organmotion.heart.crop import to_heart_frame
 from organmotion.heart.lookup import (
     DISTANCE_UNIT_MM,
@@ -80,9 +81,16 @@ class Planes:
         placements[:, :, 3] += placements[:, :, :3] @ placements.new_tensor(shift)
         return replace(self, placements=placements)
 
-    def show_height(self) -> bool:
-        """Whether they can tell a shift along the heart's axis from contraction."""
-        return len(self.steep) >= _WHOLE_STACK or bool(self.steep.any())
+    def blind_direction(self) -> Array | None:
+        """Their normal, if they are few and parallel: their outlines show no shift along it."""
+        normals = self.placements[:, 2, :3].cpu().numpy()
+        crossing = is_steep(normals @ normals[-1]).any()
+        return None if crossing or len(normals) >= _WHOLE_STACK else normals[-1]
+
+    def missed_labels(self) -> set[int]:
+        """The structures of which no slice shows an outline. The LV's wall tells of its cavity."""
+        right, *left = self.present.any(dim=0).tolist()
+        return (set() if right else {RV}) | (set() if any(left) else {MYOCARDIUM, LV})
 
     def offsets_mm(self, points: Tensor, outline: Tensor, normals: Tensor) -> tuple[Tensor, Tensor]:
         """How far each point is outside its outline, times its weight, and that weight."""

@@ -20,6 +20,7 @@ from organmotion.heart.networks import Networks
 from organmotion.heart.organ import Organ
 from organmotion.heart.outlines import Outlines, class_distances
 from organmotion.heart.shape_network import ShapeNetwork, lattice_around
+from organmotion.verdict import Verdict
 
 THINNEST_WALL_MM = 3.0
 _LEAST_LINING = 0.6
@@ -33,11 +34,13 @@ class Heart(Organ):
 
     `reader` is the hash of the shape model that built the mesh, or None if a user's labels did.
     `beat` is the patient's own motion, if known: the vertices at even phases from the R wave.
+    `verdict` is None until it has been judged.
     """
 
     crop: Image
     reader: str | None
     beat: Array | None = None
+    verdict: Verdict | None = None
 
 
 def mesh_outlines(outlines: Outlines, crop: Grid) -> TetMesh:
@@ -81,12 +84,16 @@ def _placed(mesh: TetMesh, crop: Image, grid: Grid, reader: str | None) -> Heart
     return Heart(mesh.moved_to(points), grid, crop, reader)
 
 
+def heart_in_crop(crop: Image, scan: Grid, networks: Networks) -> Heart:
+    return _placed(mesh_crop(crop, networks.shape), crop, scan, networks.hashes["shape"])
+
+
 def build_heart(image: Image, networks: Networks) -> Heart:
+    """From the scan as it is, with no repair and no verdict."""
     stack = image.as_stack()
     check_stack(stack)
     grid = locate(stack, networks.shape)
-    crop = Image(cropped(stack, grid), grid)
-    return _placed(mesh_crop(crop, networks.shape), crop, image.grid, networks.hashes["shape"])
+    return heart_in_crop(Image(cropped(stack, grid), grid), image.grid, networks)
 
 
 def heart_numbering(labels: Image) -> Array | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -13,22 +14,27 @@ from scipy.spatial import KDTree
 from organmotion.errors import InputError, UselessSlicesError
 from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV, NAMES, RV
-from organmotion.geometry.image import Cine
+from organmotion.geometry.image import Cine, Image
 from organmotion.geometry.mesh import TetMesh
 from organmotion.geometry.rigid import Rigid
 from organmotion.heart.crop import from_heart_frame, to_heart_frame
+from organmotion.heart.inspector import Inspection
+from organmotion.heart.likeness import Likeness, Placement
 from organmotion.heart.networks import Networks
-from organmotion.heart.observer import NO_SHIFT, GuidedObserver, StackObserver
+from organmotion.heart.observer import NO_SHIFT, GuidedObserver, Observer, StackObserver
 from organmotion.heart.own_beat import OwnBeat
 from organmotion.heart.planes import Planes, is_steep
 from organmotion.heart.pose import Pose
 from organmotion.heart.rig import Rig, Samples, probe_count
 from organmotion.heart.shape import Heart, mesh_crop
+from organmotion.heart.shape_checks import is_legible, judge_heart
 from organmotion.io.signals import Sample
+from organmotion.verdict import Verdict
 
 _LARGEST_MISFIT_MM = 5.0
 _SPARSE_COVERAGE = 0.75
 _VOLUME_RATIOS = (0.08, 6.0)
+_PLACING_SLICES = 4
 _SMALL_CHANGE = 0.1
 _SMALL_SHIFT_MM, _LARGE_SHIFT_MM, _SHIFT_ROUNDS = 3.0, 5.0, 3
 
@@ -60,6 +66,13 @@ def any_steep(heart: Heart, cines: Iterable[Cine]) -> bool:
     return any(is_steep(cine.frames()[0].as_stack().grid.normal @ axis) for cine in cines)
 
 
+def _beyond_a_beat(shift: Array) -> Array:
+    """A small shift is more likely this heart's own way of beating, so it counts for none."""
+    return np.asarray(
+        shift * (1 - _SMALL_SHIFT_MM**2 / max(float(shift @ shift), _SMALL_SHIFT_MM**2))
+    )
+
+
 def _as_read(heart: Heart, mesh: TetMesh, networks: Networks) -> TetMesh:
     """The heart as the present network reads its scan.
 
@@ -85,12 +98,13 @@ class Tracker:
     def __init__(self, heart: Heart, networks: Networks, live: bool = False) -> None:
         self.heart, self.live = heart, live
         self._device = torch.device(networks.device)
-        if live:
-            self._network = networks.live.motion
-            self.observe = GuidedObserver(heart, networks.live.reader, self._device).observe
-        else:
-            self._network = networks.motion
-            self.observe = StackObserver(heart, networks.shape.unet).observe
+        self._network = networks.live.motion if live else networks.motion
+        self.observer: Observer = (
+            GuidedObserver(heart, networks.live.reader, self._device)
+            if live
+            else StackObserver(heart, networks.shape.unet)
+        )
+        self.observe, self.inspector = self.observer.observe, networks.quality
         self.surfaces = heart.mesh.surfaces()
         self._mesh = mesh = heart.mesh.moved_to(self._local(heart.mesh.points))
         self._built_ml = {label: self.surfaces.volume_ml(mesh.points, label) for label in (LV, RV)}
@@ -101,6 +115,33 @@ class Tracker:
         self._beat = None
         if heart.beat is not None:
             self._beat = OwnBeat(self._local(heart.beat), self._rest, self.surfaces)
+
+    @cached_property
+    def _inspection(self) -> Inspection:
+        return self.inspector.inspect(self.heart.crop.array)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """On the heart as built. One that was stored without a verdict is judged now."""
+        try:
+            reasons = (self.heart.verdict or judge_heart(self.heart, self._inspection)).reasons
+        except InputError as error:
+            reasons = (str(error),)
+        return Verdict(tuple(f"in the heart's own scan, {reason}" for reason in reasons))
+
+    @cached_property
+    def likeness(self) -> Likeness | None:
+        """None if the heart's scan is no cine MRI, so that slices cannot be compared with it."""
+        return Likeness(self.heart) if is_legible(self.heart, self._inspection) else None
+
+    def place(self, image: Image, slices: list[int] | None, expected: Array) -> Placement | None:
+        """Match a few of the chosen slices to the heart's scan, if they can be compared."""
+        stack = image.as_stack()
+        numbers = [n for n in self.observer.nearby(stack.grid, slices) if np.ptp(stack.array[n])]
+        if self.likeness is None or not numbers:
+            return None
+        places = np.unique(np.linspace(0, len(numbers), 2 * _PLACING_SLICES + 1)[1::2].astype(int))
+        return self.likeness.place([stack.slice(numbers[n]) for n in places], expected)
 
     def _local(self, points: Array) -> Array:
         return to_heart_frame(points, self.heart.crop.grid)
@@ -186,16 +227,19 @@ class Tracker:
         return self._predict(self._stored_pose(beat, beat.nearest(moment)), planes, sample)
 
     def _move_and_shift(self, planes: Planes, sample: Sample, shift: Array) -> tuple[Fit, Array]:
-        """The fit about a shift, which is renewed while the heart turns out to be far from it."""
-        seen = np.array([1, 1, planes.show_height()])
+        """Fit the mesh and the breathing shift; repeat while the shift changes by over 5 mm.
+
+        Along a direction in which the outlines are blind, the shift stays as it was given.
+        """
+        blind = planes.blind_direction()
+        held = np.zeros((3, 3)) if blind is None else np.outer(blind, blind)
+        given = held @ shift
         for _ in range(_SHIFT_ROUNDS):
-            # A small shift is more likely this heart's own way of beating, so it counts for none.
-            used = (
-                shift * seen * (1 - _SMALL_SHIFT_MM**2 / max(shift**2 @ seen, _SMALL_SHIFT_MM**2))
-            )
+            used = _beyond_a_beat(shift - given) + _beyond_a_beat(given)
             fit = self._move(planes.without(used), sample)
-            shift = used + fit.shift * seen
-            if np.linalg.norm(shift - used) < _LARGE_SHIFT_MM:
+            change = fit.shift - held @ fit.shift
+            shift = _beyond_a_beat(shift - given) + change + given
+            if np.linalg.norm(change) < _LARGE_SHIFT_MM:
                 break
         return replace(fit, shift=shift), used
 
@@ -209,7 +253,7 @@ class Tracker:
         if planes is not None and self.live:
             fit, shift = self._move_and_shift(planes, sample, shift)
         else:
-            fit = replace(self._move(planes, sample), shift=shift)
+            fit = replace(self._move(planes and planes.without(shift), sample), shift=shift)
         points = self._rest.with_volumes(fit.points, sample.volumes_ml)
         return replace(fit, points=self._in_patient(points, shift))
 
@@ -226,6 +270,7 @@ class Tracker:
         with suppress(InputError):
             self.fit(None, Sample(lv_ml=0.8 * self._built_ml[LV]))
             self.fit(self.observe(self.heart.crop, [middle]))
+        self.place(self.heart.crop, [middle], NO_SHIFT)
 
     def adjusted(self, tracked: Array, wanted: Array, sample: Sample) -> Array:
         """`wanted` in place of tracked LPS vertices, as far as the limits and volumes allow."""

@@ -92,14 +92,18 @@ class SliceUNet(nn.Module):
             features = level.decode(skips.pop() + coarse)
         return self.head(features).float(), features
 
-    @torch.no_grad()
-    def read(self, slices: Array, linked: Array | None = None) -> tuple[Array, Tensor]:
-        """Class shares and features, averaged with the mirror image's. By default, of one stack."""
+    def as_tensors(self, slices: Array, linked: Array | None) -> tuple[Tensor, Tensor]:
+        """On the network's device. Without `linked`, the slices are one stack."""
         device = self.head.weight.device
-        pixels = torch.as_tensor(slices, dtype=torch.float32, device=device)
         if linked is None:
             linked = np.arange(len(slices)) < len(slices) - 1
-        links = torch.as_tensor(linked, device=device)
+        pixels = torch.as_tensor(slices, dtype=torch.float32, device=device)
+        return pixels, torch.as_tensor(linked, device=device)
+
+    @torch.no_grad()
+    def read(self, slices: Array, linked: Array | None = None) -> tuple[Array, Tensor]:
+        """Class shares and features, averaged with the mirror image's."""
+        pixels, links = self.as_tensors(slices, linked)
         scores, features = self(pixels, links)
         mirrored_scores, mirrored_features = self(pixels.flip(1), links)
         shares = (scores + mirrored_scores.flip(2)).div(2).contiguous().softmax(dim=1)

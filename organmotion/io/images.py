@@ -43,6 +43,17 @@ def read_image(path: Path) -> Image:
     return cine.frames()[0]
 
 
+def input_notes(*named: tuple[str, Image | Cine] | None) -> dict[str, list[str]]:
+    """For a report: the readers' notes, by the place of each input if there are several."""
+    given = [each[1] for each in named if each is not None]
+    notes = [
+        note if len(given) == 1 else f"Input {number}: {note}"
+        for number, image in enumerate(given, 1)
+        for note in image.notes
+    ]
+    return {"input_notes": notes}
+
+
 def as_labels(image: Image) -> Image | None:
     """The image with integer voxels if it is a mask or label map, and otherwise None."""
     array = image.array

@@ -123,6 +123,8 @@ class LiveJob:
             session = Session(self.tracker, setup)
             try:
                 session.tell_notes(self._localisers)
+                for reason in self.tracker.verdict.reasons:
+                    session.tell(f"volumes withheld: {reason}")
                 if self._alignment is not None:
                     session.align(self._alignment, self._found)
                 yield session
@@ -132,7 +134,7 @@ class LiveJob:
 
     def _write_report(self, session: Session, finished: bool) -> None:
         results = {"finished": finished, "state": session.told, **session.counts()}
-        results |= session.log.results()
+        results |= session.verdict().report() | session.log.results()
         results["wrong_names"] = (finished and session.reception.wrong_names()) or None
         results |= {"alignment": session.alignment_facts, "targets": self._targets.names}
         self.report: dict[str, Any] = results

@@ -34,7 +34,7 @@ class Log:
 
     def measure(self, time_s: float, values: list[Any], update: Update, targets: Array) -> None:
         """`values` are the volumes, the state and the latency."""
-        failed, places = self._measures.failure, [*update.shift.tolist(), *targets.ravel().tolist()]
+        failed, places = self._measures.failure, [*update.shift, *targets.ravel().tolist()]
         self._measures.add([self._frame, time_s, *values, update.planes, update.misfit_mm, *places])
         self._frame += 1
         if self._measures.failure and not failed:

@@ -30,6 +30,7 @@ from organmotion.live.reception import Reception
 from organmotion.live.recording import Entry, Recorder, Turn
 from organmotion.live.rhythm import State
 from organmotion.live.targets import Targets
+from organmotion.verdict import Verdict
 
 _IDLE_S = 0.02
 _LOCALISER_ENDS_S, _RECENT_S = 1.0, 3.0
@@ -52,7 +53,7 @@ class View:
     """The last update, for a display. It is current only while the state is `tracking`."""
 
     position: Position
-    volumes_ml: dict[str, float]
+    volumes_ml: dict[str, float | None]
     image: Image | None
 
 
@@ -111,6 +112,11 @@ class Session:
         reception = self.reception
         with reception.changed:
             return reception.tally.results(reception.inbox.dropped + len(reception.inbox))
+
+    def verdict(self) -> Verdict:
+        """It fails for a heart that failed, and for a feed that was not this heart's."""
+        with self.reception.changed:
+            return self._tracker.verdict + self.reception.tally.verdict()
 
     def align(self, alignment: Rigid, found: Localised | None = None) -> None:
         with self.reception.changed:
@@ -174,7 +180,12 @@ class Session:
         if update is None:
             return
         targets = self._setup.targets.at(update.points, self.follower.alignment.rotation)
-        volumes = volumes_ml(self._tracker.surfaces, update.points, STRUCTURES)
+        volumes = self._tracker.verdict.vouched(
+            volumes_ml(self._tracker.surfaces, update.points, STRUCTURES)
+        )
+        volumes |= {
+            f"{name}_ml": None for name, label in STRUCTURES.items() if label in update.unseen
+        }
         moment = self._last_moment = max(update.when.moment, self._last_moment)
         image = update.image or (self.view.image if self.view else None)
         self.view = View(Position(moment, update.points, targets), volumes, image)

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from organmotion.verdict import Verdict
+
 _BIN_MS, _BINS = 0.1, 100_000
 
 
@@ -31,6 +33,14 @@ class Tally:
         times, latencies = zip(*self._recent.copy() or [(0, 0)], strict=True)
         rate = (len(times) - 1) / ((times[-1] - times[0]) or 1)
         return {"updates_per_second": rate, "latency_ms": float(np.median(latencies))}
+
+    def verdict(self) -> Verdict:
+        strangers, causes = self.rejected["another_patient"], self.rejected.most_common(1)
+        if strangers > self.processed:
+            return Verdict(("most slices do not look like the heart's scan",))
+        if causes and not self.processed:
+            return Verdict((f"nothing in the feed was of use ({causes[0][0].replace('_', ' ')})",))
+        return Verdict()
 
     def results(self, dropped: int) -> dict[str, Any]:
         shares = {"p50": 0.5, "p99": 0.99, "max": 1.0}

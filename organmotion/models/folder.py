@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 N = TypeVar("N", bound="nn.Module")
-HEART_KINDS = ("shape", "motion", "live", "organ")
+HEART_KINDS = ("shape", "motion", "live", "quality", "organ")
 REGISTRATION_KINDS = ("lung-multistep", "lung-two-step", "abdomen-multistep", "abdomen-two-step")
 BUNDLED = Path(__file__).parent
 

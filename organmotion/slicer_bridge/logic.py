@@ -7,6 +7,8 @@ from organmotion.io.files import image_stem
 from organmotion.io.images import read_cine
 from organmotion.slicer_bridge import to_scene
 
+_NOTES = "OrganMotion.Notes"
+
 
 class Logic:
     def __init__(self, scene: Any, python: str | None = None) -> None:
@@ -16,4 +18,11 @@ class Logic:
     def load(self, path: str | Path) -> Any:
         """An image file or a DICOM folder, as a volume or, if it has frames, as a sequence."""
         path = Path(path)
-        return to_scene.add_cine(self.scene, image_stem(path.name), read_cine(path))
+        cine = read_cine(path)
+        node = to_scene.add_cine(self.scene, image_stem(path.name), cine)
+        node.SetAttribute(_NOTES, "\n".join(cine.notes))
+        return node
+
+    def notes_on(self, node: Any) -> str:
+        """What the reader left out of a loaded node, or resampled."""
+        return node.GetAttribute(_NOTES) or ""

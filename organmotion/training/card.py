@@ -16,6 +16,7 @@ _KINDS = {
     "shape": ("Finds the heart in a short-axis MRI, and fits a mesh to it.", _ACDC, "shape"),
     "motion": ("Moves a heart to match one short-axis slice, several or all.", _ACDC, "motion"),
     "live": ("Reads slices of any direction in real time, and moves a heart.", _ACDC, "live"),
+    "quality": ("Inspects a short-axis stack for the heart's verdict.", _ACDC, "quality"),
     "organ": ("Segments its label set, for `heart shape --model` to mesh.", _ACDC, "shape"),
     "sequence": ("Holds one shape, and its motion through one mesh sequence.", "", "sequence"),
     **{

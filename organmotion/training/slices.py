@@ -1,23 +1,28 @@
 """Batches of labelled slices, and the segmentation loss, for the locator and the U-Net."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
 from organmotion.geometry.grid import Array, Grid
-from organmotion.geometry.heart_labels import CLASSES
+from organmotion.geometry.heart_labels import CLASSES, LV, RV
 from organmotion.geometry.image import Image
 from organmotion.heart.crop import CROP_PIXEL_MM, OVERVIEW_PIXEL_MM, crop_grid
 from organmotion.heart.unet import SliceUNet
+from organmotion.training.artefacts import with_artefacts
 from organmotion.training.augment import heartless, other_scanner, smooth_noise
 from organmotion.training.board import overlays
 from organmotion.training.feeder import Draw
 from organmotion.training.loop import Task
 from organmotion.training.patients import Patient
+
+# An image, its labels, and the crop around its heart.
+Scan = tuple[Image, Image, Grid]
 
 
 class SliceBatches:
@@ -31,7 +36,7 @@ class SliceBatches:
         self.overview = overview
         self.pixel_mm = OVERVIEW_PIXEL_MM if overview else CROP_PIXEL_MM
         self.size = 24 if overview else 16
-        self.scans: list[tuple[Image, Image, Grid]] = []
+        self.scans: list[Scan] = []
         for patient in patients:
             for image, labels in zip(patient.images, patient.labels, strict=True):
                 smooth = image.smoothed_for(np.array([self.pixel_mm, self.pixel_mm, 0]))
@@ -54,8 +59,38 @@ class SliceBatches:
             local.double() @ torch.tensor(to_index @ turn * scale).T + torch.tensor(centre)
         ).float()
 
-    def _run(self, shape: tuple[int, int], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        image, labels, crop = self.scans[rng.integers(len(self.scans))]
+    def cut(
+        self,
+        scan: Scan,
+        order: Array,
+        shape: tuple[int, int],
+        tilt: float,
+        rng: np.random.Generator,
+    ) -> tuple[Tensor, Tensor]:
+        """Pixels and class shares of these slices or, with a `tilt` in radians, of oblique ones."""
+        image, labels, crop = scan
+        shifts = torch.randn(len(order), 1, 1, 2)
+        breath_held = torch.from_numpy(rng.random((len(order), 1, 1, 1)) < 0.03)
+        positions = self._positions(image.grid, crop, shape, rng) + shifts * (0.5 + 3 * breath_held)
+        used = slice(None) if tilt else order
+        classes = labels.array[used][:, None] == np.arange(1, CLASSES)[:, None, None]
+        layers = torch.from_numpy(np.concatenate([image.array[used][:, None], classes], axis=1))
+        if tilt:
+            layers, positions = (
+                layers.transpose(0, 1)[None],
+                _tilted(scan, positions, order, tilt, rng),
+            )
+        where = 2 * positions / (torch.tensor(image.grid.size[: positions.shape[-1]]) - 1) - 1
+        cut = functional.grid_sample(layers, where, padding_mode="border", align_corners=True)
+        if tilt:
+            cut = cut[0].transpose(0, 1)
+            # Beyond the stack, a resliced scan is black, or repeats its last slice.
+            inside = where[0, ..., 2].abs() < 1 + 1 / (len(image.array) - 1)
+            cut[:, int(rng.random() < 0.5) :] *= inside[:, None]
+        return cut[:, 0], torch.cat([1 - cut[:, 1:].sum(dim=1, keepdim=True), cut[:, 1:]], dim=1)
+
+    def _run(self, shape: tuple[int, int], rng: np.random.Generator) -> list[Tensor]:
+        image, _, crop = scan = self.scans[rng.integers(len(self.scans))]
         order = np.arange(image.grid.size[2])
         if image.grid.direction[:, 2] @ crop.direction[:, 2] < 0:
             order = order[::-1]
@@ -68,30 +103,53 @@ class SliceBatches:
         if self.overview and rng.random() < 0.5:
             order = order[::-1]
 
-        positions = self._positions(image.grid, crop, shape, rng)
-        positions = positions + 0.5 * torch.randn(len(order), 1, 1, 2)
-        where = 2 * positions / (torch.tensor(image.grid.size[:2]) - 1) - 1
-        classes = labels.array[order][:, None] == np.arange(1, CLASSES)[:, None, None]
-        layers = np.concatenate([image.array[order][:, None], classes], axis=1)
-        cut = functional.grid_sample(
-            torch.from_numpy(layers), where, padding_mode="border", align_corners=True
-        )
-        pixels, truth = cut[:, 0], cut[:, 1:]
+        tilt = rng.uniform(0, 0.5) * (rng.random() < 0.06)
+        pixels, truth = self.cut(scan, order, shape, tilt, rng)
         if self.overview and rng.random() < 0.08:
-            pixels, truth = heartless(tuple(pixels.shape), rng), torch.zeros_like(truth)
-        background = 1 - truth.sum(dim=1, keepdim=True)
-        return other_scanner(pixels, rng), torch.cat([background, truth], dim=1)
+            pixels = heartless(tuple(pixels.shape), rng)
+            truth = functional.pad(torch.ones_like(truth[:, :1]), (0, 0, 0, 0, 0, CLASSES - 1))
+        pixels = other_scanner(blended(pixels, rng), rng)
+        if rng.random() < 0.25:
+            strength = rng.uniform(0.05, 0.3 if self.overview else 0.6)
+            pixels = with_artefacts(pixels, truth[:, RV] + truth[:, LV], strength, rng)
+        return [pixels, truth]
 
-    def draw(self, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
+    def draw(self, rng: np.random.Generator) -> list[Tensor]:
         side = int(rng.choice([48, 64, 80]))
         shape = (side, side) if self.overview else (96, 112)
-        runs: list[tuple[Tensor, Tensor]] = []
-        linked: list[bool] = []
-        while len(linked) < self.size:
-            runs.append(self._run(shape, rng))
-            linked += [True] * (len(runs[-1][0]) - 1) + [False]
-        slices, truth = (torch.cat(parts)[: self.size] for parts in zip(*runs, strict=True))
-        return slices, torch.tensor([*linked[: self.size - 1], False]), truth
+        return in_batch(partial(self._run, shape, rng), self.size)
+
+
+def _tilted(
+    scan: Scan, positions: Tensor, order: Array, tilt: float, rng: np.random.Generator
+) -> Tensor:
+    """(1, n, y, x, 3) indices of the slices, turned about a line through the heart's middle."""
+    image, _, crop = scan
+    heights = torch.tensor(order.copy()).float()[:, None, None, None].expand_as(positions[..., :1])
+    way, spacing = rng.uniform(0, 2 * np.pi), image.grid.spacing
+    turn = Rotation.from_rotvec(tilt * np.array([np.cos(way), np.sin(way), 0])).as_matrix()
+    middle = torch.tensor(image.grid.to_index(crop.centre)).float()
+    by_index = torch.tensor(spacing[:, None] * turn / spacing).float()
+    return ((torch.cat([positions, heights], dim=-1) - middle) @ by_index + middle)[None]
+
+
+def blended(pixels: Tensor, rng: np.random.Generator) -> Tensor:
+    """Now and then, a slice is the mean of its neighbours, as when a lost one is filled in."""
+    if len(pixels) > 2 and rng.random() < 0.12:
+        lost = rng.integers(1, len(pixels) - 1)
+        pixels[lost] = (pixels[lost - 1] + pixels[lost + 1]) / 2
+    return pixels
+
+
+def in_batch(draw_run: Callable[[], list[Tensor]], size: int) -> list[Tensor]:
+    """`size` slices of successive runs, their links (see `SliceUNet`), and what else a run has."""
+    runs: list[list[Tensor]] = []
+    linked: list[bool] = []
+    while len(linked) < size:
+        runs.append(draw_run())
+        linked += [True] * (len(runs[-1][0]) - 1) + [False]
+    slices, *rest = (torch.cat(parts)[:size].clone() for parts in zip(*runs, strict=True))
+    return [slices, torch.tensor([*linked[: size - 1], False]), *rest]
 
 
 def segmentation_loss(scores: Tensor, truth: Tensor) -> Tensor:
@@ -115,4 +173,5 @@ def _picture(network: SliceUNet, batch: Sequence[Tensor]) -> Array:
 
 def slice_task(network: SliceUNet, draw: Draw, held_out: Draw | None) -> Task:
     """A batch is slices, their links (see `SliceUNet`), and each pixel's share of each class."""
-    return Task(network, draw, partial(_loss, network), True, held_out, partial(_picture, network))
+    loss, picture = partial(_loss, network), partial(_picture, network)
+    return Task(network, draw, loss, True, held_out, picture, regular=True)
