@@ -95,7 +95,9 @@ def wheel() -> None:
             str(away / "new"), sys.executable, "--no-compile", TESTED_TORCH, str(file)
         )
         call(python.with_name("organmotion"), "demo", cwd=away)
-        recipe = "from organmotion.training.recipe import Recipe; Recipe.of('shape', 'smoke')"
+        recipe = (
+            "from organmotion.training.engine.recipe import Recipe; Recipe.of('shape', 'smoke')"
+        )
         call(python, "-c", recipe, cwd=away)
 
 

@@ -35,8 +35,8 @@ class MedTetSlicer(ScriptedLoadableModule):
 
     def setup(self) -> None:
         """Unlike `startupCompleted`, this also comes when the Extension Wizard loads the module."""
-        from organmotion.slicer_bridge.layouts import register_layouts
         from organmotion.slicer_bridge.samples import heart_sample, register_sample
+        from organmotion.slicer_bridge.scene.layouts import register_layouts
 
         icon = Path(__file__).parent / "Resources" / "Icons" / "MedTetSlicer.png"
         register_sample("MedTetSlicer", _("Heart phantom"), str(icon), heart_sample)
@@ -61,14 +61,14 @@ class MedTetSlicerFileReader:
     def canLoadFileConfidence(self, path: str) -> float:
         if not self.parent.supportedNameFilters(path):
             return 0.0
-        from organmotion.io.image_files import has_frames
+        from organmotion.io.image.files import has_frames
 
         return 0.8 if has_frames(Path(path)) else 0.0
 
     def load(self, properties: dict[str, Any]) -> bool:
         from MedTetSlicerLib.logic import MedTetSlicerLogic
         from organmotion.errors import InputError
-        from organmotion.slicer_bridge import from_scene
+        from organmotion.slicer_bridge.scene import from_scene
         from organmotion.slicer_bridge.settings import fill_in
 
         try:

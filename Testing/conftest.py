@@ -19,7 +19,7 @@ def beating():
 
 @pytest.fixture(scope="session")
 def networks():
-    from organmotion.heart.networks import Networks
+    from organmotion.heart.networks.loader import Networks
 
     return Networks()
 

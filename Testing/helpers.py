@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
 from organmotion.io.images import write_image
-from organmotion.io.landmarks import Landmarks, write_landmarks
+from organmotion.io.text.landmarks import Landmarks, write_landmarks
 
 
 def command(*arguments):

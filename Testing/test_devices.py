@@ -7,23 +7,23 @@ import pytest
 import torch
 
 from organmotion.geometry.grid import Grid
-from organmotion.heart.live_network import LiveNetwork, LiveSettings
-from organmotion.heart.outlines import Outlines
-from organmotion.heart.planes import Planes
-from organmotion.heart.rig import Rig, Samples
-from organmotion.heart.shape import build_heart
-from organmotion.heart.shape_network import ShapeNetwork, ShapeSettings, lattice_around
-from organmotion.registration import optimise
-from organmotion.registration.cascade import Cascade, CascadeSettings
-from organmotion.registration.clouds import Cloud
-from organmotion.registration.gpu import TorchKernels
-from organmotion.registration.recipes import INTENSITIES, Level
-from organmotion.registration.terms import Splatting
-from organmotion.training.examples import Example
-from organmotion.training.guided_slices import guided_loss
-from organmotion.training.loop import Optimiser
-from organmotion.training.motion_loss import motion_loss
-from organmotion.training.slices import slice_task
+from organmotion.heart.building.from_scan import build_heart
+from organmotion.heart.networks.live_network import LiveNetwork, LiveSettings
+from organmotion.heart.networks.shape_network import ShapeNetwork, ShapeSettings, lattice_around
+from organmotion.heart.representation.control_grid import Rig, Samples
+from organmotion.heart.representation.outlines import Outlines
+from organmotion.heart.representation.slice_planes import Planes
+from organmotion.registration.clouds.cloud import Cloud
+from organmotion.registration.kernels.gpu import TorchKernels
+from organmotion.registration.learned.cascade import Cascade, CascadeSettings
+from organmotion.registration.solver import optimise
+from organmotion.registration.solver.schedules import INTENSITIES, Level
+from organmotion.registration.solver.terms import Splatting
+from organmotion.training.engine.loop import Optimiser
+from organmotion.training.motion.examples import Example
+from organmotion.training.motion.guided_slices import guided_loss
+from organmotion.training.motion.motion_loss import motion_loss
+from organmotion.training.shape.slices import slice_task
 
 
 @pytest.fixture(params=["meta", pytest.param("cuda", marks=pytest.mark.cuda)])

@@ -10,9 +10,9 @@ import numpy as np
 
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
-from organmotion.registration import cpu
-from organmotion.registration.clouds import Cloud
-from organmotion.registration.terms import Matching
+from organmotion.registration.clouds.cloud import Cloud
+from organmotion.registration.kernels import cpu
+from organmotion.registration.solver.terms import Matching
 
 
 def backward_term(pair, raster_mm, knee):

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from organmotion.io.acdc import acdc_frames
+from organmotion.io.data_sets.acdc import acdc_frames
 
 from common import ABDOMEN, COMMAND, DATA, row
 

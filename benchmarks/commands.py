@@ -9,7 +9,7 @@ import SimpleITK as sitk
 
 from organmotion.api import heart as hearts
 from organmotion.api import register
-from organmotion.io.pair_folders import images_in
+from organmotion.io.data_sets.pair_folders import images_in
 from organmotion.registration.register import METHODS
 
 import sizes

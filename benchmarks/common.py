@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from organmotion.io.data_sets.pair_folders import images_in, landmarks_in
 from organmotion.io.images import read_image
-from organmotion.io.landmarks import read_landmarks
-from organmotion.io.pair_folders import images_in, landmarks_in
-from organmotion.registration.scan import Source, prepare, prepare_pair
+from organmotion.io.text.landmarks import read_landmarks
+from organmotion.registration.clouds.prepare import Source, prepare, prepare_pair
 
 DATA = Path(os.environ["ORGANMOTION_DATA"])
 LUNG, ABDOMEN = DATA / "registration" / "lung", DATA / "registration" / "abdomen"

@@ -15,17 +15,18 @@ import numpy as np
 import torch
 
 from organmotion.progress import Progress
-from organmotion.registration import cpu, products
-from organmotion.registration.cascade import Cascade, CascadeSettings
-from organmotion.registration.features import splatting_pulls
-from organmotion.registration.folding import completed
-from organmotion.registration.learned import Prediction
-from organmotion.registration.problem import Problem
+from organmotion.registration import outputs
+from organmotion.registration.kernels import cpu
+from organmotion.registration.learned.cascade import Cascade, CascadeSettings
+from organmotion.registration.learned.features import splatting_pulls
+from organmotion.registration.learned.predict import Prediction
 from organmotion.registration.register import METHODS, Registration
-from organmotion.registration.starts import Start
-from organmotion.training.loop import Conditions, fit
-from organmotion.training.recipe import Recipe
-from organmotion.training.registration_models import cascade_task, solve_pairs
+from organmotion.registration.solver.initialise import Start
+from organmotion.registration.solver.problem import Problem
+from organmotion.registration.solver.unfold import completed
+from organmotion.training.engine.loop import Conditions, fit
+from organmotion.training.engine.recipe import Recipe
+from organmotion.training.train_registration import cascade_task, solve_pairs
 
 from backward import backward_pulls, warp_backward
 from common import ABDOMEN, COPD, LUNG, abdomen, landmarks_of, row, scans_of, tre
@@ -61,7 +62,7 @@ def solve(problem, method, cascade):
 
 
 def mean_dice(problem, transform):
-    return np.mean(list(products.dice_by_label(Registration(transform, problem, {})).values()))
+    return np.mean(list(outputs.dice_by_label(Registration(transform, problem, {})).values()))
 
 
 if __name__ == "__main__":

@@ -8,19 +8,19 @@ import torch
 
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
-from organmotion.heart.cine import analyse_cine
-from organmotion.heart.networks import Networks
-from organmotion.heart.shape import build_heart
-from organmotion.heart.tracker import Tracker
+from organmotion.heart.building.from_scan import build_heart
+from organmotion.heart.networks.loader import Networks
+from organmotion.heart.tracking.cine import analyse_cine
+from organmotion.heart.tracking.tracker import Tracker
+from organmotion.live.feed.inbox import Batch
+from organmotion.live.feed.items import Slices, When
 from organmotion.live.follower import Follower
-from organmotion.live.inbox import Batch
-from organmotion.live.items import Slices, When
-from organmotion.live.scanner import long_axis_grid
+from organmotion.live.simulator.scanner import long_axis_grid
 from organmotion.phantoms.heart import HeartPhantom
 from organmotion.phantoms.lungs import lung_phantom
 from organmotion.progress import Progress
+from organmotion.registration.clouds.prepare import Source, prepare_pair
 from organmotion.registration.register import Settings, register
-from organmotion.registration.scan import Source, prepare_pair
 
 DEVICES = ("cpu", "cuda")
 

@@ -7,8 +7,8 @@ from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
 from organmotion.io.images import read_image
+from organmotion.registration.clouds.prepare import Source, prepare_pair
 from organmotion.registration.register import Settings, register
-from organmotion.registration.scan import Source, prepare_pair
 
 from common import DATA, row, tre
 

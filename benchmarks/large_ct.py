@@ -8,7 +8,7 @@ import numpy as np
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
 from organmotion.io.images import write_image
-from organmotion.io.landmarks import Landmarks, write_landmarks
+from organmotion.io.text.landmarks import Landmarks, write_landmarks
 from organmotion.phantoms.lungs import lung_phantom
 
 from common import row, timed_command

@@ -10,15 +10,15 @@ from scipy.spatial.transform import Rotation
 from organmotion.geometry.heart_labels import LV
 from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
-from organmotion.heart.cine import analyse_cine
-from organmotion.heart.localiser import localise
-from organmotion.heart.networks import Networks
-from organmotion.heart.shape import build_heart
-from organmotion.heart.tracker import Tracker
+from organmotion.heart.building.from_scan import build_heart
+from organmotion.heart.networks.loader import Networks
+from organmotion.heart.tracking.cine import analyse_cine
+from organmotion.heart.tracking.patient_alignment import localise
+from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.images import read_cine
+from organmotion.live.feed.inbox import Batch
+from organmotion.live.feed.items import Slices, When
 from organmotion.live.follower import Follower
-from organmotion.live.inbox import Batch
-from organmotion.live.items import Slices, When
 from organmotion.progress import Progress
 
 from common import DATA, row

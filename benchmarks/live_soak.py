@@ -18,10 +18,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from organmotion.geometry.image import Image
-from organmotion.live.contents import pack_image, pack_sensor
-from organmotion.live.replay import read_feed
-from organmotion.live.scanner import Disturbance
-from organmotion.live.wire import Message
+from organmotion.live.igtl.framing import Message
+from organmotion.live.igtl.messages import pack_image, pack_sensor
+from organmotion.live.simulator.replay import read_feed
+from organmotion.live.simulator.scanner import Disturbance
 
 from common import row
 from live_speed import prepare, start_live, table

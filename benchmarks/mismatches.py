@@ -6,8 +6,8 @@ import numpy as np
 
 from organmotion.geometry.image import Image
 from organmotion.io.images import read_image
+from organmotion.registration.clouds.prepare import Source, prepare_pair
 from organmotion.registration.register import register
-from organmotion.registration.scan import Source, prepare_pair
 
 from common import ABDOMEN, COPD, DATA, row
 

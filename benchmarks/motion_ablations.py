@@ -10,20 +10,20 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from organmotion.heart.metrics import chamfer
-from organmotion.heart.motion_network import MotionNetwork, MotionSettings
-from organmotion.heart.networks import Networks
-from organmotion.heart.shape import build_heart
-from organmotion.heart.tracker import Tracker
+from organmotion.heart.building.from_scan import build_heart
+from organmotion.heart.measures.metrics import chamfer
+from organmotion.heart.networks.loader import Networks
+from organmotion.heart.networks.motion_network import MotionNetwork, MotionSettings
+from organmotion.heart.tracking.tracker import Tracker
 from organmotion.progress import Progress
-from organmotion.training.beats import Beat
-from organmotion.training.dataset import Dataset
-from organmotion.training.heart_models import motion_task
-from organmotion.training.heart_scores import slices_with_heart
-from organmotion.training.loop import Conditions, fit
-from organmotion.training.patients import generated_patients
-from organmotion.training.recipe import Recipe
-from organmotion.training.views import StackView
+from organmotion.training.data.dataset import Dataset
+from organmotion.training.data.patients import generated_patients
+from organmotion.training.engine.loop import Conditions, fit
+from organmotion.training.engine.recipe import Recipe
+from organmotion.training.evaluation.heart_scores import slices_with_heart
+from organmotion.training.motion.observations import StackView
+from organmotion.training.motion.prepared_patient import Beat
+from organmotion.training.train_heart import motion_task
 
 from common import DATA, row
 

@@ -12,15 +12,15 @@ import numpy as np
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.heart_labels import LV
 from organmotion.geometry.image import Cine
-from organmotion.heart.cine import analyse_cine
-from organmotion.heart.follow import follow
-from organmotion.heart.networks import Networks
-from organmotion.heart.tracker import Tracker
+from organmotion.heart.networks.loader import Networks
+from organmotion.heart.tracking.cine import analyse_cine
+from organmotion.heart.tracking.series import follow
+from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.images import read_cine
 from organmotion.progress import Progress
 from organmotion.registration.metrics import dice
-from organmotion.registration.starts import turned
-from organmotion.training.dataset import Dataset
+from organmotion.registration.solver.initialise import turned
+from organmotion.training.data.dataset import Dataset
 
 from common import DATA, row
 

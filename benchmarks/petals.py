@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from organmotion.registration import cpu
-from organmotion.registration.clouds import Cloud
-from organmotion.registration.optimise import optimise
-from organmotion.registration.recipes import Level, Recipe
-from organmotion.registration.starts import unmoved
-from organmotion.registration.terms import Splatting
+from organmotion.registration.clouds.cloud import Cloud
+from organmotion.registration.kernels import cpu
+from organmotion.registration.solver.initialise import unmoved
+from organmotion.registration.solver.optimise import optimise
+from organmotion.registration.solver.schedules import Level, Recipe
+from organmotion.registration.solver.terms import Splatting
 
 from backward import backward_term
 from common import row

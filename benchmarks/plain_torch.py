@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from organmotion.registration import cpu
-from organmotion.registration.problem import Problem
-from organmotion.registration.starts import Start
+from organmotion.registration.kernels import cpu
+from organmotion.registration.solver.initialise import Start
+from organmotion.registration.solver.problem import Problem
 
 from common import COPD, landmarks_of, row, scans_of, timed_call, tre
 

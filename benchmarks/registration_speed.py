@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from organmotion.io.pair_folders import images_in, landmarks_in
+from organmotion.io.data_sets.pair_folders import images_in, landmarks_in
 
 from common import COPD, DATA, landmarks_of, row, timed_command, timed_process
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from organmotion.registration import cpu
-from organmotion.registration.problem import Problem
-from organmotion.registration.recipes import VESSELS
-from organmotion.registration.starts import Start
+from organmotion.registration.kernels import cpu
+from organmotion.registration.solver.initialise import Start
+from organmotion.registration.solver.problem import Problem
+from organmotion.registration.solver.schedules import VESSELS
 
 from backward import warp_backward
 from common import COPD, landmarks_of, row, scans_of, tre

@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 from organmotion.io.meshes import surface_to_vtk, write_mesh
 from organmotion.phantoms.shapes import MOTIONS, shape_sequence
 from organmotion.progress import Progress
-from organmotion.training.sequence_model import train_sequence
-from organmotion.training.trainer import Run
+from organmotion.training.engine.trainer import Run
+from organmotion.training.train_sequence import train_sequence
 
 from common import row
 

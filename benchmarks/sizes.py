@@ -7,8 +7,8 @@ import numpy as np
 
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Cine
+from organmotion.io.data_sets.pair_folders import images_in
 from organmotion.io.images import read_cine, read_image, write_cine, write_image
-from organmotion.io.pair_folders import images_in
 
 DATA = Path(os.environ["ORGANMOTION_DATA"])
 FACTORS = {"small": 0.1, "usual": 1, "tenfold": 10}

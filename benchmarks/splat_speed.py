@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from organmotion.registration import cpu
-from organmotion.registration.gpu import TorchKernels
+from organmotion.registration.kernels import cpu
+from organmotion.registration.kernels.gpu import TorchKernels
 
 from common import row, timed_call
 

@@ -18,10 +18,10 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.heart_labels import LV, RV
 from organmotion.geometry.image import Cine
-from organmotion.heart.cine import analyse_cine
-from organmotion.heart.networks import Networks
+from organmotion.heart.networks.loader import Networks
+from organmotion.heart.tracking.cine import analyse_cine
 from organmotion.progress import Progress
-from organmotion.training.dataset import Dataset
+from organmotion.training.data.dataset import Dataset
 
 from common import DATA, row
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.heart_labels import MYOCARDIUM
-from organmotion.heart.networks import Networks
-from organmotion.heart.shape import build_heart
-from organmotion.heart.tracker import Tracker
-from organmotion.heart.wall import STRAINS, Wall
+from organmotion.heart.building.from_scan import build_heart
+from organmotion.heart.measures.strain import STRAINS, Wall
+from organmotion.heart.networks.loader import Networks
+from organmotion.heart.tracking.tracker import Tracker
 from organmotion.phantoms.heart import HeartPhantom
 
 from common import row

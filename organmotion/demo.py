@@ -6,20 +6,20 @@ from typing import Any
 from markupsafe import Markup
 
 from organmotion.geometry.heart_labels import LV, NAMES, STRUCTURES
-from organmotion.heart.cine import analyse_cine
-from organmotion.heart.networks import Networks
-from organmotion.heart.page import heart_section
-from organmotion.io.html import section, write_page
-from organmotion.io.landmarks import Landmarks
-from organmotion.io.outputs import result_folder
-from organmotion.io.records import write_report
+from organmotion.heart.networks.loader import Networks
+from organmotion.heart.report.page import heart_section
+from organmotion.heart.tracking.cine import analyse_cine
+from organmotion.io.results.html import section, write_page
+from organmotion.io.results.json_csv import write_report
+from organmotion.io.results.result_folder import result_folder
+from organmotion.io.text.landmarks import Landmarks
 from organmotion.phantoms.heart import HeartPhantom
 from organmotion.phantoms.lungs import lung_phantom
 from organmotion.progress import Progress
 from organmotion.registration import metrics
+from organmotion.registration.clouds.prepare import Source, prepare_pair
 from organmotion.registration.page import registration_section
 from organmotion.registration.register import Settings, register
-from organmotion.registration.scan import Source, prepare_pair
 
 _SEED, _FRAMES = 1, 20
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from organmotion.io.images import write_cine, write_image
-from organmotion.io.landmarks import Landmarks, write_landmarks
-from organmotion.io.outputs import result_folder
-from organmotion.io.records import write_table
+from organmotion.io.results.json_csv import write_table
+from organmotion.io.results.result_folder import result_folder
+from organmotion.io.text.landmarks import Landmarks, write_landmarks
 from organmotion.phantoms.heart import HeartPhantom
 from organmotion.phantoms.lungs import lung_phantom
 from organmotion.progress import Progress

@@ -9,9 +9,9 @@ from organmotion.geometry.image import Image
 from organmotion.io.images import read_image
 from organmotion.io.meshes import read_mesh, write_mesh
 from organmotion.io.warping import Warping
-from organmotion.slicer_bridge import from_scene, to_scene
 from organmotion.slicer_bridge.job import Job, Steps, aside
-from organmotion.slicer_bridge.record import Record
+from organmotion.slicer_bridge.scene import from_scene, to_scene
+from organmotion.slicer_bridge.scene.record import Record
 
 
 def _declared_kind(volume: Any) -> str:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from organmotion.errors import InputError
-from organmotion.slicer_bridge import from_scene
+from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.job import model_folders
-from organmotion.slicer_bridge.words import tr as _
+from organmotion.slicer_bridge.scene import from_scene
 
 # Each preset's method and cloud.
 PRESETS = {

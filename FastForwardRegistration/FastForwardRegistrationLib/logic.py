@@ -8,13 +8,13 @@ from FastForwardRegistrationLib import results
 from FastForwardRegistrationLib.deform import Deformer
 from FastForwardRegistrationLib.inputs import PRESETS, Outputs, RegistrationInputs
 from organmotion.geometry.grid import Grid
-from organmotion.io.landmarks import Landmarks, write_landmarks
-from organmotion.io.records import read_json
+from organmotion.io.results.json_csv import read_json
+from organmotion.io.text.landmarks import Landmarks, write_landmarks
 from organmotion.io.transforms import read_transform, write_transform
-from organmotion.slicer_bridge import from_scene, to_scene
 from organmotion.slicer_bridge.job import Job, Steps, all_or_nothing, engine_options
 from organmotion.slicer_bridge.logic import Logic
-from organmotion.slicer_bridge.record import Record
+from organmotion.slicer_bridge.scene import from_scene, to_scene
+from organmotion.slicer_bridge.scene.record import Record
 
 __all__ = ["FastForwardRegistrationLogic", "Outputs", "RegistrationInputs", "RegistrationResult"]
 _FACTS = ("verdict", "reasons", "tre_mm", "tre_before_mm")

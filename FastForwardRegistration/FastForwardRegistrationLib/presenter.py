@@ -5,9 +5,9 @@ from typing import Any
 from FastForwardRegistrationLib import results
 from FastForwardRegistrationLib.inputs import PRESETS, Outputs, RegistrationInputs
 from FastForwardRegistrationLib.logic import FastForwardRegistrationLogic, RegistrationResult
+from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.presenter import Action, Choices, Presenter
-from organmotion.slicer_bridge.record import Record
-from organmotion.slicer_bridge.words import tr as _
+from organmotion.slicer_bridge.scene.record import Record
 
 _NODES = (
     "fixed",

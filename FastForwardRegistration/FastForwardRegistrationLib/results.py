@@ -7,11 +7,11 @@ import numpy as np
 import vtk
 
 from organmotion.io.images import read_image
-from organmotion.io.landmarks import Landmarks
 from organmotion.io.meshes import cloud_to_vtk, read_mesh
-from organmotion.slicer_bridge import from_scene, layouts, to_scene, views
-from organmotion.slicer_bridge.record import Record
-from organmotion.slicer_bridge.words import tr as _
+from organmotion.io.text.landmarks import Landmarks
+from organmotion.slicer_bridge.i18n import tr as _
+from organmotion.slicer_bridge.scene import from_scene, layouts, to_scene, views
+from organmotion.slicer_bridge.scene.record import Record
 
 KIND = "registration"
 _CLOUD_COLOURS = {

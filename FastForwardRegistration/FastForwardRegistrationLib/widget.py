@@ -24,7 +24,7 @@ class FastForwardRegistrationWidget(Form):
     def make_presenter(self) -> Any:
         from FastForwardRegistrationLib.presenter import RegistrationPresenter
         from FastForwardRegistrationLib.results import KIND
-        from organmotion.slicer_bridge.record import KIND_ATTRIBUTE
+        from organmotion.slicer_bridge.scene.record import KIND_ATTRIBUTE
 
         self.ui.result.addAttribute("vtkMRMLScriptedModuleNode", KIND_ATTRIBUTE, KIND)
         return RegistrationPresenter(slicer.mrmlScene)

@@ -8,12 +8,12 @@ from typing import Any
 from MedTetSlicerLib import stored
 from MedTetSlicerLib.segments import segment_labels
 from organmotion.errors import InputError, blaming
-from organmotion.io.typed import slice_numbers
-from organmotion.live.address import Address
-from organmotion.live.items import SIGNALS
-from organmotion.slicer_bridge import from_scene
+from organmotion.io.text.parse import slice_numbers
+from organmotion.live.feed.items import SIGNALS
+from organmotion.live.igtl.address import Address
+from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.job import model_folders
-from organmotion.slicer_bridge.words import tr as _
+from organmotion.slicer_bridge.scene import from_scene
 
 
 def _check_observation(observation: Any, slices: str) -> None:

@@ -12,11 +12,11 @@ from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.mesh import TetMesh
 from organmotion.geometry.rigid import Rigid
-from organmotion.io.landmarks import TO_LPS, Landmarks
-from organmotion.live.items import same_plane
-from organmotion.slicer_bridge import from_scene, layouts, to_scene, views
+from organmotion.io.text.landmarks import TO_LPS, Landmarks
+from organmotion.live.feed.items import same_plane
 from organmotion.slicer_bridge.job import Steps, aside
-from organmotion.slicer_bridge.record import Record
+from organmotion.slicer_bridge.scene import from_scene, layouts, to_scene, views
+from organmotion.slicer_bridge.scene.record import Record
 
 GREY, _ALIGNING, _TARGET_GREEN = (0.55, 0.55, 0.55), (0.1, 0.75, 1.0), (0.25, 0.85, 0.35)
 _PLOTTED_S, _PLOT_EVERY_S, _VIEW_MM = 8.0, 0.2, 200

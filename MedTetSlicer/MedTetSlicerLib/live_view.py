@@ -13,13 +13,13 @@ from MedTetSlicerLib.live_scene import LiveScene
 from organmotion.errors import InputError
 from organmotion.geometry.rigid import Rigid
 from organmotion.io.images import write_cine, write_image
-from organmotion.io.landmarks import Landmarks, write_landmarks
 from organmotion.io.meshes import read_tet_mesh
-from organmotion.io.records import read_json
+from organmotion.io.results.json_csv import read_json
+from organmotion.io.text.landmarks import Landmarks, write_landmarks
+from organmotion.live.feed.staleness import State
 from organmotion.live.handover import read_handover, write_handover
-from organmotion.live.rhythm import State
-from organmotion.slicer_bridge import from_scene
 from organmotion.slicer_bridge.job import Job, Steps, all_or_nothing, aside, model_folders
+from organmotion.slicer_bridge.scene import from_scene
 
 _ANSWER_WITHIN_S = 0.25
 

@@ -15,10 +15,10 @@ from MedTetSlicerLib.segments import segment_labels
 from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
 from organmotion.io.images import write_cine
-from organmotion.io.records import write_table
-from organmotion.slicer_bridge import from_scene
+from organmotion.io.results.json_csv import write_table
 from organmotion.slicer_bridge.job import Job, Steps, aside, engine_options
 from organmotion.slicer_bridge.logic import Logic
+from organmotion.slicer_bridge.scene import from_scene
 
 __all__ = ["HeartInputs", "HeartResult", "LiveInputs", "MedTetSlicerLogic", "TrackInputs"]
 

@@ -11,11 +11,11 @@ from organmotion.geometry import heart_labels
 from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import MYOCARDIUM, NAMES
 from organmotion.geometry.mesh import TetMesh
-from organmotion.io.landmarks import TO_LPS
 from organmotion.io.meshes import cell_array, set_points
-from organmotion.slicer_bridge import to_scene, views
-from organmotion.slicer_bridge.record import Record
-from organmotion.slicer_bridge.words import tr as _
+from organmotion.io.text.landmarks import TO_LPS
+from organmotion.slicer_bridge.i18n import tr as _
+from organmotion.slicer_bridge.scene import to_scene, views
+from organmotion.slicer_bridge.scene.record import Record
 
 STRAINS = ("circumferential", "radial")
 _SPANS = {

@@ -17,11 +17,11 @@ from MedTetSlicerLib.parts import Look, colourings, set_look
 from MedTetSlicerLib.segments import match_segments
 from organmotion.errors import InputError, SeveralSeriesError
 from organmotion.geometry.heart_labels import STRUCTURES
-from organmotion.slicer_bridge import from_scene, views
+from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.job import Job
 from organmotion.slicer_bridge.presenter import Action, Choices, Presenter
-from organmotion.slicer_bridge.record import Record
-from organmotion.slicer_bridge.words import tr as _
+from organmotion.slicer_bridge.scene import from_scene, views
+from organmotion.slicer_bridge.scene.record import Record
 from organmotion.verdict import sentences
 
 DEFAULTS = {

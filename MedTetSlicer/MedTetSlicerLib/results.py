@@ -23,11 +23,11 @@ from organmotion.geometry.heart_labels import LV, NAMES, RV
 from organmotion.geometry.image import Image
 from organmotion.io.images import read_image
 from organmotion.io.meshes import read_tet_mesh, set_points, to_vtk
-from organmotion.io.records import read_json
-from organmotion.slicer_bridge import from_scene, layouts, to_scene, views
+from organmotion.io.results.json_csv import read_json
+from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.job import Steps, all_or_nothing, aside
-from organmotion.slicer_bridge.record import Record
-from organmotion.slicer_bridge.words import tr as _
+from organmotion.slicer_bridge.scene import from_scene, layouts, to_scene, views
+from organmotion.slicer_bridge.scene.record import Record
 
 _VIEW_MM = 170
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from organmotion.errors import InputError
 from organmotion.geometry.heart_labels import LV, MYOCARDIUM, RV, STRUCTURES
-from organmotion.slicer_bridge import from_scene
-from organmotion.slicer_bridge.words import tr as _
+from organmotion.slicer_bridge.i18n import tr as _
+from organmotion.slicer_bridge.scene import from_scene
 
 _WORDS = {
     MYOCARDIUM: r"myo|wall",

@@ -8,10 +8,10 @@ from typing import Any
 
 from organmotion.errors import InputError
 from organmotion.geometry.rigid import Rigid
-from organmotion.slicer_bridge import from_scene
+from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.job import Steps, aside
-from organmotion.slicer_bridge.record import Record
-from organmotion.slicer_bridge.words import tr as _
+from organmotion.slicer_bridge.scene import from_scene
+from organmotion.slicer_bridge.scene.record import Record
 
 KIND = "heart"
 _FILES = ("heart.json", "heart.vtu", "crop.nrrd", "beat.npy")

@@ -16,7 +16,7 @@ class MedTetSlicerWidget(Form):
     def make_presenter(self) -> Any:
         from MedTetSlicerLib.presenter import HeartPresenter
         from MedTetSlicerLib.stored import KIND
-        from organmotion.slicer_bridge.record import KIND_ATTRIBUTE
+        from organmotion.slicer_bridge.scene.record import KIND_ATTRIBUTE
 
         self.ui.heart.addAttribute("vtkMRMLScriptedModuleNode", KIND_ATTRIBUTE, KIND)
         folder = Path(slicer.app.defaultScenePath) / "OrganMotion live"

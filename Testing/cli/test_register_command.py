@@ -6,8 +6,8 @@ import SimpleITK as sitk
 from vtkmodules.vtkCommonDataModel import vtkPolyData
 
 from helpers import blobs, command, reordered, saved, saved_points, succeeds, two_abdomens
-from organmotion.io.landmarks import Landmarks, read_landmarks, write_landmarks
 from organmotion.io.meshes import points_of, read_mesh, set_points, write_mesh
+from organmotion.io.text.landmarks import Landmarks, read_landmarks, write_landmarks
 
 
 @pytest.fixture(scope="module")

@@ -137,14 +137,16 @@ def test_the_rerun_of_a_killed_batch_leaves_no_hidden_folder(run, scans):
 
 @pytest.mark.parametrize("job", ["train", "evaluate"])
 def test_other_data_under_the_same_manifest_replaces_nothing(run, tmp_path, monkeypatch, job):
-    from organmotion.training import evaluate, registration_models, registration_scores, trainer
+    from organmotion.training import train_registration
+    from organmotion.training.engine import trainer
+    from organmotion.training.evaluation import evaluate, registration_scores
 
     def train(data, method, settings, progress):
         with trainer.training(settings, "train registration", progress) as started:
             (started.folder / "model.json").write_text("{}")
 
     trial = evaluate.Trial(["x"], lambda *_: evaluate.Scored({"dice": 1.0}), None)
-    monkeypatch.setattr(registration_models, "train_registration", train)
+    monkeypatch.setattr(train_registration, "train_registration", train)
     monkeypatch.setattr(registration_scores, "landmark_trial", lambda *_: trial)
     first, second = two_abdomens()
     saved(tmp_path / "a.nrrd", first), saved(tmp_path / "b.nrrd", second)

@@ -6,7 +6,7 @@ from helpers import oblique_grid, reordered
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
-from organmotion.io.itk import to_itk
+from organmotion.io.image.itk import to_itk
 from organmotion.io.transforms import transform_to_itk
 
 seeds = pytest.mark.parametrize("seed", range(8))

@@ -6,7 +6,8 @@ import SimpleITK as sitk
 from helpers import blobs, oblique_grid, room_for, saved
 from organmotion.errors import InputError
 from organmotion.geometry.image import Cine, Image
-from organmotion.io.images import as_labels, read_cine, read_image, write_cine
+from organmotion.io.image.labels import as_labels
+from organmotion.io.images import read_cine, read_image, write_cine
 
 
 def noise(seed=0):

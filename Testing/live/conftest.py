@@ -9,15 +9,15 @@ from scipy.spatial import Delaunay
 
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.mesh import TetMesh
-from organmotion.heart.folder import write_heart
-from organmotion.heart.shape import build_heart
-from organmotion.heart.tracker import Tracker
-from organmotion.live.address import LOOPBACK, Address
-from organmotion.live.intake import Names
-from organmotion.live.link import Link, Port
-from organmotion.live.navigation import Navigation, Position
-from organmotion.live.reception import Reception
-from organmotion.live.rhythm import State
+from organmotion.heart.building.folder import write_heart
+from organmotion.heart.building.from_scan import build_heart
+from organmotion.heart.tracking.tracker import Tracker
+from organmotion.live.feed.decode import Names
+from organmotion.live.feed.navigation import Navigation, Position
+from organmotion.live.feed.receiver import Reception
+from organmotion.live.feed.staleness import State
+from organmotion.live.igtl.address import LOOPBACK, Address
+from organmotion.live.igtl.sockets import Link, Port
 
 
 @pytest.fixture(scope="package")

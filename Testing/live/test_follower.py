@@ -8,14 +8,14 @@ from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.mesh import tet_volumes
 from organmotion.geometry.rigid import Rigid
-from organmotion.heart.localiser import localise
-from organmotion.heart.networks import Networks
-from organmotion.heart.tracker import Tracker
-from organmotion.io.landmarks import Landmarks
+from organmotion.heart.networks.loader import Networks
+from organmotion.heart.tracking.patient_alignment import localise
+from organmotion.heart.tracking.tracker import Tracker
+from organmotion.io.text.landmarks import Landmarks
+from organmotion.live.feed.inbox import Batch
+from organmotion.live.feed.items import Reading, Slices, When
 from organmotion.live.follower import Follower
-from organmotion.live.inbox import Batch
-from organmotion.live.items import Reading, Slices, When
-from organmotion.live.scanner import long_axis_grid
+from organmotion.live.simulator.scanner import long_axis_grid
 from organmotion.live.targets import Targets
 
 MOVE = Rigid(Rotation.from_rotvec((9, -8, 9), degrees=True).as_matrix(), np.array([18.0, -20, 13]))

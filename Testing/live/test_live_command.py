@@ -18,11 +18,12 @@ import SimpleITK as sitk
 
 from helpers import carried, command, eventually, room_for, saved, saved_points, succeeds, table
 from organmotion.io.images import write_cine
-from organmotion.io.journal import Journal
-from organmotion.live import job, replay
-from organmotion.live.contents import pack_image, pack_sensor
-from organmotion.live.scanner import Disturbance
-from organmotion.live.wire import Decoder, Message
+from organmotion.io.results.append_csv import Journal
+from organmotion.live import command as job
+from organmotion.live.igtl.framing import Decoder, Message
+from organmotion.live.igtl.messages import pack_image, pack_sensor
+from organmotion.live.simulator import replay
+from organmotion.live.simulator.scanner import Disturbance
 from organmotion.progress import Progress
 
 FLIP = np.array([-1, -1, 1])

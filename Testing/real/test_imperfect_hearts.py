@@ -11,18 +11,18 @@ from helpers import carried
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Cine, Image
-from organmotion.heart.build import build
-from organmotion.heart.cine import analyse_cine
-from organmotion.heart.follow import follow
-from organmotion.heart.tracker import Tracker
-from organmotion.io.acdc import acdc_frames
+from organmotion.heart.building.build import build
+from organmotion.heart.tracking.cine import analyse_cine
+from organmotion.heart.tracking.series import follow
+from organmotion.heart.tracking.tracker import Tracker
+from organmotion.io.data_sets.acdc import acdc_frames
 from organmotion.io.images import read_cine
+from organmotion.live.feed.inbox import Batch
+from organmotion.live.feed.items import Slices, When
 from organmotion.live.follower import Follower
-from organmotion.live.inbox import Batch
-from organmotion.live.items import Slices, When
-from organmotion.live.scanner import long_axis_grid
+from organmotion.live.simulator.scanner import long_axis_grid
 from organmotion.progress import Progress
-from organmotion.training.patients import Patient, read_scans
+from organmotion.training.data.patients import Patient, read_scans
 
 TEST_PATIENTS = range(5, 101, 5)
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from helpers import command, succeeds
-from organmotion.heart.metrics import chamfer
-from organmotion.heart.shape import build_heart
-from organmotion.heart.tracker import Tracker
-from organmotion.io.acdc import acdc_frames
+from organmotion.heart.building.from_scan import build_heart
+from organmotion.heart.measures.metrics import chamfer
+from organmotion.heart.tracking.tracker import Tracker
+from organmotion.io.data_sets.acdc import acdc_frames
 from organmotion.io.images import read_cine
-from organmotion.training.heart_scores import slices_with_heart
-from organmotion.training.patients import Patient, read_scans
+from organmotion.training.data.patients import Patient, read_scans
+from organmotion.training.evaluation.heart_scores import slices_with_heart
 
 
 def test_copd_pairs(data, tmp_path):

@@ -9,7 +9,7 @@ from organmotion.api import register
 from organmotion.errors import AlignmentFailedError
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
-from organmotion.io.itk import from_itk, to_itk
+from organmotion.io.image.itk import from_itk, to_itk
 
 
 def itk(image):

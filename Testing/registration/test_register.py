@@ -11,7 +11,7 @@ from organmotion.api import register
 from organmotion.errors import AlignmentFailedError, InputError
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
-from organmotion.io.itk import to_itk
+from organmotion.io.image.itk import to_itk
 from organmotion.models.folder import BUNDLED
 from organmotion.phantoms.lungs import lung_phantom
 from organmotion.registration.metrics import dice

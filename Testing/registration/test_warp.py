@@ -13,13 +13,13 @@ from organmotion.cli.app import main
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
-from organmotion.io.image_kinds import kind_of
+from organmotion.io.image.itk import to_itk
+from organmotion.io.image.kinds import kind_of
 from organmotion.io.images import read_image, write_image
-from organmotion.io.itk import to_itk
-from organmotion.io.landmarks import read_landmarks
 from organmotion.io.meshes import cloud_to_vtk, write_mesh
+from organmotion.io.text.landmarks import read_landmarks
 from organmotion.io.transforms import read_transform
-from organmotion.registration import job, warp
+from organmotion.registration import command, warp
 from organmotion.registration.warp import WarpInputs, run_warp
 
 GRID = Grid.centred((0, 0, 0), (30, 24, 15), 4)
@@ -172,7 +172,7 @@ def test_a_transform_whose_grid_lies_elsewhere_is_refused(tmp_path, what, kind):
     out = tmp_path / f"out-{what}"
     run, inputs = run_warp, WarpInputs(tmp_path / what, file, reference)
     if what == "initial":
-        run, inputs = job.run_register, job.Inputs(scan, scan, initial_transform=file)
+        run, inputs = command.run_register, command.Inputs(scan, scan, initial_transform=file)
     with pytest.raises(InputError, match=r"away\.h5: its grid misses"):
         run(inputs, out)
     assert not out.exists()
@@ -232,8 +232,8 @@ def test_a_field_too_large_for_the_memory_gets_a_plain_message(tmp_path, monkeyp
     def vast(transform, grid):
         return displacement_on(transform, Grid((100_000,) * 3, grid.spacing, grid.origin))
 
-    displacement_on = job.displacement_on
-    monkeypatch.setattr(job, "displacement_on", vast)
+    displacement_on = command.displacement_on
+    monkeypatch.setattr(command, "displacement_on", vast)
     scan = str(saved(tmp_path / "a.nrrd", two_abdomens()[0]))
     with pytest.raises(SystemExit, match="2"):
         main(["register", scan, scan, "--field", "--out", str(tmp_path / "out")])
@@ -252,7 +252,7 @@ def test_notes_reach_the_terminal_the_report_and_the_page(tmp_path, monkeypatch,
         return "".join(capsys.readouterr())
 
     monkeypatch.chdir(tmp_path)
-    for module in (job, warp):
+    for module in (command, warp):
         monkeypatch.setattr(module, "read_image", noted)
     for name, image in zip("ab", two_abdomens(), strict=True):
         saved(tmp_path / f"{name}.nrrd", image)

@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from helpers import carried, reordered
 from organmotion.geometry.heart_labels import COLOURS
 from organmotion.geometry.image import Image
-from organmotion.live.contents import pack_image
+from organmotion.live.igtl.messages import pack_image
 
 TURN, SHIFT = Rotation.from_rotvec((0.4, 0.9, -0.5)).as_matrix(), np.array([20, 60, -100])
 
@@ -139,7 +139,7 @@ def test_a_corrected_segmentation_rebuilds_the_heart(slicer, built, press):
 def test_a_segmentation_alone_follows_a_table_where_it_was_put(
     slicer, scene, form, press, load, place, beating
 ):
-    from organmotion.slicer_bridge.to_scene import set_table
+    from organmotion.slicer_bridge.scene.to_scene import set_table
 
     form.settings["segmentation"] = load("drawn", beating.frame(0)[1], ["a", "b", "c"])
     press(form, "build")
@@ -231,7 +231,7 @@ def test_a_replayed_cine_moves_mesh_targets_and_plot(
 
 
 def test_a_volume_is_followed_once_its_alignment_is_confirmed(slicer, built, press, load, beating):
-    from organmotion.slicer_bridge.to_scene import set_volume
+    from organmotion.slicer_bridge.scene.to_scene import set_volume
 
     moved = carried(beating.frame(1)[0].slice(5), np.eye(3), (40, 0, 0))
     volume, settings = load("feed", moved), built.settings

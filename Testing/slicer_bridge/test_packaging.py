@@ -83,7 +83,7 @@ for name in ("qt", "vtk", "slicer", "slicer.i18n", "slicer.ScriptedLoadableModul
     sys.modules[name] = MagicMock(ScriptedLoadableModuleWidget=object)
 sys.path += ["MedTetSlicer", "FastForwardRegistration"]
 import MedTetSlicerLib.widget, FastForwardRegistrationLib.widget
-import organmotion.slicer_bridge.samples, organmotion.slicer_bridge.layouts
+import organmotion.slicer_bridge.samples, organmotion.slicer_bridge.scene.layouts
 print(*sys.modules)
 """
     loaded = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).split()

@@ -55,7 +55,7 @@ def test_the_summary_states_a_turn_and_how_each_volume_was_moved(slicer, form, p
 def test_every_output_agrees_with_the_command_and_is_saved(
     slicer, form, press, screen, load, points, lungs, reopen, engine, tmp_path
 ):
-    from organmotion.slicer_bridge import from_scene
+    from organmotion.slicer_bridge.scene import from_scene
 
     fill(form, fixed=load("inhale", lungs.fixed), moving=load("exhale", lungs.moving))
     marks = points("here", lungs.fixed_landmarks), points("there", lungs.moving_landmarks)
@@ -167,7 +167,7 @@ def test_aligned_segmentations_far_from_the_origin_are_in_view(scene, form, pres
 def test_a_scan_under_a_bending_transform_is_taken_as_it_is_shown(slicer, scene, load):
     from organmotion.geometry.grid import Grid
     from organmotion.geometry.transform import Transform
-    from organmotion.slicer_bridge import from_scene, to_scene
+    from organmotion.slicer_bridge.scene import from_scene, to_scene
 
     scan, parent = (
         load("scan", two_abdomens()[0], list("abcd")),

@@ -76,7 +76,7 @@ def test_segments_are_merged_as_slicer_merges_them(slicer, scene, seed):
     from helpers import oblique_grid
     from organmotion.geometry.grid import Grid
     from organmotion.geometry.image import Image
-    from organmotion.slicer_bridge import from_scene, to_scene
+    from organmotion.slicer_bridge.scene import from_scene, to_scene
 
     rng, grid = np.random.default_rng(seed), oblique_grid(seed)
     beside = Grid(grid.size, grid.spacing, grid.to_lps((5, -3, 2)), grid.direction)

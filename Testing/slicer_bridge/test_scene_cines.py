@@ -19,8 +19,8 @@ def label(node, tag="TriggerTime"):
 
 
 def cine_in(node):
-    from organmotion.slicer_bridge import from_scene
     from organmotion.slicer_bridge.job import Job
+    from organmotion.slicer_bridge.scene import from_scene
 
     assert from_scene.is_cine(node)
     return Job(None, lambda _: from_scene.sequence_cine(node)).wait()
@@ -57,7 +57,7 @@ def test_a_multivolume_is_a_cine(load, place):
     """slicer-core lacks the class, so this is its base class with its voxels and attributes."""
     from vtk.util.numpy_support import numpy_to_vtk
 
-    from organmotion.slicer_bridge import from_scene
+    from organmotion.slicer_bridge.scene import from_scene
 
     node = load("cine", Image(FRAMES[0], GRID))
     grid = from_scene.volume_image(node).grid

@@ -7,8 +7,8 @@ import torch
 from helpers import blobs, command, saved, succeeds, two_abdomens
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
-from organmotion.heart.networks import Networks
-from organmotion.io.acdc import acdc_frames
+from organmotion.heart.networks.loader import Networks
+from organmotion.io.data_sets.acdc import acdc_frames
 from organmotion.io.meshes import read_tet_mesh, surface_to_vtk, write_mesh
 from organmotion.phantoms.heart import HeartPhantom
 from organmotion.phantoms.shapes import shape_sequence

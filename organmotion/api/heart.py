@@ -13,20 +13,20 @@ from organmotion.api.images import ImageLike, as_cine, as_image
 from organmotion.devices import resolve_device
 from organmotion.errors import InputError
 from organmotion.geometry.image import Cine
-from organmotion.heart import cine as cines
-from organmotion.heart import folder as folders
-from organmotion.heart.build import build
-from organmotion.heart.follow import Signal, follow
-from organmotion.heart.motion import Motion
-from organmotion.heart.networks import Networks
-from organmotion.heart.organ import Organ
-from organmotion.heart.shape import Heart
-from organmotion.heart.tracker import Tracker, any_steep
+from organmotion.heart.building import folder as folders
+from organmotion.heart.building.build import build
+from organmotion.heart.measures.function import Motion
+from organmotion.heart.networks.loader import Networks
+from organmotion.heart.representation.heart import Heart
+from organmotion.heart.tracking import cine as cines
+from organmotion.heart.tracking.series import Signal, follow
+from organmotion.heart.tracking.tracker import Tracker, any_steep
+from organmotion.io.image.itk import to_itk
 from organmotion.io.images import checked_labels, input_notes
-from organmotion.io.itk import to_itk
 from organmotion.io.meshes import to_vtk
-from organmotion.io.outputs import result_folder
-from organmotion.io.signals import Sample
+from organmotion.io.results.result_folder import result_folder
+from organmotion.io.text.signals import Sample
+from organmotion.meshing.label_map import Organ
 from organmotion.progress import Progress
 
 __all__ = ["Frames", "HeartModel", "Sample", "analyse_cine", "build_heart", "load_heart"]

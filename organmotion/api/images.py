@@ -8,8 +8,8 @@ import SimpleITK as sitk
 
 from organmotion.errors import InputError
 from organmotion.geometry.image import Cine, Image
+from organmotion.io.image.itk import cine_of
 from organmotion.io.images import checked_finite, read_cine, read_image
-from organmotion.io.itk import cine_of
 
 ImageLike: TypeAlias = sitk.Image | str | PathLike[str]
 

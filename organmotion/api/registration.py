@@ -12,13 +12,13 @@ from organmotion.api.images import ImageLike, as_image, is_image
 from organmotion.devices import resolve_device
 from organmotion.errors import AlignmentFailedError, InputError, blaming
 from organmotion.io import transforms
-from organmotion.io.itk import to_itk
+from organmotion.io.image.itk import to_itk
 from organmotion.io.memory import allocating
 from organmotion.io.warping import Warping
-from organmotion.registration import metrics, products
+from organmotion.registration import metrics, outputs
 from organmotion.registration import register as engine
+from organmotion.registration.clouds.prepare import Source, prepare_pair
 from organmotion.registration.notes import input_notes
-from organmotion.registration.scan import Source, prepare_pair
 
 
 def _source(data: ImageLike | ArrayLike, mask: ImageLike | None, name: str) -> Source:
@@ -43,7 +43,7 @@ class Alignment:
 
     def inverse(self) -> sitk.Transform:
         """Takes a moving point to its fixed position."""
-        return transforms.transform_to_itk(products.inverse(self._result))
+        return transforms.transform_to_itk(outputs.inverse(self._result))
 
     def warp(self, image: ImageLike, kind: str = "auto", interpolation: str = "auto") -> sitk.Image:
         """Any image of the moving scan, on the fixed grid, as `organmotion warp` moves it.
@@ -58,7 +58,7 @@ class Alignment:
     def jacobian(self) -> sitk.Image:
         """Moving volume over fixed volume, on the fixed grid."""
         grid = self._result.problem.fixed.grid
-        return to_itk(products.jacobian_map(self._result.transform, grid).array, grid)
+        return to_itk(outputs.jacobian_map(self._result.transform, grid).array, grid)
 
     def landmark_errors(self, fixed: ArrayLike, moving: ArrayLike) -> Any:
         """The error in mm of each pair of (n, 3) LPS points."""

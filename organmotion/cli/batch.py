@@ -19,7 +19,7 @@ from organmotion.cli.shared import (
 )
 from organmotion.devices import resolve_device
 from organmotion.errors import NOT_TO_BE_TRUSTED, blaming
-from organmotion.io.typed import slice_numbers
+from organmotion.io.text.parse import slice_numbers
 
 
 class Job(StrEnum):
@@ -67,7 +67,7 @@ def batch(
             slice_numbers(slices)
     with shown_progress() as progress:
         from organmotion.cohort.batch import run_batch
-        from organmotion.cohort.work import Orders
+        from organmotion.cohort.orders import Orders
 
         orders = Orders(
             job.value,

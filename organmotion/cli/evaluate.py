@@ -66,10 +66,10 @@ def _for_hearts(name: str, words: str) -> None:
         models: Models = None,
     ) -> None:
         with shown_progress() as progress:
-            from organmotion.training.dataset import Dataset
-            from organmotion.training.evaluate import run_evaluate
-            from organmotion.training.heart_scores import patient_trial, score_patient
-            from organmotion.training.live_scores import score_live
+            from organmotion.training.data.dataset import Dataset
+            from organmotion.training.evaluation.evaluate import run_evaluate
+            from organmotion.training.evaluation.heart_scores import patient_trial, score_patient
+            from organmotion.training.evaluation.live_scores import score_live
 
             chosen = networks(device, models)
             baseline = networks(device, _folders(against)) if against else None
@@ -97,9 +97,12 @@ def _for_registration(name: str, words: str, data_words: str) -> None:
     ) -> None:
         with shown_progress() as progress:
             from organmotion.registration.register import Settings
-            from organmotion.training.evaluate import run_evaluate
-            from organmotion.training.pair_sets import PairSet
-            from organmotion.training.registration_scores import landmark_trial, organ_trial
+            from organmotion.training.data.pair_sets import PairSet
+            from organmotion.training.evaluation.evaluate import run_evaluate
+            from organmotion.training.evaluation.registration_scores import (
+                landmark_trial,
+                organ_trial,
+            )
 
             common = method, None, intensities, resolve_device(device)
             chosen = Settings(*common, models or ())

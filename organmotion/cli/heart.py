@@ -20,11 +20,11 @@ from organmotion.cli.shared import (
     shown_progress,
 )
 from organmotion.errors import blaming
-from organmotion.io.typed import slice_numbers
+from organmotion.io.text.parse import slice_numbers
 from organmotion.verdict import sentences
 
 if TYPE_CHECKING:
-    from organmotion.heart.jobs import HeartJobs
+    from organmotion.heart.commands import HeartJobs
 
 app = Typer(no_args_is_help=True, help="Build a tetrahedral heart, and move it.")
 
@@ -41,11 +41,11 @@ def _jobs(
     device: Device, models: list[Path] | None, overwrite: bool, *images: Path | None
 ) -> Iterator["HeartJobs"]:
     with shown_progress() as progress:
-        from organmotion.io.image_files import check_header
+        from organmotion.io.image.files import check_header
 
         for image in filter(None, images):
             check_header(image)
-        from organmotion.heart.jobs import HeartJobs
+        from organmotion.heart.commands import HeartJobs
 
         yield HeartJobs(networks(device, models), progress, CHILD_VARIABLE in os.environ, overwrite)
 

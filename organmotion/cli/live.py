@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 def _obey(session: "Session", line: str) -> None:
     from organmotion.io.transforms import read_rigid
-    from organmotion.live.job import read_localiser
+    from organmotion.live.command import read_localiser
 
     word, _, rest = line.partition(" ")
     path = Path(rest.strip().strip("'\""))
@@ -100,8 +100,8 @@ def live(
     models: Models = None,
 ) -> None:
     """Move HEART with an OpenIGTLink feed. By default, listen on this computer's port 18944."""
-    from organmotion.live.address import LOOPBACK, Address
-    from organmotion.live.link import Port
+    from organmotion.live.igtl.address import LOOPBACK, Address
+    from organmotion.live.igtl.sockets import Port
 
     check_finite(duration=duration)
     if play and (listen or connect):
@@ -109,8 +109,8 @@ def live(
     server = Address.parse(connect) if connect else None
     port = Port(Address.parse(listen or LOOPBACK)) if listen or not (play or connect) else None
     with shown_progress() as progress:
-        from organmotion.live.intake import Names
-        from organmotion.live.job import LiveInputs, LiveJob, Source
+        from organmotion.live.command import LiveInputs, LiveJob, Source
+        from organmotion.live.feed.decode import Names
 
         source = Source(
             port, server, play, Names(name, localiser_name, feed_space and feed_space.upper())

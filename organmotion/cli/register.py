@@ -91,7 +91,7 @@ def register(
         "report": report,
     }
     with shown_progress() as progress:
-        from organmotion.registration.job import Inputs, run_register
+        from organmotion.registration.command import Inputs, run_register
         from organmotion.registration.register import Settings
 
         inputs = Inputs(

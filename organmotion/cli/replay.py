@@ -46,10 +46,10 @@ def replay(
     device: DeviceOption = Device.auto,
 ) -> None:
     """Send CINE over OpenIGTLink, beat after beat. By default, to this computer's port 18944."""
-    from organmotion.live import replay as sending
-    from organmotion.live.address import LOOPBACK, Address
-    from organmotion.live.link import Port
-    from organmotion.live.scanner import Disturbance
+    from organmotion.live.igtl.address import LOOPBACK, Address
+    from organmotion.live.igtl.sockets import Port
+    from organmotion.live.simulator import replay as sending
+    from organmotion.live.simulator.scanner import Disturbance
 
     check_device(device)
     check_finite(rate=rate, breathing=breathing, noise=noise, duration=duration)

@@ -18,7 +18,7 @@ from organmotion.errors import NOT_TO_BE_TRUSTED, InputError
 from organmotion.progress import EVENT_MARK, Progress
 
 if TYPE_CHECKING:
-    from organmotion.heart.networks import Networks
+    from organmotion.heart.networks.loader import Networks
 
 
 CHILD_VARIABLE = "ORGANMOTION_CHILD"
@@ -95,7 +95,7 @@ def exit_if_failed(report: dict[str, Any], *advice: str) -> None:
 
 
 def networks(device: Device, models: list[Path] | None, float32: bool = False) -> "Networks":
-    from organmotion.heart.networks import Networks
+    from organmotion.heart.networks.loader import Networks
 
     return Networks(resolve_device(device), models or (), float32)
 

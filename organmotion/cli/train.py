@@ -23,7 +23,7 @@ from organmotion.devices import resolve_device
 from organmotion.progress import Progress
 
 if TYPE_CHECKING:
-    from organmotion.training.trainer import Run
+    from organmotion.training.engine.trainer import Run
 
 app = Typer(no_args_is_help=True, help="Train a model. The same command resumes a stopped run.")
 
@@ -54,7 +54,7 @@ def _training(
     check_finite(effort=effort)
     leads = os.environ.get("RANK", "0") == "0"
     with shown_progress() as progress:
-        from organmotion.training.trainer import Run
+        from organmotion.training.engine.trainer import Run
 
         chosen = resolve_device(device)
         run = Run(out, effort, chosen, recipe, start_from, seed, not float32, data, overwrite)
@@ -80,8 +80,8 @@ def _on_scans(name: str, words: str) -> None:
             out, effort, device, recipe, start_from, seed, float32, [data], overwrite
         )
         with started as (run, progress):
-            from organmotion.training.heart_models import train_shape
-            from organmotion.training.quality_model import train_quality
+            from organmotion.training.train_heart import train_shape
+            from organmotion.training.train_quality import train_quality
 
             (train_shape if name == "shape" else train_quality)(data, run, progress)
 
@@ -110,8 +110,8 @@ def _on_top(name: str, words: str) -> None:
             out, effort, device, recipe, start_from, seed, float32, [data], overwrite
         )
         with started as (run, progress):
-            from organmotion.training.heart_models import train_motion
-            from organmotion.training.live_model import train_live
+            from organmotion.training.train_heart import train_motion
+            from organmotion.training.train_live import train_live
 
             train = train_live if name == "live" else train_motion
             train(data, run, networks(device, models), progress)
@@ -134,7 +134,7 @@ def sequence(
     """Learn one tetrahedral shape, and its motion through a sequence of meshes."""
     started = _training(out, effort, device, recipe, None, seed, False, (), overwrite)
     with started as (run, progress):
-        from organmotion.training.sequence_model import train_sequence
+        from organmotion.training.train_sequence import train_sequence
 
         report = train_sequence(meshes, run, progress)
     if "end_point_error" in report:
@@ -165,6 +165,6 @@ def registration(
     """Train a cascade of registration networks. No landmarks are needed."""
     started = _training(out, effort, device, recipe, start_from, seed, float32, data, overwrite)
     with started as (run, progress):
-        from organmotion.training.registration_models import train_registration
+        from organmotion.training.train_registration import train_registration
 
         train_registration(data, str(method), run, progress)

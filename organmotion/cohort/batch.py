@@ -7,13 +7,14 @@ from typing import Any
 
 from organmotion.cohort.cases import list_cases
 from organmotion.cohort.names import SUMMARY_FILES
+from organmotion.cohort.orders import Orders
 from organmotion.cohort.pools import run_here, run_on_cluster
 from organmotion.cohort.summary import write_summary
-from organmotion.cohort.work import Orders, check_same_cohort
+from organmotion.cohort.work import check_same_cohort
 from organmotion.errors import InputError
-from organmotion.io.outputs import result_folder
-from organmotion.io.records import write_report
-from organmotion.io.scratch import locked
+from organmotion.io.results.json_csv import write_report
+from organmotion.io.results.result_folder import result_folder
+from organmotion.io.results.scratch import locked
 from organmotion.models.folder import HEART_KINDS, REGISTRATION_KINDS, Model, read_models
 from organmotion.progress import Progress
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from organmotion.cohort.names import entry_name, folder_name
 from organmotion.errors import InputError
-from organmotion.io.acdc import acdc_frames, is_acdc_patient
+from organmotion.io.data_sets.acdc import acdc_frames, is_acdc_patient
+from organmotion.io.data_sets.pair_folders import SIDES, images_in, landmarks_in
 from organmotion.io.files import IMAGE_NAME, picked_series
-from organmotion.io.manifests import read_manifest
-from organmotion.io.pair_folders import SIDES, images_in, landmarks_in
+from organmotion.io.text.manifests import read_manifest
 
 # By job: the columns that a manifest must have, and the further ones that name files.
 COLUMNS = {

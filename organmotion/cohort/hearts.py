@@ -9,15 +9,15 @@ import numpy as np
 import PIL.Image
 
 from organmotion.cohort.cases import Case
-from organmotion.cohort.work import Orders
+from organmotion.cohort.orders import Orders
 from organmotion.devices import resolve_device
 from organmotion.errors import blaming
-from organmotion.heart.folder import read_heart
-from organmotion.heart.jobs import HeartJobs
-from organmotion.heart.networks import Networks
-from organmotion.heart.pictures import three_slices
-from organmotion.io.records import read_json
-from organmotion.io.typed import slice_numbers
+from organmotion.heart.building.folder import read_heart
+from organmotion.heart.commands import HeartJobs
+from organmotion.heart.networks.loader import Networks
+from organmotion.heart.report.overlays import three_slices
+from organmotion.io.results.json_csv import read_json
+from organmotion.io.text.parse import slice_numbers
 from organmotion.progress import Progress
 
 _MEASURES = ("_ml", "_percent", "_g", "_mm")

@@ -6,9 +6,9 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from organmotion.io.digests import files_of
 from organmotion.io.files import IMAGE_NAME, image_stem
-from organmotion.io.outputs import SHELF
+from organmotion.io.results.digests import files_of
+from organmotion.io.results.result_folder import SHELF
 
 SUMMARY_FILES = ("summary.csv", "report.html", "report.json")
 _IDENTIFIERS = (

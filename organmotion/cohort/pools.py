@@ -10,7 +10,8 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
 from organmotion.cohort.cases import Case
-from organmotion.cohort.work import Orders, failure, run_case
+from organmotion.cohort.orders import Orders
+from organmotion.cohort.work import failure, run_case
 from organmotion.errors import InputError
 
 Results = Generator[tuple[Case, dict[str, Any]], None, None]

@@ -5,9 +5,9 @@ from statistics import fmean
 from typing import Any
 
 from organmotion.cohort.cases import Case
-from organmotion.cohort.work import Orders
+from organmotion.cohort.orders import Orders
 from organmotion.devices import resolve_device
-from organmotion.registration.job import Inputs, run_register
+from organmotion.registration.command import Inputs, run_register
 from organmotion.registration.register import Settings
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from organmotion.io.html import section, write_page
-from organmotion.io.records import write_table
+from organmotion.io.results.html import section, write_page
+from organmotion.io.results.json_csv import write_table
 
 Row = dict[str, Any]
 _FEWEST_TO_COMPARE, _OUTLYING = 8, 4.0

@@ -5,39 +5,23 @@ import json
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from organmotion import __version__
 from organmotion.cohort.cases import Case
+from organmotion.cohort.orders import Orders
 from organmotion.errors import InputError
-from organmotion.io.digests import digest_of, files_of
 from organmotion.io.files import picked_series
-from organmotion.io.outputs import OtherInputsError, free_shelf, is_whole
-from organmotion.io.records import read_json, write_json
+from organmotion.io.results.digests import digest_of, files_of
+from organmotion.io.results.json_csv import read_json, write_json
+from organmotion.io.results.result_folder import OtherInputsError, free_shelf, is_whole
 
 _RECEIPT = ".case.json"
 _SCANS = ("image", "heart", "observation", "fixed", "moving")
 # Readers redirect the process's error stream, so a cluster's threads take turns.
 _ONE_AT_A_TIME = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Orders:
-    """The same for every case. `weights` are the hashes of all models that the job may use."""
-
-    job: str
-    out: Path
-    device: str = "auto"
-    models: tuple[Path, ...] = ()
-    weights: tuple[str, ...] = ()
-    slices: str = ""
-    align_slices: bool = False
-    method: str = "optimise"
-    cloud: str = "auto"
-    landmark_space: str | None = None
-    extras: tuple[str, ...] = ()
 
 
 def _fingerprint(case: Case, orders: Orders) -> str:

@@ -28,8 +28,8 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
 from organmotion.geometry.mesh import TetMesh
 from organmotion.io.files import require_file, silenced
-from organmotion.io.landmarks import TO_LPS
 from organmotion.io.limits import check_size
+from organmotion.io.text.landmarks import TO_LPS
 
 # By suffix: VTK's module, and the name that its reader and writer share.
 _FORMATS = {

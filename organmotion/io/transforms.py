@@ -11,9 +11,9 @@ from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.rigid import Rigid
 from organmotion.geometry.transform import Transform
 from organmotion.io.files import IMAGE_NAME, require_file
-from organmotion.io.image_formats import DAMAGED, identify
-from organmotion.io.itk import grid_of, to_itk
-from organmotion.io.itk_paths import itk_reading, itk_writing
+from organmotion.io.image.formats import DAMAGED, identify
+from organmotion.io.image.itk import grid_of, to_itk
+from organmotion.io.image.itk_paths import itk_reading, itk_writing
 from organmotion.io.memory import allocating
 from organmotion.io.transform_formats import check_field_header, transform_suffix, why_unread
 

@@ -11,8 +11,8 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
-from organmotion.io.image_kinds import KINDS, ct_offset, kind_of
-from organmotion.io.itk import to_itk
+from organmotion.io.image.itk import to_itk
+from organmotion.io.image.kinds import KINDS, ct_offset, kind_of
 from organmotion.io.memory import allocating
 from organmotion.io.transforms import placement, transform_to_itk
 

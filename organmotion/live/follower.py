@@ -11,15 +11,15 @@ from organmotion.errors import InputError, UselessSlicesError
 from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
-from organmotion.heart.likeness import Identity, Placement
-from organmotion.heart.observer import NO_SHIFT
-from organmotion.heart.planes import Planes
-from organmotion.heart.tracker import Tracker
-from organmotion.io.signals import Sample
-from organmotion.live.freezes import FROZEN, Freezes
-from organmotion.live.inbox import Batch
-from organmotion.live.items import Reading, Slices, When, same_plane
-from organmotion.live.rhythm import Rhythm, State, state_of
+from organmotion.heart.checks.patient_match import Identity, Placement
+from organmotion.heart.representation.slice_planes import Planes
+from organmotion.heart.tracking.observer import NO_SHIFT
+from organmotion.heart.tracking.tracker import Tracker
+from organmotion.io.text.signals import Sample
+from organmotion.live.feed.freezes import FROZEN, Freezes
+from organmotion.live.feed.inbox import Batch
+from organmotion.live.feed.items import Reading, Slices, When, same_plane
+from organmotion.live.feed.staleness import Rhythm, State, state_of
 
 LARGEST_SHIFT_MM = 22.0
 _MOST_PLANES = 12

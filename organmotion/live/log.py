@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from organmotion.geometry.grid import Array
-from organmotion.io.journal import Journal
+from organmotion.io.results.append_csv import Journal
 from organmotion.live.follower import Update
 
 FILES = ("measures.csv", "events.csv", "report.json", "feed.igtl", "alignment.tfm", "alignment.png")

@@ -16,19 +16,19 @@ from organmotion.errors import InputError
 from organmotion.geometry.heart_labels import STRUCTURES
 from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
-from organmotion.heart.localiser import Localised, localise
-from organmotion.heart.motion import volumes_ml
-from organmotion.heart.tracker import Tracker
+from organmotion.heart.measures.function import volumes_ml
+from organmotion.heart.tracking.patient_alignment import Localised, localise
+from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.transforms import write_rigid
+from organmotion.live.alignment_picture import write_alignment_picture
+from organmotion.live.feed.decode import Names
+from organmotion.live.feed.inbox import Batch
+from organmotion.live.feed.navigation import Navigation, Position
+from organmotion.live.feed.receiver import Reception
+from organmotion.live.feed.recording import Entry, Recorder, Turn
+from organmotion.live.feed.staleness import State
 from organmotion.live.follower import Follower
-from organmotion.live.inbox import Batch
-from organmotion.live.intake import Names
 from organmotion.live.log import Log
-from organmotion.live.navigation import Navigation, Position
-from organmotion.live.picture import write_alignment_picture
-from organmotion.live.reception import Reception
-from organmotion.live.recording import Entry, Recorder, Turn
-from organmotion.live.rhythm import State
 from organmotion.live.targets import Targets
 from organmotion.verdict import Verdict
 

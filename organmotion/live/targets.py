@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
-from organmotion.io.landmarks import Landmarks
+from organmotion.io.text.landmarks import Landmarks
 
 MOST_TARGETS = 200
 _FARTHEST_MM = 15.0

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from organmotion.errors import InputError
-from organmotion.io.records import read_versioned, write_json
+from organmotion.io.results.json_csv import read_versioned, write_json
 
 if TYPE_CHECKING:
     from torch import nn

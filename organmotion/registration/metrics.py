@@ -7,8 +7,8 @@ from scipy.spatial import ConvexHull
 
 from organmotion.geometry.grid import Array
 from organmotion.geometry.transform import Transform
-from organmotion.io.landmarks import Landmarks
-from organmotion.registration.clouds import Cloud
+from organmotion.io.text.landmarks import Landmarks
+from organmotion.registration.clouds.cloud import Cloud
 
 
 def landmark_errors(transform: Transform, fixed: Array, moving: Array) -> Array:

@@ -8,14 +8,14 @@ from markupsafe import Markup
 
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
-from organmotion.io.html import picture, section
-from organmotion.io.landmarks import Landmarks
-from organmotion.registration.clouds import Cloud, joined
-from organmotion.registration.inverse import inverse_at
-from organmotion.registration.lungs import is_ct
-from organmotion.registration.products import jacobian_map
+from organmotion.io.results.html import picture, section
+from organmotion.io.text.landmarks import Landmarks
+from organmotion.registration.clouds.cloud import Cloud, joined
+from organmotion.registration.clouds.lungs import is_ct
+from organmotion.registration.clouds.prepare import Scan
+from organmotion.registration.outputs import jacobian_map
 from organmotion.registration.register import Registration
-from organmotion.registration.scan import Scan
+from organmotion.registration.solver.inverse import inverse_at
 
 _PIXELS = 360
 _ORANGE, _BLUE = np.array([255, 140, 0]), np.array([0, 115, 255])

@@ -7,9 +7,9 @@ from scipy.spatial.transform import Rotation
 
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.transform import Transform
-from organmotion.registration.clouds import Cloud
-from organmotion.registration.problem import Problem, density_overlap
-from organmotion.registration.starts import Start
+from organmotion.registration.clouds.cloud import Cloud
+from organmotion.registration.solver.initialise import Start
+from organmotion.registration.solver.problem import Problem, density_overlap
 
 # Two patients' organs can lie 40 degrees apart, though both patients lie alike.
 _NOTABLE_DEGREES = {"vessels": 30, "edges": 30, "organs": 60}

@@ -11,16 +11,16 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
 from organmotion.geometry.transform import Transform
 from organmotion.progress import Progress
-from organmotion.registration.boundaries import on_boundaries
-from organmotion.registration.cuts import find_cuts, in_common_view, start_in_view
-from organmotion.registration.folding import completed
-from organmotion.registration.kernels import kernels_for
-from organmotion.registration.optimise import optimise
-from organmotion.registration.problem import Problem
-from organmotion.registration.recipes import INTENSITIES
-from organmotion.registration.scan import Scan
-from organmotion.registration.starts import Start, turned
-from organmotion.registration.terms import Matching, values_at
+from organmotion.registration.clouds.prepare import Scan
+from organmotion.registration.kernels.interface import kernels_for
+from organmotion.registration.solver.boundaries import on_boundaries
+from organmotion.registration.solver.cut_faces import find_cuts, in_common_view, start_in_view
+from organmotion.registration.solver.initialise import Start, turned
+from organmotion.registration.solver.optimise import optimise
+from organmotion.registration.solver.problem import Problem
+from organmotion.registration.solver.schedules import INTENSITIES
+from organmotion.registration.solver.terms import Matching, values_at
+from organmotion.registration.solver.unfold import completed
 from organmotion.registration.verdict import judge
 
 METHODS = ("optimise", "multistep", "two-step", "adapt")
@@ -104,7 +104,7 @@ def _on_clouds(
     """The method's transform, and the hash of the model that it used, if any."""
     if settings.method == "optimise":
         return problem.optimised(start), {}
-    from organmotion.registration.learned import Prediction, load_cascade
+    from organmotion.registration.learned.predict import Prediction, load_cascade
 
     cascade, model = load_cascade(problem, settings.method, settings.device, settings.models)
     prediction, hashes = Prediction(cascade, problem, start), {model.kind: model.sha256}

@@ -6,10 +6,10 @@ import numpy as np
 
 from organmotion.geometry.transform import Transform
 from organmotion.registration import posture
-from organmotion.registration.boundaries import mask_overlap
-from organmotion.registration.inverse import plan_inverse
 from organmotion.registration.metrics import folding
-from organmotion.registration.problem import Problem, density_overlap
+from organmotion.registration.solver.boundaries import mask_overlap
+from organmotion.registration.solver.inverse import plan_inverse
+from organmotion.registration.solver.problem import Problem, density_overlap
 
 LEAST_OVERLAP = {"vessels": 0.64, "organs": 0.65, "edges": 0.68}
 _MISSED_OVERLAP, _MOST_MISSED = 0.3, 0.03

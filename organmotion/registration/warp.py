@@ -9,15 +9,15 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
-from organmotion.io import landmarks
 from organmotion.io.files import MESH_SUFFIXES, POINT_SUFFIXES
 from organmotion.io.images import read_image, write_image
 from organmotion.io.memory import allocating
-from organmotion.io.outputs import result_file
+from organmotion.io.results.result_folder import result_file
+from organmotion.io.text import landmarks
 from organmotion.io.transforms import LEAST_COVERED, read_transform, spread_over
 from organmotion.io.warping import Warping
-from organmotion.registration.inverse import inverse_at
 from organmotion.registration.notes import input_notes
+from organmotion.registration.solver.inverse import inverse_at
 
 _LARGEST_MISS_MM = 0.5
 

@@ -9,8 +9,8 @@ from typing import Any
 import slicer
 
 from organmotion.errors import AlignmentFailedError, InputError
-from organmotion.io.outputs import result_folder
-from organmotion.io.records import write_table
+from organmotion.io.results.json_csv import write_table
+from organmotion.io.results.result_folder import result_folder
 from organmotion.slicer_bridge.worker import EngineError
 
 

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 from organmotion.errors import NOT_TO_BE_TRUSTED, InputError
 from organmotion.geometry.image import Image
 from organmotion.io.images import write_image
-from organmotion.slicer_bridge.words import tr as _
+from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.worker import Worker
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from typing import Any
 
 from organmotion.io.files import image_stem
 from organmotion.io.images import read_cine
-from organmotion.slicer_bridge import to_scene
+from organmotion.slicer_bridge.scene import to_scene
 
 _NOTES = "OrganMotion.Notes"
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from organmotion.errors import InputError
+from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.job import Job
 from organmotion.slicer_bridge.settings import Settings
-from organmotion.slicer_bridge.words import tr as _
 from organmotion.slicer_bridge.worker import EngineError
 
 Choices = dict[str, str]

@@ -10,7 +10,7 @@ _SEED, _FRAMES = 1, 20
 
 def heart_sample(scene: Any) -> dict[str, Any]:
     from organmotion.phantoms.heart import HeartPhantom
-    from organmotion.slicer_bridge import from_scene, to_scene, views
+    from organmotion.slicer_bridge.scene import from_scene, to_scene, views
 
     cine = to_scene.add_cine(scene, "Heart phantom", HeartPhantom(_SEED).cine(_FRAMES)[0])
     views.show_layers(scene, [(from_scene.shown_volume(cine), 1)])
@@ -18,9 +18,9 @@ def heart_sample(scene: Any) -> dict[str, Any]:
 
 
 def lung_sample(scene: Any) -> dict[str, Any]:
-    from organmotion.io.landmarks import Landmarks
+    from organmotion.io.text.landmarks import Landmarks
     from organmotion.phantoms.lungs import lung_phantom
-    from organmotion.slicer_bridge import to_scene, views
+    from organmotion.slicer_bridge.scene import to_scene, views
 
     phantom, nodes = lung_phantom(_SEED), {}
     for side, name in (("fixed", "Inhale"), ("moving", "Exhale")):

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from organmotion.progress import EVENT_MARK
+from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.requirements import own_folder
-from organmotion.slicer_bridge.words import tr as _
 
-_CHILD = Path(__file__).resolve().parents[1] / "cli" / "child.py"
+_CHILD = Path(__file__).resolve().parents[1] / "cli" / "worker" / "main.py"
 _idle: dict[str, Worker] = {}
 
 

@@ -1,0 +1,1 @@
+"""The process that runs commands and live views for Slicer."""

@@ -1,0 +1,21 @@
+"""The settings of a batch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Orders:
+    """The same for every case. `weights` are the hashes of all models that the job may use."""
+
+    job: str
+    out: Path
+    device: str = "auto"
+    models: tuple[Path, ...] = ()
+    weights: tuple[str, ...] = ()
+    slices: str = ""
+    align_slices: bool = False
+    method: str = "optimise"
+    cloud: str = "auto"
+    landmark_space: str | None = None
+    extras: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""From a scan or its labels to a heart, and its folder."""

@@ -1,0 +1,56 @@
+"""A heart folder: `heart.vtu`, and in `heart.json`, `crop.nrrd` and `beat.npy` the rest."""
+
+from pathlib import Path
+
+import numpy as np
+
+from organmotion.errors import InputError
+from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.mesh import TetMesh
+from organmotion.heart.representation.heart import Heart
+from organmotion.io.images import read_image, write_image
+from organmotion.io.meshes import read_tet_mesh, to_vtk, write_mesh
+from organmotion.io.results.json_csv import read_versioned, write_json
+from organmotion.meshing.label_map import Organ
+from organmotion.verdict import Verdict
+
+FORMAT_VERSION = 1
+NOT_A_HEART = "cannot be tracked. That needs a short-axis MRI with RV, myocardium and LV labelled."
+
+
+def write_heart(folder: Path, organ: Organ) -> None:
+    write_mesh(folder / "heart.vtu", to_vtk(organ.mesh))
+    record = {"format_version": FORMAT_VERSION, "image_grid": organ.grid.as_dict(), "kind": "organ"}
+    if isinstance(organ, Heart):
+        write_image(folder / "crop.nrrd", organ.crop.array, organ.crop.grid)
+        has_beat = organ.beat is not None
+        record |= {"kind": "heart", "shape_model_sha256": organ.reader, "has_beat": has_beat}
+        if organ.verdict is not None:
+            record["reasons"] = organ.verdict.reasons
+        if organ.beat is not None:
+            np.save(folder / "beat.npy", organ.beat)
+    write_json(folder / "heart.json", record)
+
+
+def _read_beat(path: Path, mesh: TetMesh) -> Array:
+    try:
+        beat = np.load(path, allow_pickle=False)
+    except (OSError, ValueError, EOFError):
+        raise InputError(f"{path}: is missing or damaged.") from None
+    if beat.shape[1:] != mesh.points.shape:
+        raise InputError(f"{path}: does not belong to heart.vtu.")
+    return beat
+
+
+def read_heart(folder: Path) -> Heart:
+    record = read_versioned(folder / "heart.json", "heart folder", FORMAT_VERSION)
+    if record.get("kind") == "organ":
+        raise InputError(f"{folder}: {NOT_A_HEART}")
+    try:
+        grid, reader = Grid(**record["image_grid"]), record["shape_model_sha256"]
+        verdict = Verdict(tuple(map(str, record["reasons"]))) if "reasons" in record else None
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"{folder / 'heart.json'}: is damaged.") from None
+    mesh = read_tet_mesh(folder / "heart.vtu")
+    beat = _read_beat(folder / "beat.npy", mesh) if record.get("has_beat") else None
+    return Heart(mesh, grid, read_image(folder / "crop.nrrd"), reader, beat, verdict)

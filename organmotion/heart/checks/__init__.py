@@ -1,0 +1,1 @@
+"""The verdict: whether a heart, its motion and its observations can be trusted."""

@@ -1,0 +1,1 @@
+"""Volumes, function, strain, and scores against labels."""

@@ -1,0 +1,119 @@
+"""A heart in many frames, and what is measured on it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from organmotion.geometry.grid import Array
+from organmotion.geometry.heart_labels import LV, STRUCTURES
+from organmotion.geometry.mesh import Surfaces
+from organmotion.heart.measures.aha import segment_names
+from organmotion.heart.measures.strain import WITHHELD, Wall
+from organmotion.heart.representation.heart import Heart
+from organmotion.meshing.label_map import Organ
+from organmotion.verdict import Verdict
+
+MYOCARDIUM_G_PER_ML = 1.05
+
+
+def volumes_ml(surfaces: Surfaces, points: Array, names: dict[str, int]) -> dict[str, float]:
+    return {f"{name}_ml": surfaces.volume_ml(points, label) for name, label in names.items()}
+
+
+def structure_names(organ: Organ) -> dict[str, int]:
+    if isinstance(organ, Heart):
+        return STRUCTURES
+    return {f"label{label}": label for label in np.unique(organ.mesh.labels).tolist()}
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """The heart's LPS vertices in each frame, and each frame's time if it is known.
+
+    Strain is measured from the heart as built or, for a `whole_beat`, from end-diastole. Frames
+    that were `left_out` lie between their neighbours, and have no measures. Nor has any frame if
+    the `verdict` has failed. `shifts` are of the whole heart, in its own frame.
+    """
+
+    heart: Heart
+    surfaces: Surfaces
+    frames: list[Array]
+    times_s: list[float | None]
+    unsmoothed_lv_ml: Array
+    shifts: Array
+    left_out: tuple[int, ...] = ()
+    verdict: Verdict = field(default_factory=Verdict)
+    whole_beat: bool = False
+
+    @cached_property
+    def lv_ml(self) -> Array:
+        return np.array([self.surfaces.volume_ml(points, LV) for points in self.frames])
+
+    @cached_property
+    def seen(self) -> list[int]:
+        return sorted(set(range(len(self.frames))) - set(self.left_out))
+
+    @property
+    def ed(self) -> int:
+        return self.seen[self.lv_ml[self.seen].argmax()]
+
+    @property
+    def es(self) -> int:
+        return self.seen[self.lv_ml[self.seen].argmin()]
+
+    @cached_property
+    def wall(self) -> Wall:
+        mesh = self.heart.mesh
+        if self.whole_beat:
+            mesh = mesh.moved_to(self.frames[self.ed])
+        return Wall(mesh, self.surfaces, self.heart.crop.grid)
+
+    @cached_property
+    def _measured(self) -> list[dict[str, Any]]:
+        return [
+            volumes_ml(self.surfaces, points, STRUCTURES)
+            | self.wall.overall(points)
+            | dict.fromkeys(WITHHELD)
+            for points in self.frames
+        ]
+
+    @cached_property
+    def measures(self) -> list[dict[str, Any]]:
+        return [
+            {"frame": number, "time_s": time}
+            | (dict.fromkeys(row) if number in self.left_out else self.verdict.vouched(row))
+            for number, (row, time) in enumerate(zip(self._measured, self.times_s, strict=True))
+        ]
+
+    def findings(self) -> dict[str, Any]:
+        counts = {"frames": len(self.frames), "frames_left_out": list(self.left_out)}
+        return self.verdict.report() | counts | {"withheld": WITHHELD}
+
+    def function(self) -> dict[str, Any]:
+        """For one whole beat. ED and ES are the frames with the largest and smallest LV."""
+        ed, es = self._measured[self.ed], self._measured[self.es]
+        results: dict[str, Any] = {"ed_frame": self.ed, "es_frame": self.es}
+        for side in ("lv", "rv"):
+            full, empty = ed[f"{side}_ml"], es[f"{side}_ml"]
+            results |= {f"{side}_edv_ml": full, f"{side}_esv_ml": empty}
+            results[f"{side}_stroke_volume_ml"] = full - empty
+            results[f"{side}_ef_percent"] = 100 * (1 - empty / full)
+        results["lv_mass_g"] = MYOCARDIUM_G_PER_ML * ed["myocardium_ml"]
+        results["ed_wall_thickness_mm"] = ed["wall_thickness_mm"]
+        results["es_wall_thickness_mm"] = es["wall_thickness_mm"]
+        results |= {name: es[name] for name in es if "strain" in name}
+        return self.verdict.vouched(results) | {"orientation_known": self.wall.ventricle.oriented}
+
+    def segments(self) -> list[dict[str, Any]]:
+        """A row a segment: thickness at ED and ES, and strain at ES."""
+        ed, es = (self.wall.by_segment(self.frames[number]) for number in (self.ed, self.es))
+        columns = {"ed_wall_thickness_mm": ed["wall_thickness_mm"]}
+        columns |= {"es_wall_thickness_mm": es.pop("wall_thickness_mm"), **es}
+        return [
+            {"segment": number, "name": name}
+            | self.verdict.vouched({key: column[n] for key, column in columns.items()})
+            | dict.fromkeys(WITHHELD)
+            for n, (number, name) in enumerate(segment_names(self.wall.ventricle.oriented))
+        ]

@@ -1,0 +1,1 @@
+"""Pages, pictures and exported files."""

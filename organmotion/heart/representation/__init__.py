@@ -1,0 +1,1 @@
+"""The heart's frame, outlines, slices and movable mesh."""

@@ -1,0 +1,83 @@
+"""A mesh in one pose, with the rig that moves it from there without inverting a tetrahedron."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from organmotion.errors import InputError
+from organmotion.geometry.grid import Array
+from organmotion.geometry.heart_labels import MYOCARDIUM, NAMES
+from organmotion.geometry.mesh import Surfaces, TetMesh, tet_volumes
+from organmotion.heart.representation.control_grid import Rig
+from organmotion.meshing.kernels import flattened
+
+_LEAST_VOLUME_SHARE = 0.01
+_SMOOTHING_ROUNDS = 60
+_CLOSE_ENOUGH, _LARGEST_VOLUME_MISS = 0.002, 0.03
+
+
+class Pose:
+    """All points are in the heart's frame."""
+
+    def __init__(self, mesh: TetMesh, surfaces: Surfaces, rig: Rig) -> None:
+        self.mesh, self._surfaces, self.rig = mesh, surfaces, rig
+        self._ties = self.rig.tie(mesh.points)
+        self._least = _LEAST_VOLUME_SHARE * tet_volumes(mesh.points, mesh.tets)
+
+    @cached_property
+    def epicardium(self) -> Tensor:
+        """The numbers of the probes around its middle."""
+        heights, outer = self.rig.probes[:, 2], self.rig.outline == MYOCARDIUM - 1
+        middle = (heights - heights.mean()).abs() < (heights.max() - heights.min()) / 5
+        return (outer & middle).nonzero()[:, 0]
+
+    def moved(self, displacement: Tensor, start: Array | None = None) -> Array:
+        """The vertices. Wherever a tetrahedron would flatten, the motion is smoothed first."""
+        start, displacement = self.mesh.points if start is None else start, displacement.clone()
+        for _ in range(_SMOOTHING_ROUNDS):
+            points = start + self._ties.interpolate(displacement).cpu().numpy()
+            flat = flattened(points, self.mesh.tets, self._least)
+            if not flat.any():
+                return points
+            nodes = self._ties.nodes[np.unique(self.mesh.tets[flat])].unique()
+            displacement[nodes] += 0.3 * (self.rig.around(displacement) - displacement)[nodes]
+        return self.towards(start, points)
+
+    def towards(self, sound: Array, wanted: Array) -> Array:
+        """`wanted`, except that vertices hang back towards `sound` where it would flatten them."""
+        tets, shares = self.mesh.tets, np.ones(len(sound))
+        while True:
+            points = sound + shares[:, None] * (wanted - sound)
+            held = np.unique(tets[flattened(points, tets, self._least)])
+            if not shares[held].any():
+                return points
+            shares[held] = np.maximum(shares[held] - 0.25, 0)
+
+    def _volume_slopes(self, points: Array, label: int) -> Tensor:
+        """The ml that a structure gains for each mm that each node moves."""
+        triangles = self._surfaces.of(label)
+        a, b, c = points[triangles.T]
+        areas = np.repeat(np.cross(b - a, c - a) / 6000, 3, axis=0)
+        slopes = [np.bincount(triangles.ravel(), axis, len(points)) for axis in areas.T]
+        return self._ties.spread(self.rig.nodes.new_tensor(np.column_stack(slopes)))
+
+    def with_volumes(self, points: Array, volumes_ml: dict[int, float]) -> Array:
+        """The smallest smooth change that gives the cavities these volumes, by Newton's method."""
+        labels, wanted = list(volumes_ml), np.array(list(volumes_ml.values()))
+        for attempt in range(13):
+            misses = wanted - [self._surfaces.volume_ml(points, label) for label in labels]
+            if attempt == 12 or (np.abs(misses) < _CLOSE_ENOUGH * wanted).all():
+                break
+            slopes = moves = torch.cat([self._volume_slopes(points, n) for n in labels], dim=1)
+            for _ in range(6):
+                moves = (moves + self.rig.around(moves)) / 2
+            slopes, moves = (values.view(len(values), -1, 3) for values in (slopes, moves))
+            effects = torch.einsum("nia,nja->ij", slopes, moves)
+            amounts = torch.linalg.solve(effects, effects.new_tensor(misses))
+            points = self.moved(torch.einsum("nja,j->na", moves, amounts).clamp(-3, 3), points)
+        for label, miss, volume in zip(labels, misses, wanted, strict=True):
+            if abs(miss) > _LARGEST_VOLUME_MISS * volume:
+                raise InputError(f"this heart's {NAMES[label]} cannot be brought to {volume:g} ml.")
+        return points

@@ -1,0 +1,143 @@
+"""What slices say about points. The torch form runs anywhere; the compiled one is for a CPU."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from organmotion.compiled import compiled
+from organmotion.geometry.grid import Array
+
+LOOKUP_CHANNELS, STEEP_CHANNELS = 7, 4
+DISTANCE_UNIT_MM = 6.0
+_LOOK_AHEAD_MM = 6.0
+
+
+@dataclass(frozen=True, eq=False)
+class PlaneTensors:
+    """`layers` is (n, distance and share, outline, y, x).
+
+    Each slice counts by its `weight`, and fades out over its `reach` in mm.
+    """
+
+    layers: Tensor
+    present: Tensor
+    placements: Tensor
+    steep: Tensor
+    reach: Tensor
+    weight: Tensor
+
+
+def look_up_by_torch(
+    planes: PlaneTensors, points: Tensor, outline: Tensor, normals: Tensor | None
+) -> Tensor:
+    local = planes.placements[:, :, :3] @ points.T + planes.placements[:, :, 3:]
+    across, down, height = local.unbind(dim=1)
+    # The three outlines are sampled as one tall image.
+    where = torch.stack([across, (down.clamp(-0.98, 0.98) + 2 * outline - 2) / 3], dim=-1)
+    distance, share = functional.grid_sample(
+        planes.layers.flatten(2, 3), where[:, None], padding_mode="border", align_corners=False
+    )[:, :, 0].unbind(dim=1)
+    inside, present = 2 * share - 1, planes.present[:, outline]
+
+    def weights(counted: Tensor, shift: float = 0) -> Tensor:
+        weight = (1 - (height + shift).abs() / planes.reach).clamp_min(0) * counted * planes.weight
+        return weight / weight.sum(dim=0).clamp_min(1)
+
+    flat = 1 - planes.steep
+    near = weights(flat)
+    shown = near * present
+    terms = [
+        near,
+        shown,
+        shown * distance / DISTANCE_UNIT_MM,
+        near * inside,
+        weights(flat, _LOOK_AHEAD_MM) * inside,
+        weights(flat, -_LOOK_AHEAD_MM) * inside,
+        near * height / 4,
+    ]
+    if normals is not None:
+        # The distance is taken to the outline's tangent plane, unless the slice only grazes it.
+        leaning = planes.placements[:, 2, :3] @ normals.T
+        square_on = (1 - leaning.square()).clamp_min(0)
+        distance = distance * square_on.sqrt() + height * leaning
+        near = weights(planes.steep)
+        shown = near * present * square_on
+        terms += [near, shown, shown * distance / DISTANCE_UNIT_MM, near * inside]
+    return torch.stack(terms).sum(dim=1).T
+
+
+@compiled(fastmath=True, inline="always")
+def _bilinear(layer: Array, y: float, x: float) -> float:
+    row, column = min(int(y), layer.shape[0] - 2), min(int(x), layer.shape[1] - 2)
+    down, across = y - row, x - column
+    upper = layer[row, column] + across * (layer[row, column + 1] - layer[row, column])
+    lower = layer[row + 1, column] + across * (layer[row + 1, column + 1] - layer[row + 1, column])
+    return float(upper + down * (lower - upper))
+
+
+@compiled(fastmath=True)
+def _look_up(
+    layers: Array,
+    present: Array,
+    maps: Array,
+    facts: Array,
+    points: Array,
+    outline: Array,
+    normals: Array,
+) -> Array:
+    rows, columns = layers.shape[3:]
+    sums = np.zeros((len(points), LOOKUP_CHANNELS + STEEP_CHANNELS), np.float32)
+    for n in range(len(points)):
+        x, y, z, kind = points[n, 0], points[n, 1], points[n, 2], outline[n]
+        ahead = behind = 0.0
+        for k in range(len(maps)):
+            steep, reach, weight = facts[k, 0], facts[k, 1], facts[k, 2]
+            height = maps[k, 2, 0] * x + maps[k, 2, 1] * y + maps[k, 2, 2] * z + maps[k, 2, 3]
+            if abs(height) >= reach + _LOOK_AHEAD_MM or (steep and not len(normals)):
+                continue
+            across = maps[k, 0, 0] * x + maps[k, 0, 1] * y + maps[k, 0, 2] * z + maps[k, 0, 3]
+            down = maps[k, 1, 0] * x + maps[k, 1, 1] * y + maps[k, 1, 2] * z + maps[k, 1, 3]
+            column = min(max((across + 1) * columns / 2 - 0.5, 0), columns - 1)
+            row = (min(max(down, -0.98), 0.98) + 1) * rows / 2 - 0.5
+            distance = _bilinear(layers[k, 0, kind], row, column)
+            inside = 2 * _bilinear(layers[k, 1, kind], row, column) - 1
+            near = max(1 - abs(height) / reach, 0) * weight
+            shown, first = near * present[k, kind], 0
+            if steep:
+                leaning = maps[k, 2, 0] * normals[n, 0] + maps[k, 2, 1] * normals[n, 1]
+                leaning += maps[k, 2, 2] * normals[n, 2]
+                square_on = max(1 - leaning**2, 0)
+                distance = distance * np.sqrt(square_on) + height * leaning
+                shown, first = shown * square_on, LOOKUP_CHANNELS
+            else:
+                before = max(1 - abs(height + _LOOK_AHEAD_MM) / reach, 0) * weight
+                after = max(1 - abs(height - _LOOK_AHEAD_MM) / reach, 0) * weight
+                ahead, behind = ahead + before, behind + after
+                sums[n, 4] += before * inside
+                sums[n, 5] += after * inside
+                sums[n, 6] += near * height / 4
+            sums[n, first] += near
+            sums[n, first + 1] += shown
+            sums[n, first + 2] += shown * distance / DISTANCE_UNIT_MM
+            sums[n, first + 3] += near * inside
+        flat_total, steep_total = max(sums[n, 0], 1), max(sums[n, LOOKUP_CHANNELS], 1)
+        for channel in range(STEEP_CHANNELS):
+            sums[n, channel] /= flat_total
+            sums[n, LOOKUP_CHANNELS + channel] /= steep_total
+        sums[n, 4] /= max(ahead, 1)
+        sums[n, 5] /= max(behind, 1)
+        sums[n, 6] /= flat_total
+    return sums
+
+
+def look_up_on_cpu(
+    planes: PlaneTensors, points: Tensor, outline: Tensor, normals: Tensor | None
+) -> Tensor:
+    facts = torch.cat([planes.steep, planes.reach, planes.weight], dim=1)
+    given = points[:0] if normals is None else normals
+    tensors = planes.layers, planes.present, planes.placements, facts, points, outline, given
+    sums = torch.from_numpy(_look_up(*(tensor.contiguous().numpy() for tensor in tensors)))
+    return sums[:, :LOOKUP_CHANNELS] if normals is None else sums

@@ -1,0 +1,1 @@
+"""Moving a heart with slices and signals."""

@@ -1,0 +1,168 @@
+"""A whole cine: build the heart at end-diastole, follow it, and keep its beat."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from organmotion.errors import InputError, blaming
+from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.heart_labels import LV, RV
+from organmotion.geometry.image import Cine, Image
+from organmotion.heart.building.breath_holds import realigned
+from organmotion.heart.building.build import build
+from organmotion.heart.building.find_heart import check_stack, locate
+from organmotion.heart.building.folder import NOT_A_HEART
+from organmotion.heart.checks.motion_verdict import judge_beat
+from organmotion.heart.measures.function import Motion
+from organmotion.heart.networks.loader import Networks
+from organmotion.heart.networks.shape_network import ShapeNetwork
+from organmotion.heart.representation.crop import cropped
+from organmotion.heart.representation.heart import Heart
+from organmotion.heart.tracking.series import beats_in, follow
+from organmotion.heart.tracking.tracker import Tracker
+from organmotion.io.images import checked_labels, input_notes
+from organmotion.io.text.signals import Sample
+from organmotion.progress import Progress
+
+# A gated cine starts at the R wave, and end-diastole is within this share of a beat of it.
+_NEAR_THE_R_WAVE = 0.15
+_MOST_CANDIDATES, _NEARLY_FULL = 4, 0.7
+_UNLIKE_THE_REST = 0.35
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """`cine` is as it was tracked, after any alignment of its slices."""
+
+    motion: Motion
+    cine: Cine
+    notes: dict[str, Any]
+
+    def results(self) -> dict[str, Any]:
+        return self.motion.findings() | self.motion.function() | self.notes
+
+
+def _crop_of(stacks: list[Image], network: ShapeNetwork) -> Grid:
+    """Around the heart in the first frame or, if that one is damaged, in a later one."""
+    check_stack(stacks[0])
+    *earlier, last = np.unique(np.linspace(0, len(stacks) - 1, 4).round().astype(int))
+    for number in earlier:
+        with suppress(InputError):
+            return locate(stacks[number], network)
+    return locate(stacks[last], network)
+
+
+def _frame_to_build_on(cine: Cine, networks: Networks, labels: Image | None) -> int:
+    """Where the LV is widest in the middle slice or, given labels, where it is most like theirs.
+
+    Of the frames that come close to that, and look like the rest, the least damaged is taken.
+    """
+    stacks, unet = [frame.as_stack() for frame in cine.frames()], networks.shape.unet
+    crop = _crop_of(stacks, networks.shape)
+    heights = crop.size[2] * np.array([0.35, 0.5])
+    middles = [crop.slice(number) for number in np.unique(heights.astype(int))]
+    pixels = np.concatenate([cropped(stack, each) for stack in stacks for each in middles])
+    shares = unet.read(pixels, linked=np.zeros(len(pixels), bool))[0]
+    cavities = shares[:, LV].reshape(len(stacks), -1)
+    if labels is not None:
+        masks = [
+            Image((labels.array == v).view("u1"), labels.grid) for v in np.unique(labels.array)
+        ]
+        drawn = [np.ravel([mask.resampled(each).array for each in middles]) for mask in masks]
+        return int(np.min([np.abs(cavities - each).sum(axis=1) for each in drawn], axis=0).argmin())
+    pictures = pixels.reshape(len(stacks), -1)
+    likeness = np.nan_to_num(
+        1 - cdist(pictures, [np.median(pictures, axis=0)], "correlation")[:, 0]
+    )
+    areas = cavities.sum(axis=1) * (likeness > likeness.max() - _UNLIKE_THE_REST)
+    fullest = np.argsort(-areas)[:_MOST_CANDIDATES]
+    flaws = {}
+    for number in fullest[areas[fullest] >= _NEARLY_FULL * areas.max()]:
+        inspection = networks.quality.inspect(cropped(stacks[number], crop))
+        flaws[int(number)] = inspection.damaged.mean() + (not inspection.is_legible(slice(None)))
+        if not flaws[number]:
+            break
+    return min(flaws, key=flaws.__getitem__)
+
+
+def _labelled_frames(name: str, labels: Cine, cine: Cine) -> dict[int, Image]:
+    if len(labels) not in (1, len(cine)):
+        raise InputError(f"{name}: has {len(labels)} frames, but the cine has {len(cine)}.")
+    numbers = [number for number, frame in enumerate(labels.array) if frame.any()] or [0]
+    return {number: checked_labels(labels.frames()[number], name) for number in numbers}
+
+
+def _with_drawn_volumes(
+    tracker: Tracker, motion: Motion, drawn: dict[int, Image], values: dict[str, int]
+) -> Motion:
+    """Give labelled frames the user's cavity volumes, and blend that correction into the rest."""
+    count, wanted = len(motion.frames), {}
+    for side, label in (("lv", LV), ("rv", RV)):
+        tracked = np.array([motion.surfaces.volume_ml(points, label) for points in motion.frames])
+        sizes = {n: labels.label_ml(values[side]) for n, labels in drawn.items()}
+        ratios = {number: ml / tracked[number] for number, ml in sizes.items() if ml}
+        blend = np.interp(np.arange(count), list(ratios), list(ratios.values()), period=count)
+        wanted[side] = blend * tracked
+    frames = [
+        tracker.adjusted(points, points, Sample(lv_ml, rv_ml))
+        for points, lv_ml, rv_ml in zip(motion.frames, wanted["lv"], wanted["rv"], strict=True)
+    ]
+    return replace(motion, frames=frames)
+
+
+def _one_beat(motion: Motion) -> Array:
+    """The frames from one R wave to the next."""
+    period = round(len(motion.frames) / beats_in(motion.lv_ml))
+    ed = int(motion.lv_ml[:period].argmax())
+    first = 0 if min(ed, period - ed) <= _NEAR_THE_R_WAVE * period else ed
+    return np.take(motion.frames, first + np.arange(period), axis=0, mode="wrap")
+
+
+def _labelled(
+    scan: tuple[str, Cine], segmentation: tuple[str, Cine] | None, networks: Networks
+) -> tuple[int, dict[int, Image]]:
+    """The frame to build on, and the labelled frames by their numbers."""
+    name, cine = scan
+    drawn = _labelled_frames(*segmentation, cine) if segmentation else {}
+    if segmentation and len(segmentation[1]) > 1:
+        return max(drawn, key=lambda n: np.count_nonzero(drawn[n].array)), drawn
+    with blaming(name):
+        number = _frame_to_build_on(cine, networks, drawn.get(0))
+    return number, {number: drawn[0]} if drawn else {}
+
+
+def analyse_cine(
+    scan: tuple[str, Cine],
+    networks: Networks,
+    progress: Progress,
+    segmentation: tuple[str, Cine] | None = None,
+    align_slices: bool = False,
+) -> Analysis:
+    """A segmentation is of one frame, which is found, or 4D with some frames labelled."""
+    name, cine = scan
+    if len(cine) < 2:
+        raise InputError(f"{name}: has one frame, and a cine needs several. Use `heart shape`.")
+    with progress.stage("shape"):
+        number, drawn = _labelled(scan, segmentation, networks)
+        labels = segmentation and (segmentation[0], drawn[number])
+        built = build((name, cine.frames()[number]), labels, networks, align_slices)
+        if not isinstance(built.organ, Heart):
+            raise InputError(f"{labels and labels[0]}: {NOT_A_HEART}")
+        if align_slices:
+            cine = realigned(cine, built.shifts, cine.grid)
+    with progress.stage("track"):
+        tracker = Tracker(built.organ, networks)
+        motion = follow(tracker, [(name, cine)], advance=progress.advance, built=built.verdict)
+        if labels is not None:
+            with blaming(labels[0]):
+                values = built.notes["segmentation_labels"]
+                motion = _with_drawn_volumes(tracker, motion, drawn, values)
+        verdict = motion.verdict + judge_beat(motion) if motion.verdict.passed else motion.verdict
+        heart = replace(built.organ, beat=_one_beat(motion) if verdict.passed else None)
+        motion = replace(motion, heart=heart, verdict=verdict, whole_beat=True)
+    return Analysis(
+        motion, cine, {"built_on_frame": number, **built.notes, **input_notes(scan, segmentation)}
+    )

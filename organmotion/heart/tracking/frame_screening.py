@@ -1,0 +1,66 @@
+"""One observed frame, checked before it may move the heart: whose it is, where, and how sound."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from organmotion.errors import UselessSlicesError
+from organmotion.geometry.grid import Array
+from organmotion.geometry.heart_labels import LV
+from organmotion.geometry.image import Image
+from organmotion.heart.networks.quality_network import ILLEGIBLE
+from organmotion.heart.representation.slice_planes import Planes
+from organmotion.heart.tracking.observer import NO_SHIFT, Cut, StackObserver
+from organmotion.heart.tracking.tracker import Tracker
+
+# Less than this is within what the motion network follows, and what a beat moves.
+_LEAST_SHIFT_MM = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """`shift` is how far the heart has moved since its scan, in its own frame.
+
+    `damaged` slices were left out. `lv_mm2` is a second opinion on the LV's area in the others.
+    """
+
+    planes: Planes
+    shift: Array
+    damaged: list[int] = field(default_factory=list)
+    lv_mm2: dict[int, float] = field(default_factory=dict)
+
+
+def _check_damage(cut: Cut, damaged: Array) -> None:
+    """The motion network bridges a lost slice, but not two, nor the one that places the base."""
+    within = damaged[cut.within]
+    at_the_base = within[0] and cut.depths[cut.within][0] < 0.15
+    if 2 * within.sum() >= len(within) or at_the_base or (within[1:] & within[:-1]).any():
+        raise UselessSlicesError("damaged", "is blank or corrupt where the heart should be.")
+
+
+def _inspected(tracker: Tracker, observer: StackObserver, cut: Cut, shift: Array) -> Sighting:
+    inspection = tracker.inspector.inspect(cut.pixels, cut.linked)
+    _check_damage(cut, inspection.damaged)
+    sound = ~inspection.damaged
+    if not inspection.is_legible(cut.within & sound):
+        raise UselessSlicesError("illegible", f"{ILLEGIBLE}.")
+    areas = zip(cut.numbers[sound].tolist(), inspection.areas_mm2(LV)[sound].tolist(), strict=True)
+    damaged = cut.numbers[cut.within & ~sound].tolist()
+    return Sighting(observer.read(cut.part(sound)), shift, damaged, dict(areas))
+
+
+def sight(tracker: Tracker, image: Image, slices: list[int] | None) -> Sighting:
+    """Raises `UselessSlicesError` for a frame that must not move the heart."""
+    stack, observer = image.as_stack(), tracker.observer
+    placement, shift = tracker.place(stack, slices, NO_SHIFT), NO_SHIFT
+    alike = placement is None or placement.margin >= 0
+    if placement is not None and alike:
+        found = placement.with_height(placement.shift)
+        shift = found if np.linalg.norm(found) > _LEAST_SHIFT_MM else NO_SHIFT
+    if isinstance(observer, StackObserver):
+        sighting = _inspected(tracker, observer, observer.cut(stack, slices, shift), shift)
+    else:
+        sighting = Sighting(observer.observe(stack, slices, shift), shift)
+    if not alike:
+        raise UselessSlicesError.of_another_patient()
+    return sighting

@@ -1,0 +1,279 @@
+"""The tracking step: from observed slices and a signal to the mesh's new vertices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+
+from organmotion.errors import InputError, UselessSlicesError
+from organmotion.geometry.grid import Array
+from organmotion.geometry.heart_labels import LV, NAMES, RV
+from organmotion.geometry.image import Cine, Image
+from organmotion.geometry.mesh import TetMesh
+from organmotion.geometry.rigid import Rigid
+from organmotion.heart.building.from_scan import mesh_crop
+from organmotion.heart.checks.patient_match import Likeness, Placement
+from organmotion.heart.checks.shape_verdict import is_legible, judge_heart
+from organmotion.heart.networks.loader import Networks
+from organmotion.heart.networks.quality_network import Inspection
+from organmotion.heart.representation.control_grid import Rig, Samples, probe_count
+from organmotion.heart.representation.crop import from_heart_frame, to_heart_frame
+from organmotion.heart.representation.deformable_mesh import Pose
+from organmotion.heart.representation.heart import Heart
+from organmotion.heart.representation.slice_planes import Planes, is_steep
+from organmotion.heart.tracking.observer import NO_SHIFT, GuidedObserver, Observer, StackObserver
+from organmotion.heart.tracking.own_beat import OwnBeat
+from organmotion.io.text.signals import Sample
+from organmotion.verdict import Verdict
+
+_LARGEST_MISFIT_MM = 5.0
+_SPARSE_COVERAGE = 0.75
+_VOLUME_RATIOS = (0.08, 6.0)
+_PLACING_SLICES = 4
+_SMALL_CHANGE = 0.1
+_SMALL_SHIFT_MM, _LARGE_SHIFT_MM, _SHIFT_ROUNDS = 3.0, 5.0, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The mesh's LPS vertices, and the mean distance from its epicardium to the observed one.
+
+    `shift` is how far the heart as a whole has moved, as by breathing, in its own frame.
+    """
+
+    points: Array
+    misfit_mm: float
+    shift: Array
+
+    def checked(self) -> Fit:
+        if not self.misfit_mm <= _LARGEST_MISFIT_MM:
+            raise UselessSlicesError(
+                "does_not_fit",
+                f"the heart cannot be fitted to its slices (they are {self.misfit_mm:.0f} mm off). "
+                "Are they of the same patient, in the heart scan's coordinates?",
+            )
+        return self
+
+
+def any_steep(heart: Heart, cines: Iterable[Cine]) -> bool:
+    """Whether these observations need a live tracker."""
+    axis = heart.crop.grid.normal
+    return any(is_steep(cine.frames()[0].as_stack().grid.normal @ axis) for cine in cines)
+
+
+def _beyond_a_beat(shift: Array) -> Array:
+    """A small shift is more likely this heart's own way of beating, so it counts for none."""
+    return np.asarray(
+        shift * (1 - _SMALL_SHIFT_MM**2 / max(float(shift @ shift), _SMALL_SHIFT_MM**2))
+    )
+
+
+def _as_read(heart: Heart, mesh: TetMesh, networks: Networks) -> TetMesh:
+    """The heart as the present network reads its scan.
+
+    Its motion is what is tracked, so that a difference in how outlines are drawn is not taken
+    for motion. Where the network fails on the scan, the mesh stands in.
+    """
+    shape = networks.shape
+    if heart.reader == networks.hashes["shape"]:
+        return mesh
+    try:
+        return mesh_crop(heart.crop, shape)
+    except InputError:
+        return mesh
+
+
+class Tracker:
+    """Holds all that depends on the pre-operative heart alone, so that a step is quick.
+
+    A `live` tracker takes slices of any direction and follows breathing. The other is slower,
+    and a little more exact on short-axis slices, which are all that it takes.
+    """
+
+    def __init__(self, heart: Heart, networks: Networks, live: bool = False) -> None:
+        self.heart, self.live = heart, live
+        self._device = torch.device(networks.device)
+        self._network = networks.live.motion if live else networks.motion
+        self.observer: Observer = (
+            GuidedObserver(heart, networks.live.reader, self._device)
+            if live
+            else StackObserver(heart, networks.shape.unet)
+        )
+        self.observe, self.inspector = self.observer.observe, networks.quality
+        self.surfaces = heart.mesh.surfaces()
+        self._mesh = mesh = heart.mesh.moved_to(self._local(heart.mesh.points))
+        self._built_ml = {label: self.surfaces.volume_ml(mesh.points, label) for label in (LV, RV)}
+        self._read = _as_read(heart, mesh, networks)
+        self._read_surfaces = self.surfaces if self._read is mesh else self._read.surfaces()
+        self._rest = self._pose(mesh.points)
+        self._poses: dict[int, Pose] = {}
+        self._beat = None
+        if heart.beat is not None:
+            self._beat = OwnBeat(self._local(heart.beat), self._rest, self.surfaces)
+
+    @cached_property
+    def _inspection(self) -> Inspection:
+        return self.inspector.inspect(self.heart.crop.array)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """On the heart as built. One that was stored without a verdict is judged now."""
+        try:
+            reasons = (self.heart.verdict or judge_heart(self.heart, self._inspection)).reasons
+        except InputError as error:
+            reasons = (str(error),)
+        return Verdict(tuple(f"in the heart's own scan, {reason}" for reason in reasons))
+
+    @cached_property
+    def likeness(self) -> Likeness | None:
+        """None if the heart's scan is no cine MRI, so that slices cannot be compared with it."""
+        return Likeness(self.heart) if is_legible(self.heart, self._inspection) else None
+
+    def place(self, image: Image, slices: list[int] | None, expected: Array) -> Placement | None:
+        """Match a few of the chosen slices to the heart's scan, if they can be compared."""
+        stack = image.as_stack()
+        numbers = [n for n in self.observer.nearby(stack.grid, slices) if np.ptp(stack.array[n])]
+        if self.likeness is None or not numbers:
+            return None
+        places = np.unique(np.linspace(0, len(numbers), 2 * _PLACING_SLICES + 1)[1::2].astype(int))
+        return self.likeness.place([stack.slice(numbers[n]) for n in places], expected)
+
+    def _local(self, points: Array) -> Array:
+        return to_heart_frame(points, self.heart.crop.grid)
+
+    def _in_patient(self, points: Array, shift: Array = NO_SHIFT) -> Array:
+        crop = self.heart.crop.grid
+        return Rigid(crop.direction, from_heart_frame(shift, crop))(points).astype(np.float32, "C")
+
+    def _pose(self, points: Array) -> Pose:
+        mesh = read = self._mesh.moved_to(points)
+        if self._read is not self._mesh:
+            carriers = KDTree(self._mesh.points).query(self._read.points, 8)[1]
+            shifts = (points - self._mesh.points)[carriers].mean(axis=1)
+            read = self._read.moved_to(self._read.points + shifts)
+        spacing = self._network.spacing_mm
+        samples = Samples.of(read, self._read_surfaces, probe_count(spacing))
+        return Pose(mesh, self.surfaces, Rig(samples, points, spacing, self._device))
+
+    def _moment(self, planes: Planes | None, sample: Sample) -> float | None:
+        """Where in the patient's own beat to start. A full view needs no such help."""
+        beat, rig = self._beat, self._rest.rig
+        if beat is None:
+            return None
+        if planes is not None:
+            coverage = planes.look_up(rig.probes, rig.outline)[:, 0].mean()
+            if coverage > _SPARSE_COVERAGE:
+                return None
+        if sample.phase is not None:
+            return sample.phase * len(beat.poses)
+        if planes is not None:
+            return beat.moment_of_slices(planes)
+        return beat.moment_of_volume(*next(iter(sample.volumes_ml.items())))
+
+    def _ratios(self, points: Array, sample: Sample) -> Array:
+        """The motion network's signal."""
+        ratios = np.zeros(3)
+        for label, volume in sample.volumes_ml.items():
+            ratios[label - 1] = volume / self.surfaces.volume_ml(points, label)
+        return ratios
+
+    def check(self, sample: Sample, with_slices: bool) -> None:
+        """Refuse a sample that cannot move this heart."""
+        for label, volume in sample.volumes_ml.items():
+            built = self._built_ml[label]
+            if not _VOLUME_RATIOS[0] < volume / built < _VOLUME_RATIOS[1]:
+                raise InputError(
+                    f"{volume:g} is no volume for this {NAMES[label]} of {built:.0f} ml. "
+                    "Is it in ml?"
+                )
+        if not with_slices and not sample.volumes_ml:
+            if sample.phase is None:
+                raise InputError("gives no volume and no phase.")
+            if self._beat is None:
+                raise InputError("a phase alone moves only a heart that `heart cine` built.")
+
+    def _predict(self, pose: Pose, planes: Planes | None, sample: Sample) -> Fit:
+        rig, planes = pose.rig, planes or Planes.none(self._device)
+        signal = rig.nodes.new_tensor(self._ratios(pose.mesh.points, sample))
+        (*_, displacement), _, shift = self._network(rig, planes, signal)
+        moves = rig.probe_ties.interpolate(displacement)
+        # Only the epicardium is judged: a cavity may all but close, and its outline with it.
+        middle = pose.epicardium
+        offsets, weights = planes.offsets_mm(
+            rig.probes[middle] + moves[middle], rig.outline[middle], rig.normals[middle]
+        )
+        misfit = offsets.abs().sum() / (weights.sum() + 1)
+        return Fit(pose.moved(displacement), float(misfit), shift.cpu().numpy())
+
+    def _stored_pose(self, beat: OwnBeat, number: int) -> Pose:
+        if number not in self._poses:
+            self._poses[number] = self._pose(beat.poses[number])
+        return self._poses[number]
+
+    def _move(self, planes: Planes | None, sample: Sample) -> Fit:
+        moment, beat = self._moment(planes, sample), self._beat
+        if beat is None or moment is None:
+            return self._predict(self._rest, planes, sample)
+        if planes is None:
+            points = beat.at(moment)
+            ratios = self._ratios(points, sample)
+            if (np.abs(ratios[ratios > 0] - 1) < _SMALL_CHANGE).all():
+                return Fit(points, 0, NO_SHIFT)
+        return self._predict(self._stored_pose(beat, beat.nearest(moment)), planes, sample)
+
+    def _move_and_shift(self, planes: Planes, sample: Sample, shift: Array) -> tuple[Fit, Array]:
+        """Fit the mesh and the breathing shift; repeat while the shift changes by over 5 mm.
+
+        Along a direction in which the outlines are blind, the shift stays as it was given.
+        """
+        blind = planes.blind_direction()
+        held = np.zeros((3, 3)) if blind is None else np.outer(blind, blind)
+        given = held @ shift
+        for _ in range(_SHIFT_ROUNDS):
+            used = _beyond_a_beat(shift - given) + _beyond_a_beat(given)
+            fit = self._move(planes.without(used), sample)
+            change = fit.shift - held @ fit.shift
+            shift = _beyond_a_beat(shift - given) + change + given
+            if np.linalg.norm(change) < _LARGE_SHIFT_MM:
+                break
+        return replace(fit, shift=shift), used
+
+    @torch.no_grad()
+    def fit(
+        self, planes: Planes | None = None, sample: Sample | None = None, shift: Array = NO_SHIFT
+    ) -> Fit:
+        """The one tracking step. `shift` is that of the fit before, if there was one."""
+        sample = sample or Sample()
+        self.check(sample, planes is not None)
+        if planes is not None and self.live:
+            fit, shift = self._move_and_shift(planes, sample, shift)
+        else:
+            fit = replace(self._move(planes and planes.without(shift), sample), shift=shift)
+        points = self._rest.with_volumes(fit.points, sample.volumes_ml)
+        return replace(fit, points=self._in_patient(points, shift))
+
+    def step(self, planes: Planes | None = None, sample: Sample | None = None) -> Array:
+        """The vertices of a fit that can be trusted."""
+        return self.fit(planes, sample).checked().points
+
+    def prepare(self) -> None:
+        """Do now what would make some later step slow."""
+        if self._beat is not None:
+            for number in range(len(self._beat.poses)):
+                self._stored_pose(self._beat, number)
+        middle = round(self.heart.crop.grid.size[2] / 2)
+        with suppress(InputError):
+            self.fit(None, Sample(lv_ml=0.8 * self._built_ml[LV]))
+            self.fit(self.observe(self.heart.crop, [middle]))
+        self.place(self.heart.crop, [middle], NO_SHIFT)
+
+    def adjusted(self, tracked: Array, wanted: Array, sample: Sample) -> Array:
+        """`wanted` in place of tracked LPS vertices, as far as the limits and volumes allow."""
+        points = self._rest.towards(self._local(tracked), self._local(wanted))
+        return self._in_patient(self._rest.with_volumes(points, sample.volumes_ml))

@@ -1,0 +1,1 @@
+"""What commands write: folders, reports and pages."""

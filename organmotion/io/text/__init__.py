@@ -1,0 +1,1 @@
+"""Tables and typed values, as users write them."""

@@ -1,0 +1,1 @@
+"""From messages to timed slices and signals, and answers to peers."""

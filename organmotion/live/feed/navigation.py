@@ -1,0 +1,148 @@
+"""Giving navigation systems the targets, the surfaces and the state, asked or unasked."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from weakref import WeakKeyDictionary, WeakSet
+
+import numpy as np
+
+from organmotion.geometry.grid import Array
+from organmotion.geometry.heart_labels import STRUCTURES
+from organmotion.geometry.mesh import Surfaces
+from organmotion.live.feed.staleness import State
+from organmotion.live.igtl.framing import Message
+from organmotion.live.igtl.messages import (
+    NO_SURFACE,
+    Polydata,
+    pack_points,
+    pack_status,
+    pack_string,
+)
+from organmotion.live.igtl.queries import plain_answer, query_of
+from organmotion.live.igtl.sockets import Peer
+
+_UNDERSTOOD = (
+    *("IMAGE", "SENSOR", "GET_POINT", "GET_POLYDATA", "STT_POLYDATA", "STP_POLYDATA"),
+    *("GET_STATUS", "GET_STRING", "GET_CAPABIL"),
+)
+_USUAL_NAMES = {"STATUS": "Status", "STRING": "State", "POINT": "Targets", "POLYDATA": "Heart"}
+# The protocol's codes for OK, not ready, timed out and not found.
+_STATUS_CODES = {State.tracking: 1, State.waiting: 13, State.stale: 7, State.lost: 4}
+_REPEAT_S = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Position:
+    """The mesh's vertices and the targets, at a `moment` of the monotonic clock."""
+
+    moment: float
+    vertices: Array
+    targets: Array
+
+
+@dataclass
+class _Stream:
+    name: str
+    interval_s: float
+    sent_at: float = float("-inf")
+    sent: Position | None = None
+    state: State | None = None
+
+
+class Navigation:
+    """`current` gives the state, and the position only while that is `tracking`.
+
+    With `push`, every peer gets each new state and position without asking.
+    """
+
+    def __init__(
+        self,
+        surfaces: Surfaces,
+        targets: list[str],
+        current: Callable[[], tuple[State, Position | None]],
+        push: bool = False,
+    ) -> None:
+        self._targets, self._current, self._push = targets, current, push
+        self._heart = Polydata(surfaces.triangles, surfaces.inside)
+        self._structures = {
+            name: Polydata(surfaces.of(label), np.full(len(surfaces.of(label)), label))
+            for name, label in STRUCTURES.items()
+        }
+        self._surface = lru_cache(1)(self._pack_surface)
+        self._streams: WeakKeyDictionary[Peer, _Stream] = WeakKeyDictionary()
+        self._pushed: WeakKeyDictionary[Peer, _Stream] = WeakKeyDictionary()
+        self._holding_targets: WeakSet[Peer] = WeakSet()
+
+    def _pack_surface(self, name: str, position: Position) -> bytes:
+        return self._structures.get(name.lower(), self._heart).pack(position.vertices)
+
+    def _message(self, kind: str, name: str, state: State, position: Position | None) -> Message:
+        """Without a position, POINT and POLYDATA take the last ones off the peer's display."""
+        name, stamp = name or _USUAL_NAMES[kind], time.time()
+        if kind == "STATUS":
+            return Message(kind, name, stamp, pack_status(_STATUS_CODES[state], state))
+        if kind == "STRING":
+            return Message(kind, name, stamp, pack_string(state))
+        if position is not None:
+            stamp += position.moment - time.monotonic()
+        if kind == "POINT":
+            content = pack_points(self._targets, position.targets if position else None)
+        else:
+            content = self._surface(name, position) if position else NO_SURFACE
+        return Message(kind, name, stamp, content)
+
+    def _asked(self, peer: Peer, kind: str, name: str) -> Message:
+        """Slicer ignores a POINT without content, so one that may show targets gets more."""
+        state, position = self._current()
+        if kind == "POINT" and position is not None:
+            self._holding_targets.add(peer)
+        withdraws = kind == "POINT" and (self._push or peer in self._holding_targets)
+        if kind in ("POINT", "POLYDATA") and position is None and not withdraws:
+            return Message(kind, name or _USUAL_NAMES[kind], time.time(), b"")
+        return self._message(kind, name, state, position)
+
+    def answer(self, peer: Peer, request: Message) -> None:
+        verb, kind = query_of(request) or ("", "")
+        if verb == "GET" and kind in _USUAL_NAMES:
+            peer.send(self._asked(peer, kind, request.name))
+            return
+        if kind == "POLYDATA":
+            self._streams.pop(peer, None)
+        if request.kind == "STT_POLYDATA":
+            # The interval is a timestamp: whole seconds, and then a binary fraction.
+            self._streams[peer] = _Stream(request.name, int.from_bytes(request.content[:8]) / 2**32)
+        peer.send(plain_answer(request, _UNDERSTOOD))
+
+    def _send_unasked(self, peer: Peer, state: State, position: Position | None) -> None:
+        """The state is repeated, so that a peer can tell a run that has died."""
+        last, now = self._pushed.setdefault(peer, _Stream("", _REPEAT_S)), time.monotonic()
+        kinds = []
+        if state is not last.state or now - last.sent_at >= last.interval_s:
+            kinds, last.sent_at = ["STATUS", "STRING"], now
+        if position is not last.sent or last.state is None:
+            kinds += ["POINT", "POLYDATA"] if self._targets else ["POLYDATA"]
+        last.state, last.sent = state, position
+        for kind in kinds:
+            peer.send(self._message(kind, "", state, position))
+
+    def stream(self, peers: Iterable[Peer]) -> None:
+        """Send what is new, as fast as each peer reads."""
+        now, (state, position) = time.monotonic(), self._current()
+        for peer in peers:
+            if peer.unsent:
+                continue
+            if self._push:
+                self._send_unasked(peer, state, position)
+            stream = self._streams.get(peer)
+            if stream and position is not stream.sent:
+                due = now - stream.sent_at >= stream.interval_s or position is None
+                if due:
+                    peer.send(self._asked(peer, "POLYDATA", stream.name))
+                    stream.sent, stream.sent_at = position, now
+
+    def withdraw(self, peers: Iterable[Peer]) -> None:
+        """At the end of a run, what was pushed is no longer current."""
+        for peer in peers if self._push else ():
+            self._send_unasked(peer, State.stale, None)

@@ -1,0 +1,124 @@
+"""The desk between the link's thread and the tracker's: who may send, and what is waiting."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from weakref import WeakKeyDictionary
+
+from organmotion.live.feed.counters import Tally
+from organmotion.live.feed.decode import Intake, Names
+from organmotion.live.feed.inbox import Batch, Inbox
+from organmotion.live.feed.items import SIGNALS, Reading, Slices
+from organmotion.live.feed.navigation import Navigation
+from organmotion.live.feed.recording import Entry, Turn
+from organmotion.live.feed.staleness import Rhythm
+from organmotion.live.feed.wrong_names import WrongNames
+from organmotion.live.igtl.framing import Damage, Message
+from organmotion.live.igtl.messages import ContentError
+from organmotion.live.igtl.queries import query_of
+from organmotion.live.igtl.sockets import Peer
+
+
+class Reception:
+    """Slices are taken from one sender, until that one leaves or falls silent.
+
+    `record` hears every item and turn, in order, and `tell` the first fault of each kind.
+    """
+
+    def __init__(
+        self,
+        names: Names,
+        navigation: Navigation,
+        record: Callable[[Entry], None],
+        tell: Callable[[str], None],
+    ) -> None:
+        self.inbox, self.tally, self.changed = Inbox(), Tally(), threading.Condition()
+        self._names, self._navigation, self._record, self._tell = names, navigation, record, tell
+        self._intakes: WeakKeyDictionary[Peer, Intake] = WeakKeyDictionary()
+        self._sender: Peer | None = None
+        self._rhythm = Rhythm()
+        self._wrong = {
+            "IMAGE": WrongNames("image", f'"{names.images}"'),
+            "SENSOR": WrongNames("signal", " or ".join(SIGNALS)),
+        }
+        self._told_wrong = ""
+
+    def wrong_names(self, now: float = float("inf")) -> str:
+        """Which names came in place of the wanted ones. Stray signals count only on their own."""
+        with self.changed:
+            signals = "" if self.tally.received else self._wrong["SENSOR"].words(now)
+            return self._wrong["IMAGE"].words(now) or signals
+
+    def reject(self, cause: str) -> None:
+        with self.changed:
+            self.tally.rejected[cause] += 1
+            if self.tally.rejected[cause] == 1:
+                self._tell(f"rejected: {cause}")
+
+    def put(self, item: Slices | Reading) -> None:
+        with self.changed:
+            if isinstance(item, Slices) and item.localiser:
+                self.tally.skipped["localiser"] += 1
+            else:
+                self.tally.received += 1
+            self._record(item)
+            self.inbox.put(item)
+            self.changed.notify()
+
+    def take(self, timeout_s: float) -> Batch | None:
+        with self.changed:
+            if not self.changed.wait_for(lambda: len(self.inbox), timeout_s):
+                return None
+            self._record(Turn())
+            return self.inbox.take()
+
+    def _admit(self, peer: Peer) -> None:
+        now, sender = time.monotonic(), self._sender
+        if peer is not sender:
+            if sender and not sender.gone.is_set() and self._rhythm.on_time(now):
+                raise ContentError("second_sender")
+            self._sender, self._rhythm = peer, Rhythm()
+        self._rhythm.beat(now)
+
+    def _read(self, peer: Peer, message: Message | Damage) -> None:
+        if isinstance(message, Damage):
+            raise ContentError(message.cause)
+        if query_of(message):
+            self._navigation.answer(peer, message)
+            return
+        if message.kind == "RTS_IMAGE":
+            return
+        if message.kind == "IMAGE" and self._names.wants(message.name):
+            with self.changed:
+                self._wrong["IMAGE"].used()
+        if peer not in self._intakes:
+            self._intakes[peer] = Intake(self._names)
+        item = self._intakes[peer].read(message)
+        if isinstance(item, str):
+            with self.changed:
+                self.tally.skipped[item] += 1
+                if item == "other_name":
+                    self._wrong[message.kind].skipped(message.name, time.monotonic())
+            return
+        if isinstance(item, Slices) and not item.localiser:
+            self._admit(peer)
+        peer.feeds = True
+        self.put(item)
+
+    def hear(self, peer: Peer, message: Message | Damage) -> None:
+        try:
+            self._read(peer, message)
+        except ContentError as error:
+            with self.changed:
+                self.tally.received += 1
+                self.reject(error.args[0])
+
+    def tick(self, peers: Sequence[Peer]) -> None:
+        self._navigation.stream(peers)
+        words = self.wrong_names(time.monotonic())
+        if words and words != self._told_wrong:
+            self._tell(words)
+        self._told_wrong = words
+
+    def part(self, peers: Sequence[Peer]) -> None:
+        self._navigation.withdraw(peers)

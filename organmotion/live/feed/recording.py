@@ -1,0 +1,116 @@
+"""A feed on disk: OpenIGTLink messages, with marks where the tracker took a turn or was aligned.
+
+Only pixels, geometry and signals are stored. Times are seconds from the start.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from organmotion.errors import InputError
+from organmotion.geometry.rigid import Rigid
+from organmotion.io.files import require_file
+from organmotion.live.feed.items import SIGNALS, Reading, Slices, When
+from organmotion.live.igtl.framing import Damage, Decoder, Message
+from organmotion.live.igtl.messages import (
+    ContentError,
+    pack_image,
+    pack_sensor,
+    unpack_image,
+    unpack_sensor,
+)
+
+FORMAT_VERSION = 1
+SUFFIX = ".igtl"
+_OPENING = "ORGANMOTION"
+# Items may be older than the start, but a timestamp cannot be negative.
+_EPOCH_S = 1000.0
+
+
+class Turn:
+    """The tracker took what was waiting."""
+
+
+Entry = Slices | Reading | Rigid | Turn
+
+
+def message_of(item: Slices | Reading, time: float) -> Message:
+    if isinstance(item, Reading):
+        return Message("SENSOR", item.name, time, pack_sensor(item.value))
+    return Message(
+        "IMAGE", "Localiser" if item.localiser else "Image", time, pack_image(item.image)
+    )
+
+
+class Recorder:
+    """When the disk fails, it stops and tells why. What it wrote until then can be replayed."""
+
+    def __init__(self, path: Path, start: float, tell: Callable[[str], None]) -> None:
+        self._file, self._start, self._tell = path.open("xb", buffering=0), start, tell
+        self._write(Message(_OPENING, str(FORMAT_VERSION), 0, b""))
+
+    def _write(self, message: Message) -> None:
+        data = memoryview(message.packed())
+        try:
+            while data:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            self.close()
+            self._tell(f"recording stopped: {error.strerror}")
+
+    def add(self, entry: Entry) -> None:
+        if self._file.closed:
+            return
+        if isinstance(entry, Turn):
+            self._write(Message("TURN", "", 0, b""))
+        elif isinstance(entry, Rigid):
+            self._write(Message("ALIGNMENT", "", 0, entry.matrix.astype(">f8").tobytes()))
+        else:
+            self._write(message_of(entry, _EPOCH_S + entry.when.moment - self._start))
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+
+
+def _entry(message: Message | Damage) -> Entry:
+    if isinstance(message, Damage):
+        raise ContentError(message.cause)
+    when = When(message.time - _EPOCH_S, message.time - _EPOCH_S)
+    if message.kind == "IMAGE":
+        return Slices(when, unpack_image(message.content).image, message.name == "Localiser")
+    if message.kind == "SENSOR" and message.name in SIGNALS:
+        return Reading(when, message.name, unpack_sensor(message.content))
+    if message.kind == "ALIGNMENT":
+        matrix = np.frombuffer(message.content, ">f8").reshape(4, 4).astype(float)
+        return Rigid(matrix[:3, :3], matrix[:3, 3])
+    return Turn()
+
+
+def _messages(path: Path) -> Iterator[Message | Damage]:
+    decoder = Decoder()
+    with path.open("rb") as file:
+        for block in iter(partial(file.read, 2**18), b""):
+            yield from decoder.feed(block)
+
+
+def read_recording(path: Path) -> Iterator[Entry]:
+    """One that a kill cut short ends at its last whole message."""
+    require_file(path)
+    messages = _messages(path)
+    opening = next(messages, None)
+    if not isinstance(opening, Message) or opening.kind != _OPENING:
+        raise InputError(f"{path}: is not a recording by `organmotion live --record`.")
+    if opening.name != str(FORMAT_VERSION):
+        raise InputError(f"{path}: this recording needs a newer release of OrganMotion.")
+
+    def entries() -> Iterator[Entry]:
+        try:
+            yield from map(_entry, messages)
+        except (ContentError, ValueError):
+            raise InputError(f"{path}: the recording is damaged.") from None
+
+    return entries()

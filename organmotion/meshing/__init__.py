@@ -1,0 +1,1 @@
+"""Tetrahedral meshes of any organ, and moving them."""

@@ -1,0 +1,85 @@
+"""Any label map as a tetrahedral mesh."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from organmotion.errors import InputError
+from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.image import Image
+from organmotion.geometry.lattice import Lattice
+from organmotion.geometry.marching import march
+from organmotion.geometry.mesh import TetMesh
+from organmotion.meshing.kernels import draw_tets
+
+MOST_LABELS = 255
+_CUBES, _MOST_CUBES, _MOST_IN_THE_BOX = 15_000, 60_000, 1_500_000
+
+
+@dataclass(frozen=True, eq=False)
+class Organ:
+    """A mesh in LPS, and the grid of the image that it was built from."""
+
+    mesh: TetMesh
+    grid: Grid
+
+    def drawn(self, points: Array, grid: Grid | None = None) -> Array:
+        """The labels of the mesh with its vertices at `points`; by default on the image's grid."""
+        grid = grid or self.grid
+        canvas = np.zeros(grid.shape, self.mesh.labels.dtype)
+        draw_tets(grid.to_index(points), self.mesh.tets, self.mesh.labels, canvas)
+        return canvas
+
+
+def _masks(labels: Image) -> dict[int, Image]:
+    """Each label in its own box, with an empty voxel all around."""
+    masks, grid = {}, labels.grid
+    for label, box in enumerate(ndimage.find_objects(labels.array), 1):
+        if box is not None:
+            mask = np.pad(labels.array[box] == label, 1).view("u1")
+            origin = grid.to_lps([side.start - 1 for side in box[::-1]])
+            masks[label] = Image(mask, Grid(mask.shape[::-1], grid.spacing, origin, grid.direction))
+    return masks
+
+
+def _signed_distances(mask: Image, cell_mm: float) -> Image:
+    """They are exact for two cells around the mask."""
+    step, grid = cell_mm / 3, mask.grid
+    size = np.ceil(grid.spacing * grid.size / step) + 14
+    fine = Grid.centred(grid.centre, size, step, grid.direction)
+    inside = mask.resampled(fine).array > 0.5
+    if not inside.any():
+        return Image(np.full(fine.shape, 3 * cell_mm), fine)
+    outwards, inwards = map(ndimage.distance_transform_edt, (~inside, inside))
+    distances = np.where(inside, 0.5 - inwards, outwards - 0.5)
+    return Image(step * ndimage.gaussian_filter(distances, 0.6), fine)
+
+
+def mesh_labels(labels: Image, grid: Grid) -> Organ:
+    """Every piece of every label is kept, unless it is thinner than the lattice's cells."""
+    masks = _masks(labels)
+    if len(masks) > MOST_LABELS:
+        raise InputError(f"has {len(masks)} labels; the limit is {MOST_LABELS}.")
+    corners = np.concatenate([mask.grid.corners() for mask in masks.values()])
+    low, high = corners.min(axis=0), corners.max(axis=0)
+    volumes = np.array([1000 * mask.grid.voxel_ml * mask.array.sum() for mask in masks.values()])
+    cube = np.clip(volumes.min() / 100, volumes.sum() / _MOST_CUBES, volumes.sum() / _CUBES)
+    cell = float(max(cube, np.prod(high - low) / _MOST_IN_THE_BOX) ** (1 / 3))
+    fields = [_signed_distances(mask, cell) for mask in masks.values()]
+
+    def distances(field: Image, points: Array) -> Array:
+        values, held = np.full(len(points), 3 * cell, np.float32), field.grid.holds(points)
+        values[held] = field.sample(points[held])
+        return values
+
+    def near(points: Array) -> Array:
+        return np.asarray(sum(distances(field, points) < 1.7 * cell for field in fields)) > 0
+
+    lattice = Lattice.within(low - 2 * cell, high + 2 * cell, cell, near)
+    inner = np.column_stack([distances(field, lattice.points) for field in fields])
+    if not (inner < 0).any():
+        raise InputError("holds nothing that is thick enough to mesh.")
+    mesh = march(lattice, np.column_stack([-inner.min(axis=1), inner]), one_piece=False)
+    values = np.array([0, *masks], np.min_scalar_type(max(masks)))
+    return Organ(TetMesh(mesh.points.astype(np.float32), mesh.tets, values[mesh.labels]), grid)

@@ -1,0 +1,208 @@
+"""From what the user gave to what registration needs: the kind of cloud, and the clouds."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from organmotion.errors import InputError, blaming
+from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.image import Image
+from organmotion.io.image.kinds import ct_offset
+from organmotion.io.image.labels import as_labels
+from organmotion.registration.clouds import extract, lungs
+from organmotion.registration.clouds.cloud import Cloud
+from organmotion.registration.clouds.texture import Texture, around_mask, covering, windowed
+
+WIDEST_MM, NARROWEST_MM = 2500.0, 10.0
+CLOUDS = ("auto", "vessels", "edges", "solids", "surfaces")
+MOST_LABELS = 500
+_FEWEST_POINTS = 20
+_SHORTEST_LUNG_MM = 120.0
+_MOST_EDGE_VOXELS = 8_000_000
+
+
+def _on_grid(mask: Image, grid: Grid) -> Array:
+    """Where a mask is, on another grid. Beyond its own grid it is not."""
+    inside = np.pad(mask.array > 0, 1).view("u1")
+    padded = Grid.centred(
+        mask.grid.centre, inside.shape[::-1], mask.grid.spacing, mask.grid.direction
+    )
+    return Image(inside, padded).resampled(grid).array > 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """An image, or the user's own (n, 3) LPS points. `name` starts every message about it.
+
+    `offset_hu` is what a CT's voxels hold above their Hounsfield units.
+    """
+
+    data: Image | Array
+    mask: Image | None = None
+    name: str = "image"
+    offset_hu: int = 0
+
+    @cached_property
+    def image(self) -> Image:
+        """The image to align: a CT is in Hounsfield units."""
+        assert isinstance(self.data, Image)
+        if not self.offset_hu:
+            return self.data
+        return Image(np.subtract(self.data.array, self.offset_hu, dtype=np.float32), self.data.grid)
+
+    @cached_property
+    def labels(self) -> Image | None:
+        return as_labels(self.data) if isinstance(self.data, Image) else None
+
+    @cached_property
+    def lungs(self) -> Image | None:
+        """The user's mask if it holds air, or else the lungs that a CT shows."""
+        if not isinstance(self.data, Image) or not lungs.is_ct(self.image):
+            return None
+        if self.mask is None:
+            return lungs.find_lungs(self.image)
+        coarse = around_mask(self.mask, 5, 0)
+        values = self.image.resampled(coarse).array[_on_grid(self.mask, coarse)]
+        return self.mask if np.sum(values < lungs.AERATED_HU) > len(values) / 2 else None
+
+    def _shows_whole_lungs(self) -> bool:
+        """An abdominal CT that catches the lungs' bases is not a lung CT."""
+        if self.lungs is None or self.mask is not None:
+            return self.lungs is not None
+        height = np.ptp(around_mask(self.lungs, 3, 0).corners()[:, 2])
+        return bool(height > min(_SHORTEST_LUNG_MM, 0.7 * np.ptp(self.lungs.grid.corners()[:, 2])))
+
+    def natural_cloud(self) -> str:
+        with blaming(self.name):
+            self._check()
+        if not isinstance(self.data, Image):
+            return "points"
+        if self.labels is not None:
+            return "solids"
+        return "vessels" if self._shows_whole_lungs() else "edges"
+
+    def _check(self) -> None:
+        if isinstance(self.data, Image):
+            extent = self.data.grid.spacing * self.data.grid.size
+            if min(self.data.grid.size) < 2:
+                raise InputError("has only one slice; a 3D volume is needed.")
+            if self.data.array.min() == self.data.array.max():
+                raise InputError("is empty: all its voxels have the same value.")
+        elif len(self.data) < _FEWEST_POINTS or not np.isfinite(self.data).all():
+            raise InputError(
+                f"needs at least {_FEWEST_POINTS} points, all with finite coordinates."
+            )
+        else:
+            extent = np.ptp(self.data, axis=0)
+        if not NARROWEST_MM < extent.max() < WIDEST_MM:
+            raise InputError(f"is {extent.max():.4g} mm across. Is it in millimetres?")
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """`clouds` has a cloud a label. `grid` is the field of view; `texture` needs intensities."""
+
+    source: Source
+    cloud: str
+    clouds: dict[int, Cloud]
+    grid: Grid
+    texture: Texture | None = None
+
+
+def _from_points(source: Source, points: Array) -> Scan:
+    if source.mask is not None:
+        inside = Image((source.mask.array > 0).view("u1"), source.mask.grid).sample(points) > 0.5
+        points = points[inside & source.mask.grid.holds(points)]
+        if len(points) < _FEWEST_POINTS:
+            raise InputError("is empty inside its mask.")
+    return Scan(
+        source, "points", {1: Cloud(points, np.ones(len(points)))}, Grid.around(points, 2, 60)
+    )
+
+
+def _from_labels(source: Source, labels: Image, cloud: str) -> Scan:
+    if source.mask is not None:
+        labels = Image(labels.array * _on_grid(source.mask, labels.grid), labels.grid)
+    clouds = extract.label_clouds(extract.label_surfaces(labels) if cloud == "surfaces" else labels)
+    if not clouds:
+        raise InputError("is empty inside its mask.")
+    if len(clouds) > MOST_LABELS:
+        raise InputError(f"has {len(clouds)} labels; the limit is {MOST_LABELS}.")
+    return Scan(source, cloud, clouds, labels.grid)
+
+
+def _from_vessels(source: Source, ct: Image) -> Scan:
+    if source.lungs is None:
+        raise InputError("shows no lungs. Vessel clouds need a chest CT in Hounsfield units.")
+    window = lungs.lung_window(ct, source.lungs)
+    cloud = lungs.vessel_cloud(window, source.lungs)
+    texture = Texture.of(window, _on_grid(source.lungs, window.grid))
+    return Scan(source, "vessels", {1: cloud}, ct.grid, texture)
+
+
+def _from_edges(source: Source, image: Image) -> Scan:
+    whole = image.grid
+    spacing = max(
+        1.25,
+        whole.spacing.min(),
+        (1000 * whole.voxel_ml * image.array.size / _MOST_EDGE_VOXELS) ** (1 / 3),
+    )
+    if source.mask is None:
+        grid = covering(whole, np.zeros(3), np.array(whole.size) - 1, spacing)
+        inside = np.ones(grid.shape, bool)
+    else:
+        grid = around_mask(source.mask, spacing, 25)
+        inside = _on_grid(source.mask, grid)
+    # In a CT, air and bone would outshine every organ.
+    limits = (
+        (-300, 300)
+        if lungs.is_ct(image)
+        else np.percentile(image.array[::2, ::3, ::3], [0.5, 99.5])
+    )
+    window = windowed(image, grid, float(limits[0]), float(limits[1]))
+    if np.count_nonzero(inside) < 1000 or np.ptp(window.array[inside]) == 0:
+        raise InputError("shows too little to align.")
+    cloud = extract.edge_cloud(window, Image(inside, grid))
+    return Scan(source, "edges", {1: cloud}, whole, Texture.of(window, inside))
+
+
+def prepare(source: Source, cloud: str) -> Scan:
+    with blaming(source.name):
+        if not isinstance(source.data, Image):
+            if cloud != "points":
+                raise InputError(f"is a point cloud already, so --cloud {cloud} does not apply.")
+            return _from_points(source, source.data)
+        if cloud == "vessels":
+            return _from_vessels(source, source.image)
+        if cloud == "edges":
+            return _from_edges(source, source.image)
+        if source.labels is None:
+            raise InputError(f"is not a mask or label map, which --cloud {cloud} needs.")
+        return _from_labels(source, source.labels, cloud)
+
+
+def _with_offsets(*sources: Source) -> list[Source]:
+    """Only if both scans are CTs, since an MRI can look like one that is stored with an offset."""
+    offsets = [ct_offset(each.data) if isinstance(each.data, Image) else None for each in sources]
+    if None in offsets or not any(offsets) or any(each.labels is not None for each in sources):
+        return list(sources)
+    return [replace(each, offset_hu=n or 0) for each, n in zip(sources, offsets, strict=True)]
+
+
+def prepare_pair(fixed: Source, moving: Source, cloud: str = "auto") -> tuple[Scan, Scan]:
+    """Both scans, with the kind of cloud that suits the two of them unless one is named."""
+    if cloud not in CLOUDS:
+        raise InputError(f"There is no cloud {cloud!r}. Choose from {', '.join(CLOUDS)}.")
+    fixed, moving = _with_offsets(fixed, moving)
+    what = {"points": "a point cloud", "solids": "a mask or label map"}
+    with ThreadPoolExecutor(2) as pool:
+        natural = list(pool.map(Source.natural_cloud, (fixed, moving)))
+        first, second = (what.get(kind, "an image") for kind in natural)
+        if first != second and (cloud == "auto" or "points" in natural):
+            raise InputError(f"{fixed.name} is {first}, but {moving.name} is {second}.")
+        if cloud == "auto":
+            cloud = natural[0] if natural[0] == natural[1] else "edges"
+        own, other = pool.map(prepare, (fixed, moving), (cloud, cloud))
+    return own, other

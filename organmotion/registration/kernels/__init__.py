@@ -1,0 +1,1 @@
+"""The splat and its companions, for the CPU and for CUDA."""

@@ -1,0 +1,1 @@
+"""The optimiser: its terms, starts and schedules, unfolding and inversion."""

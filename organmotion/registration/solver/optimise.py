@@ -1,0 +1,80 @@
+"""The optimiser: descend on a control grid, coarse to fine, under any terms of evidence."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.transform import Transform
+from organmotion.registration.kernels.interface import Kernels, Values
+from organmotion.registration.solver.initialise import PointMap
+from organmotion.registration.solver.schedules import Level, Recipe
+from organmotion.registration.solver.smoothness import Smoothness
+from organmotion.registration.solver.terms import Term
+
+# The terms for a level, given the map that the coarser levels found.
+Evidence = Callable[[Level, PointMap], Sequence[Term]]
+_MOMENTUM, _MEMORY = 0.85, 0.95
+
+
+class Objective:
+    """The terms, plus bending, plus a barrier against folding."""
+
+    def __init__(
+        self, terms: Sequence[Term], recipe: Recipe, control: Grid, kernels: Kernels
+    ) -> None:
+        self.recipe, self.kernels, self._spacing = recipe, kernels, float(control.spacing[0])
+        self.smoothness = Smoothness(control.shape, recipe.blur_cells, kernels)
+        masses = np.array([term.mass for term in terms])
+        shares = masses**-recipe.balance
+        shares *= np.prod(control.size) / (shares @ masses)
+        indices = [kernels.put(control.to_index(term.points)) for term in terms]
+        self._terms = list(zip(terms, indices, shares.tolist(), strict=True))
+
+    def gradient(self, field: Values) -> Values:
+        kernels, recipe = self.kernels, self.recipe
+        total = recipe.bending * (12 / self._spacing) ** 2 * self.smoothness.bending(field)
+        total += recipe.barrier * kernels.fold_terms(field, self._spacing, recipe.least_jacobian)[1]
+        for term, indices, share in self._terms:
+            total += share * kernels.spread(
+                term.pull(kernels.sample(field, indices)), indices, field
+            )
+        return total
+
+
+def _descend(objective: Objective, level: Level, field: Values) -> Values:
+    """Adam on a blurred update, with one step size for the three components of a node."""
+    smoothness = objective.smoothness
+    across_components = objective.kernels.put(np.full((3, 3), 1 / 3))
+    field, mean, square = 1 * field, 0 * field, 0 * field
+
+    def step(mean_gain: Values, square_gain: Values, rate: Values) -> None:
+        nonlocal field, mean, square
+        gradient = smoothness.blur_adjoint(objective.gradient(field))
+        mean += mean_gain * (gradient - mean)
+        power = ((gradient * gradient).reshape(-1, 3) @ across_components).reshape(field.shape)
+        square += square_gain * (power - square)
+        size = square**0.5
+        field -= rate * smoothness.blur(mean / (size + (0.3 * size.mean() + 1e-4)))
+
+    done = np.arange(level.steps)
+    gains = [(1 - decay) / (1 - decay ** (done + 1)) for decay in (_MOMENTUM, _MEMORY)]
+    rates = level.first_step_mm * (1 - done / level.steps)
+    objective.kernels.repeat(step, np.column_stack([*gains, rates]))
+    return field
+
+
+def optimise(
+    evidence: Evidence, recipe: Recipe, start: PointMap, extent: Array, kernels: Kernels
+) -> Transform:
+    """The transform on the finest control grid, which lies around the points of `extent`."""
+    # Idle BLAS threads spin, and would take the kernels' cores.
+    with threadpool_limits(1, "blas"):
+        for level in recipe.levels:
+            control = Grid.around(extent, level.control_mm, level.control_mm)
+            nodes = control.points().reshape(-1, 3)
+            field = kernels.put((start(nodes) - nodes).reshape(*control.shape, 3))
+            objective = Objective(evidence(level, start), recipe, control, kernels)
+            start = result = Transform(kernels.get(_descend(objective, level, field)), control)
+    return result

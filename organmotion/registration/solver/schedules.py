@@ -1,0 +1,94 @@
+"""The optimiser's coarse-to-fine settings for each kind of evidence."""
+
+from dataclasses import dataclass, replace
+
+from organmotion.registration.clouds.cloud import BALANCE
+
+
+@dataclass(frozen=True)
+class Level:
+    raster_mm: float
+    pooling_mm: float
+    control_mm: float
+    steps: int
+    first_step_mm: float
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`bending` and `barrier` weigh smoothness and the barrier against folding.
+
+    `blur_cells` smooths each update. `knee` is where the loss turns from L2 to L1, as a share of
+    the typical density. With `common_view`, what only one scan's field of view holds is ignored.
+    """
+
+    levels: tuple[Level, ...]
+    bending: float
+    barrier: float
+    common_view: bool = True
+    blur_cells: float = 1.0
+    knee: float = 0.3
+    balance: float = BALANCE
+    least_jacobian: float = 0.2
+
+    def allowing(self, volume_ratio: float) -> "Recipe":
+        """With a lower and steeper barrier, if a structure must shrink to this share."""
+        least = min(max(volume_ratio / 2, 0.05), self.least_jacobian)
+        barrier = self.barrier * self.least_jacobian / least
+        return replace(self, least_jacobian=least, barrier=barrier)
+
+
+VESSELS = Recipe(
+    levels=(
+        Level(14, 8, 36, 30, 8),
+        Level(8, 5, 24, 40, 6),
+        Level(5.2, 4, 16, 50, 4),
+        Level(3.2, 3, 12, 50, 2.4),
+        Level(2.1, 2, 10, 35, 1.2),
+    ),
+    bending=0.05,
+    barrier=10.0,
+)
+
+EDGES = Recipe(
+    levels=(
+        Level(16, 10, 48, 30, 8),
+        Level(9, 6, 30, 40, 5),
+        Level(5.5, 4, 20, 40, 3),
+        Level(3.5, 3, 14, 30, 1.5),
+    ),
+    bending=0.2,
+    barrier=10.0,
+)
+
+# Organs that a scan cuts off are trimmed to the common view beforehand, by `ACROSS_CUTS`.
+ORGANS = Recipe(
+    levels=(
+        Level(24, 10, 36, 30, 10),
+        Level(14, 7, 22, 40, 8),
+        Level(8, 4.5, 14, 50, 5),
+        Level(5, 3, 9, 50, 3),
+    ),
+    bending=0.004,
+    barrier=500.0,
+    common_view=False,
+)
+
+BOUNDARIES = Recipe(
+    levels=(Level(5, 0, 9, 30, 2.5), Level(3.5, 0, 6.5, 30, 1.7), Level(2.5, 0, 4.8, 20, 1.1)),
+    bending=0.004,
+    barrier=100.0,
+    blur_cells=0.8,
+    balance=0.9,
+)
+
+ACROSS_CUTS = Recipe(
+    levels=(Level(8, 0, 40, 40, 4), Level(5, 0, 28, 30, 2), Level(3.5, 0, 20, 25, 0.8)),
+    bending=0.1,
+    barrier=100.0,
+)
+
+# The rasters are the scans' textures, so these levels name none.
+INTENSITIES = Recipe(
+    levels=(Level(0, 0, 10, 25, 1.5), Level(0, 0, 7, 25, 0.8)), bending=0.02, barrier=10.0, knee=0.5
+)

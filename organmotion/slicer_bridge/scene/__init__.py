@@ -1,0 +1,1 @@
+"""Slicer's scene: nodes, views and layouts."""

@@ -1,0 +1,1 @@
+"""`organmotion evaluate`."""

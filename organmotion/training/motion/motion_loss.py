@@ -1,0 +1,83 @@
+"""What the motion network is asked for: the true surfaces and volumes, by a smooth motion."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from organmotion.geometry.heart_labels import MYOCARDIUM
+from organmotion.heart.measures.metrics import CHAMFER_BOX_MM
+from organmotion.heart.networks.motion_network import MotionNetwork
+from organmotion.heart.representation.control_grid import NODE_SPACING_MM, Rig
+from organmotion.training.engine.nearest import nearest
+from organmotion.training.motion.examples import Example
+
+_FOLD_WEIGHT = 60.0
+_BEND_WEIGHT = 0.12
+_SLIDE_WEIGHT = 0.0005
+_VOLUME_WEIGHT, _MEASURED_VOLUME_WEIGHT = 2.0, 8.0
+_SWELLING_WEIGHT, _SHORTENING_WEIGHT, _SPIN_WEIGHT = 0.5, 20.0, 0.05
+_TISSUE_WEIGHT, _SHIFT_WEIGHT = 0.4, 0.5
+
+
+def _fit(example: Example, displacements: list[Tensor]) -> Tensor:
+    """Chamfer after every iteration, using the last one's matches, and known tissue positions."""
+    rig = example.rig
+    box = rig.nodes.new_tensor(CHAMFER_BOX_MM)
+    shifts = rig.probe_ties.interpolate(torch.cat(displacements, dim=1))
+    moved = rig.probes[:, None] + shifts.view(len(rig.probes), -1, 3)
+    chamfer = box.new_zeros(len(displacements))
+    for ours, true in zip((moved / box).chunk(3), example.surface / box, strict=True):
+        outward = ours - true[nearest(ours[:, -1], true)][:, None]
+        some = true[-len(ours) :]
+        inward = ours.index_select(0, nearest(some, ours[:, -1])) - some[:, None]
+        chamfer = chamfer + (outward.square() + inward.square()).sum(dim=2).mean(dim=0) * 1000 / 3
+    weights = box.new_tensor(0.4 ** np.arange(len(displacements))[::-1])
+    # The root keeps the few hearts that cannot be predicted from drowning out the rest.
+    fit = 3 * (weights * (chamfer + 0.1).sqrt()).sum() / weights.sum()
+    if example.tissue is None:
+        return fit
+    misses = (moved[:, -1] - example.tissue).square().sum(dim=1)
+    return fit + _TISSUE_WEIGHT * (misses + 0.1).sqrt().mean()
+
+
+def _wall_priors(rig: Rig, displacement: Tensor, jacobians: Tensor) -> Tensor:
+    """What outlines cannot show: the wall swells and shortens evenly, and does not spin."""
+    wall = rig.corner_ml[:, MYOCARDIUM - 1] / rig.volumes_ml[MYOCARDIUM - 1]
+    shifts, places = (v.index_select(0, rig.cells.flatten()) for v in (displacement, rig.nodes))
+    shortening = shifts[:, 2].view(-1, 2).diff(dim=1).expand(-1, 2).flatten() / rig.spacing_mm
+    arms = places - wall @ places
+    spin_mm = wall @ (arms[:, 0] * shifts[:, 1] - arms[:, 1] * shifts[:, 0]) / 30
+    return (
+        _SWELLING_WEIGHT * (jacobians - jacobians @ wall).square() @ wall
+        + _SHORTENING_WEIGHT * (shortening - shortening @ wall).square() @ wall
+        + _SPIN_WEIGHT * spin_mm.square()
+    )
+
+
+def _physics(example: Example, displacement: Tensor) -> Tensor:
+    """True volumes, no folds, and a smooth field."""
+    rig = example.rig
+    jacobians = rig.jacobians(displacement)
+    volumes, true = jacobians @ rig.corner_ml, example.volumes_ml
+    bend_weight = _BEND_WEIGHT * (NODE_SPACING_MM / rig.spacing_mm) ** 3
+    weights = torch.where(example.signal > 0, _MEASURED_VOLUME_WEIGHT, _VOLUME_WEIGHT)
+    return (
+        (weights * (volumes - true).abs() / (true + 40)).mean()
+        + _wall_priors(rig, displacement, jacobians)
+        + _FOLD_WEIGHT * (0.12 - jacobians).relu().mean()
+        + bend_weight * (displacement - rig.around(displacement)).square().sum(dim=1).mean()
+        + _SLIDE_WEIGHT * displacement.square().sum(dim=1).mean()
+    )
+
+
+def motion_loss(network: MotionNetwork, example: Example, distillation: float) -> Tensor:
+    displacements, features, shift = network(example.rig, example.planes, example.signal)
+    loss = _fit(example, displacements) + _physics(example, displacements[-1])
+    if shift.requires_grad:
+        loss = loss + _SHIFT_WEIGHT * functional.smooth_l1_loss(shift, example.shift, beta=3)
+    if example.whole is None:
+        return loss
+    with torch.no_grad():
+        taught = network.features(example.rig, example.whole, example.signal)
+    return loss + distillation * functional.mse_loss(features, taught)

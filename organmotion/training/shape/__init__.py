@@ -1,0 +1,1 @@
+"""Batches and losses for the shape model."""
