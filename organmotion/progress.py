@@ -7,11 +7,13 @@ from contextlib import contextmanager
 # In what Slicer's worker prints, this starts an event in JSON, which runs to the end of the line.
 EVENT_MARK = "\x1e"
 
+Listener = Callable[[str, float], None]
+
 
 class Progress:
     """`listener` hears the stage's name, and the share of that stage that is done."""
 
-    def __init__(self, listener: Callable[[str, float], None] = lambda stage, share: None) -> None:
+    def __init__(self, listener: Listener = lambda stage, share: None) -> None:
         self.seconds: dict[str, float] = {}
         self._listener, self._stage = listener, ""
 

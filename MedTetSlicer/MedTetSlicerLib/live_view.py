@@ -118,7 +118,7 @@ class LiveView:
             },
         }
         try:
-            yield from job.request(settings, self._hear)
+            yield from job.request({"kind": "live", "settings": settings}, self._hear)
         finally:
             self._set_state(State.stale)
             if self.nodes is not None and self.nodes.whole():

@@ -54,8 +54,8 @@ def _scan_and_labels(job: Job[Any], inputs: HeartInputs) -> Steps[tuple[Any, lis
     if scan is None and labels is not None:
         blank = Image(np.zeros(labels.grid.shape, np.uint8), labels.grid)
         return None, ["shape", (yield from job.exported(node, blank)), *options]
-    command = "cine" if from_scene.is_cine(scan) else "shape"
-    return scan, [command, (yield from _export(job, scan, Rigid())), *options]
+    command = ["cine", "--playback"] if from_scene.is_cine(scan) else ["shape"]
+    return scan, [*command, (yield from _export(job, scan, Rigid())), *options]
 
 
 def _follow(
@@ -66,7 +66,7 @@ def _follow(
         options.append((yield from _export(job, inputs.observation, placement)))
     if inputs.slices.strip():
         options.append(f"--slices={inputs.slices}")
-    yield from job.command("heart", "track", heart, *options, "--out", out)
+    yield from job.command("heart", "track", heart, *options, "--playback", "--out", out)
     return out
 
 

@@ -21,8 +21,10 @@ from organmotion.cli import (
     train,
     warp,
 )
+from organmotion.cli.shared import progress_to
 from organmotion.errors import InputError
 from organmotion.io.memory import allocating
+from organmotion.progress import Listener
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -69,8 +71,9 @@ def plain_errors() -> Iterator[None]:
     sys.exit(2)
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main(arguments: list[str] | None = None, listener: Listener | None = None) -> None:
+    """Run one command, and exit. `listener` hears its progress, in place of a terminal's bar."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    with plain_errors():
+    with plain_errors(), progress_to(listener):
         app(arguments, prog_name="organmotion")

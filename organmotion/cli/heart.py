@@ -1,6 +1,5 @@
 """`organmotion heart shape`, `track` and `cine`."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from organmotion.cli.shared import (
-    CHILD_VARIABLE,
     Device,
     DeviceOption,
     Models,
@@ -34,11 +32,14 @@ Segmentation = Annotated[
 AlignSlices = Annotated[
     bool, Option("--align-slices", help="Move misaligned breath-hold slices back into line.")
 ]
+Playback = Annotated[
+    bool, Option("--playback", help="Write the frames as one playback.npz, not as meshes.")
+]
 
 
 @contextmanager
 def _jobs(
-    device: Device, models: list[Path] | None, overwrite: bool, *images: Path | None
+    device: Device, models: list[Path] | None, overwrite: bool, playback: bool, *images: Path | None
 ) -> Iterator["HeartJobs"]:
     with shown_progress() as progress:
         from organmotion.io.image.files import check_header
@@ -47,7 +48,7 @@ def _jobs(
             check_header(image)
         from organmotion.heart.commands import HeartJobs
 
-        yield HeartJobs(networks(device, models), progress, CHILD_VARIABLE in os.environ, overwrite)
+        yield HeartJobs(networks(device, models), progress, playback, overwrite)
 
 
 def _show(report: dict[str, Any], headline: str, look_at: Path) -> None:
@@ -78,7 +79,7 @@ def shape(
     models: Models = None,
 ) -> None:
     """Build the heart in IMAGE, or mesh any label map, and write a heart folder."""
-    with _jobs(device, models, overwrite, image, segmentation) as jobs:
+    with _jobs(device, models, overwrite, False, image, segmentation) as jobs:
         report = jobs.shape(image, out, segmentation, align_slices)
     names = {key: key.removesuffix("_ml") for key in report if key.endswith("_ml")}
     names |= {key: name.upper() for key, name in names.items() if name in ("lv", "rv")}
@@ -98,6 +99,7 @@ def track(
     signal: Annotated[
         Path | None, Option(metavar="FILE", help="A CSV, a row a frame: lv_ml, rv_ml or phase.")
     ] = None,
+    playback: Playback = False,
     overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
     models: Models = None,
@@ -105,7 +107,7 @@ def track(
     """Move HEART to match each observed frame, each row of a signal, or both."""
     with blaming("--slices"):
         numbers = None if slices is None else slice_numbers(slices)
-    with _jobs(device, models, overwrite, *observations or ()) as jobs:
+    with _jobs(device, models, overwrite, playback, *observations or ()) as jobs:
         report = jobs.track(heart, observations or [], out, numbers, signal)
     _show(report, "Tracked {frames} frame(s).", out / "labels.nii.gz")
     print(f"Wrote {out / 'measures.csv'}")
@@ -117,12 +119,13 @@ def cine(
     out: Out,
     segmentation: Segmentation = None,
     align_slices: AlignSlices = False,
+    playback: Playback = False,
     overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
     models: Models = None,
 ) -> None:
     """Build the heart, follow it through CINE, and measure it."""
-    with _jobs(device, models, overwrite, cine, segmentation) as jobs:
+    with _jobs(device, models, overwrite, playback, cine, segmentation) as jobs:
         report = jobs.cine(cine, out, segmentation, align_slices)
     words = "LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml."
     _show(report, words, out / "report.html")

@@ -1,11 +1,11 @@
 """Options and the progress display that all commands share."""
 
 import json
-import os
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from enum import StrEnum
 from math import isfinite
 from pathlib import Path
@@ -15,13 +15,13 @@ from typer import Exit, Option
 
 from organmotion.devices import resolve_device
 from organmotion.errors import NOT_TO_BE_TRUSTED, InputError
-from organmotion.progress import EVENT_MARK, Progress
+from organmotion.progress import EVENT_MARK, Listener, Progress
 
 if TYPE_CHECKING:
     from organmotion.heart.networks.loader import Networks
 
 
-CHILD_VARIABLE = "ORGANMOTION_CHILD"
+_LISTENER: ContextVar[Listener | None] = ContextVar("listener", default=None)
 _PRINTING = threading.Lock()
 
 
@@ -105,11 +105,26 @@ def tell_parent(**event: object) -> None:
         print(EVENT_MARK + json.dumps(event), flush=True)
 
 
+def tell_progress(stage: str, share: float) -> None:
+    """The progress listener of Slicer's worker."""
+    tell_parent(progress=(stage, share))
+
+
+@contextmanager
+def progress_to(listener: Listener | None) -> Iterator[None]:
+    """Send the progress of the command that runs meanwhile to `listener`."""
+    token = _LISTENER.set(listener)
+    try:
+        yield
+    finally:
+        _LISTENER.reset(token)
+
+
 @contextmanager
 def shown_progress() -> Iterator[Progress]:
-    """A bar on a terminal, events for Slicer, or nothing."""
-    if os.environ.get(CHILD_VARIABLE):
-        yield Progress(lambda *event: tell_parent(progress=event))
+    """Progress for the listener that `main` was given, or else a bar if there is a terminal."""
+    if listener := _LISTENER.get():
+        yield Progress(listener)
     elif sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import Progress as Bar

@@ -61,7 +61,9 @@ class Job(Generic[T]):
         return path
 
     def request(
-        self, request: Any, hear: Callable[[dict[str, Any]], Iterable[None]] = lambda event: ()
+        self,
+        request: dict[str, Any],
+        hear: Callable[[dict[str, Any]], Iterable[None]] = lambda event: (),
     ) -> Steps[None]:
         """Pause until it is done. `hear` gets each event, and an empty one at each pause."""
         worker = self.worker = Worker.take(self._python)
@@ -84,7 +86,7 @@ class Job(Generic[T]):
             raise InputError(message)
 
     def command(self, *arguments: object) -> Steps[None]:
-        return self.request([str(word) for word in arguments])
+        return self.request({"kind": "command", "arguments": [str(word) for word in arguments]})
 
     def advance(self) -> bool:
         """Do the next step, and say whether `result` is ready."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from organmotion.cli.shared import Device, networks, shown_progress, tell_parent
+from organmotion.cli.shared import Device, networks, tell_parent, tell_progress
 from organmotion.geometry.heart_labels import LV
 from organmotion.geometry.rigid import Rigid
 from organmotion.io.images import read_cine
@@ -21,6 +21,7 @@ from organmotion.live.igtl.address import Address
 from organmotion.live.igtl.sockets import Port
 from organmotion.live.session import Session
 from organmotion.live.simulator.scanner import Disturbance, Plane, long_axis_grid, scan
+from organmotion.progress import Progress
 
 _REPLAY_RATE, _LONGEST_WAIT_S = 25, 0.06
 
@@ -107,8 +108,7 @@ def serve_live_view(settings: dict[str, Any], requests: SimpleQueue[Any]) -> Non
     )
     chosen = networks(Device(settings["device"]), [*map(Path, settings["models"])])
     try:
-        with shown_progress() as progress:
-            job = LiveJob(inputs, source, chosen, progress)
+        job = LiveJob(inputs, source, chosen, Progress(tell_progress))
         with job.opened(Path(settings["out"]), lambda event: tell_parent(event=event)) as session:
             session.confirmed = False
             threading.Thread(target=_obey, args=(requests, job, session), daemon=True).start()

@@ -1,7 +1,11 @@
 """The worker that Slicer starts, by path: it runs one request after another, and so stays warm.
 
-Each line of standard input is a request in JSON: a command's arguments, or a live view's settings.
-Its one argument is a folder of packages that come before the interpreter's own, or blank.
+Each line of standard input is a JSON object, whose `kind` says what it asks for:
+- `command`: run `organmotion` with its `arguments`;
+- `live`: run a live view with its `settings`.
+Any other object steers a live view, and is dropped if that has already ended.
+
+The worker's one argument is a folder of packages that come before the interpreter's own, or blank.
 """
 
 import json
@@ -31,20 +35,19 @@ def _serve() -> None:
     requests: SimpleQueue[Any] = SimpleQueue()
     _hear(requests)
     from organmotion.cli.app import main, plain_errors
-    from organmotion.cli.shared import CHILD_VARIABLE, tell_parent
+    from organmotion.cli.shared import tell_parent, tell_progress
 
-    os.environ[CHILD_VARIABLE] = "1"
     tell_parent(pid=os.getpid())
     while True:
         request = requests.get()
         try:
-            if isinstance(request, list):
-                main(request)
-            elif "heart" in request:
+            if request.get("kind") == "command":
+                main(request["arguments"], tell_progress)
+            elif request.get("kind") == "live":
                 from organmotion.cli.worker.live_view import serve_live_view
 
                 with plain_errors():
-                    serve_live_view(request, requests)
+                    serve_live_view(request["settings"], requests)
                 sys.exit(0)
         except SystemExit as done:
             sys.stderr.flush()
