@@ -10,7 +10,7 @@ from organmotion.geometry.grid import Grid
 from organmotion.heart.building.from_scan import build_heart
 from organmotion.heart.networks.live_network import LiveNetwork, LiveSettings
 from organmotion.heart.networks.shape_network import ShapeNetwork, ShapeSettings, lattice_around
-from organmotion.heart.representation.control_grid import Rig, Samples
+from organmotion.heart.representation.heart_grid import HeartGrid, MeshSamples
 from organmotion.heart.representation.outlines import Outlines
 from organmotion.heart.representation.slice_planes import Planes
 from organmotion.registration.clouds.cloud import Cloud
@@ -91,14 +91,16 @@ def test_the_graph_and_motion_networks_learn_on_the_device(beating, networks, el
     answer = graph(lattice_around(outlines.solid(), crop), features.to(elsewhere), outlines, crop)
     assert learns(graph, sum(part.mean() for part in answer), elsewhere)
 
-    cpu, samples = torch.device("cpu"), Samples.of(heart.mesh, heart.mesh.surfaces(), 100)
-    rig, planes = (
-        Rig(samples, heart.mesh.points, 12, cpu),
+    cpu, samples = torch.device("cpu"), MeshSamples.of(heart.mesh, heart.mesh.surfaces(), 100)
+    control, planes = (
+        HeartGrid(samples, heart.mesh.points, 12, cpu),
         Planes.of(outlines, np.tile(np.eye(3, 4), (len(classes), 1, 1)), 8, cpu),
     )
     message, three = io.BytesIO(), torch.ones(3)
     torch.save(
-        Example(rig, planes, three, planes, torch.rand(3, 200, 3), three, rig.probes, three),
+        Example(
+            control, planes, three, planes, torch.rand(3, 200, 3), three, control.probes, three
+        ),
         message,
     )
     example = torch.load(io.BytesIO(message.getvalue()), elsewhere, weights_only=False)

@@ -11,10 +11,10 @@ from organmotion.heart.building.folder import read_heart, write_heart
 from organmotion.heart.building.from_scan import build_heart, heart_from_labels
 from organmotion.heart.measures.metrics import chamfer
 from organmotion.heart.networks.loader import Networks
-from organmotion.heart.representation.control_grid import Rig, Samples
-from organmotion.heart.representation.deformable_mesh import Pose
+from organmotion.heart.representation.heart_grid import HeartGrid, MeshSamples
 from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.text.signals import Sample
+from organmotion.meshing.deformable_mesh import DeformableMesh
 
 
 @pytest.fixture(scope="module")
@@ -59,10 +59,12 @@ def test_slices_that_cannot_show_the_heart_are_refused(beating, tracker):
 
 def test_even_a_wild_motion_inverts_no_tetrahedron(tracker):
     mesh, surfaces = tracker.heart.mesh, tracker.surfaces
-    pose = Pose(
-        mesh, surfaces, Rig(Samples.of(mesh, surfaces, 1200), mesh.points, 8, torch.device("cpu"))
+    pose = DeformableMesh(
+        mesh,
+        surfaces,
+        HeartGrid(MeshSamples.of(mesh, surfaces, 1200), mesh.points, 8, torch.device("cpu")),
     )
-    wild = 6 * torch.randn(pose.rig.nodes.shape, generator=torch.Generator().manual_seed(0))
+    wild = 6 * torch.randn(pose.control.nodes.shape, generator=torch.Generator().manual_seed(0))
     shaken = mesh.points + np.random.default_rng(0).normal(0, 0.5, mesh.points.shape)
     for points in (pose.moved(wild), pose.towards(mesh.points, shaken)):
         assert tet_volumes(points, mesh.tets).min() > 0

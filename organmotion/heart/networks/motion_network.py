@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from organmotion.heart.networks.graph_conv import GraphConvolution
-from organmotion.heart.representation.control_grid import NODE_SPACING_MM, Rig
+from organmotion.heart.representation.heart_grid import NODE_SPACING_MM, HeartGrid
 from organmotion.heart.representation.slice_lookup import LOOKUP_CHANNELS, STEEP_CHANNELS
 from organmotion.heart.representation.slice_planes import Planes
 
@@ -61,7 +61,7 @@ class _VolumeEncoder(nn.Module):
 
 
 class MotionNetwork(nn.Module):
-    """Displaces a rig's nodes to match the outlines read from slices, and measured volumes.
+    """Displaces a control grid's nodes to match the slices' outlines, and measured volumes.
 
     A `signal` holds each structure's volume over its volume at rest, or 0 if it was not measured.
     Only a `live` network takes notice of steep planes, and tells a shift from the beat.
@@ -90,27 +90,27 @@ class MotionNetwork(nn.Module):
         self.head = nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, 3))
         self.stillness = nn.Linear(hidden + _ANATOMY_CHANNELS, 3) if live else None
 
-    def _volume_evidence(self, rig: Rig, signal: Tensor, displacement: Tensor) -> Tensor:
+    def _volume_evidence(self, control: HeartGrid, signal: Tensor, displacement: Tensor) -> Tensor:
         """The 1D encoder: how far the volumes must change in all, and how far they still must."""
         known = signal > 0
         wanted = left = signal.where(known, 1).log()
         # On a GPU, asking would cost more than computing.
         if not signal.is_cpu or known.any():
-            reached = rig.jacobians(displacement) @ rig.corner_ml / rig.volumes_ml
+            reached = control.jacobians(displacement) @ control.corner_ml / control.volumes_ml
             left = known * (wanted - reached.clamp_min(0.02).log())
         return self.signal(torch.cat([known, 2 * wanted, 2 * (2 * left).tanh()]))
 
     def _evidence(
-        self, rig: Rig, planes: Planes, signal: Tensor, displacement: Tensor
+        self, control: HeartGrid, planes: Planes, signal: Tensor, displacement: Tensor
     ) -> tuple[Tensor, Tensor]:
         """What is observed around each node, and of the heart as a whole, at this pose."""
-        ties = rig.probe_ties
-        places, normals = rig.probes + ties.interpolate(displacement), rig.normals
-        both = planes.look_up(places, rig.outline, normals if self._live else None)
+        ties = control.probe_ties
+        places, normals = control.probes + ties.interpolate(displacement), control.normals
+        both = planes.look_up(places, control.outline, normals if self._live else None)
         seen, steep = both[:, :LOOKUP_CHANNELS], both[:, LOOKUP_CHANNELS:]
-        push = seen[:, 2:3] * rig.normals
-        cap = seen[:, 3:4] * rig.normals[:, 2:]
-        inputs = [seen, rig.normals, push, cap, functional.one_hot(rig.outline, 3)]
+        push = seen[:, 2:3] * control.normals
+        cap = seen[:, 3:4] * control.normals[:, 2:]
+        inputs = [seen, control.normals, push, cap, functional.one_hot(control.outline, 3)]
         observed = seen[:, :1]
         if self._live:
             inputs += [steep, steep[:, 2:3] * normals]
@@ -118,50 +118,52 @@ class MotionNetwork(nn.Module):
         probes = self.probe(torch.cat(inputs, dim=1)) * observed
 
         sums = ties.spread(torch.cat([probes, observed], dim=1))
-        outlines = torch.arange(3, device=rig.nodes.device).repeat(len(rig.nodes))
-        at_nodes = planes.look_up((rig.nodes + displacement).repeat_interleave(3, dim=0), outlines)
-        local = [sums[:, :-1] / (sums[:, -1:] + 0.3), at_nodes.reshape(len(rig.nodes), -1)]
+        outlines = torch.arange(3, device=control.nodes.device).repeat(len(control.nodes))
+        at_nodes = planes.look_up(
+            (control.nodes + displacement).repeat_interleave(3, dim=0), outlines
+        )
+        local = [sums[:, :-1] / (sums[:, -1:] + 0.3), at_nodes.reshape(len(control.nodes), -1)]
 
         means = probes.view(3, -1, _PROBE_CHANNELS).sum(1) / (observed.view(3, -1, 1).sum(1) + 10)
-        whole = self.summary(means.flatten()) + self._volume_evidence(rig, signal, displacement)
+        whole = self.summary(means.flatten()) + self._volume_evidence(control, signal, displacement)
         return torch.cat(local, dim=1), whole
 
-    def _encode(self, rig: Rig, local: Tensor, whole: Tensor) -> tuple[Tensor, Tensor]:
+    def _encode(self, control: HeartGrid, local: Tensor, whole: Tensor) -> tuple[Tensor, Tensor]:
         """Node features, before and after they are laid into a volume of zeros and encoded."""
-        features = (self.embed(torch.cat([local, rig.anatomy], dim=1)) + whole).relu()
-        shape = rig.grid.shape
+        features = (self.embed(torch.cat([local, control.anatomy], dim=1)) + whole).relu()
+        shape = control.grid.shape
         volume = features.new_zeros(shape[0] * shape[1] * shape[2], features.shape[1])
-        volume = volume.index_copy(0, rig.slots, features).view(1, *shape, -1)
+        volume = volume.index_copy(0, control.slots, features).view(1, *shape, -1)
         encoded = self.encoder(volume.movedim(-1, 1)).movedim(1, -1)
-        encoded = encoded.flatten(0, 3).index_select(0, rig.slots).float()
+        encoded = encoded.flatten(0, 3).index_select(0, control.slots).float()
         # Unbounded, sparse and full features would chase each other upwards under distillation.
         return features, functional.layer_norm(encoded, encoded.shape[1:])
 
-    def features(self, rig: Rig, planes: Planes, signal: Tensor) -> Tensor:
+    def features(self, control: HeartGrid, planes: Planes, signal: Tensor) -> Tensor:
         """The encoder's features alone."""
-        return self._encode(rig, *self._evidence(rig, planes, signal, 0 * rig.nodes))[1]
+        return self._encode(control, *self._evidence(control, planes, signal, 0 * control.nodes))[1]
 
-    def forward(self, rig: Rig, planes: Planes, signal: Tensor) -> Prediction:
-        displacement = torch.zeros_like(rig.nodes)
-        local, whole = self._evidence(rig, planes, signal, displacement)
-        embedded, encoded = self._encode(rig, local, whole)
-        inputs = [embedded, encoded, rig.anatomy]
+    def forward(self, control: HeartGrid, planes: Planes, signal: Tensor) -> Prediction:
+        displacement = torch.zeros_like(control.nodes)
+        local, whole = self._evidence(control, planes, signal, displacement)
+        embedded, encoded = self._encode(control, local, whole)
+        inputs = [embedded, encoded, control.anatomy]
         context, hidden = self.context(torch.cat(inputs, dim=1)).chunk(2, dim=1)
         hidden = hidden.tanh()
 
         displacements = []
         for iteration in range(self.iterations):
             if iteration:
-                local, whole = self._evidence(rig, planes, signal, displacement)
-            around = rig.around(displacement)
+                local, whole = self._evidence(control, planes, signal, displacement)
+            around = control.around(displacement)
             inputs = [local, whole.expand(len(local), -1), displacement / 8, around - displacement]
             features = context + self.update(torch.cat(inputs, dim=1))
             for layer in self.graph:
-                features = layer(features, rig.neighbours)
+                features = layer(features, control.neighbours)
             hidden = self.gru(features, hidden)
             displacements.append(displacement + 4 * self.head(hidden))
             displacement = displacements[-1].detach()
         if self.stillness is None:
             return Prediction(displacements, encoded, displacement.new_zeros(3))
-        weights = 1 + 4 * self.stillness(torch.cat([hidden, rig.anatomy], dim=1))
+        weights = 1 + 4 * self.stillness(torch.cat([hidden, control.anatomy], dim=1))
         return Prediction(displacements, encoded, (weights * displacement).mean(dim=0))

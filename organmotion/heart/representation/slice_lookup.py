@@ -1,4 +1,16 @@
-"""What slices say about points. The torch form runs anywhere; the compiled one is for a CPU."""
+"""Sampling slices' outlines at 3D points: in torch for any device, and compiled for a CPU.
+
+A lookup has these channels. Each is weighted by how near the point is to the slices.
+
+- OBSERVED: that weight itself, from 0 to 1.
+- SHOWN: the weight of the slices that show the point's outline.
+- DISTANCE: how far the point is outside that outline, in units of DISTANCE_UNIT_MM.
+- INSIDE: from -1 outside the outline to 1 inside it.
+- INSIDE_AHEAD, INSIDE_BEHIND: INSIDE, 6 mm along the slices' normal and 6 mm against it.
+- HEIGHT: how far the point is off the slices, in units of 4 mm.
+
+Steep planes have a further block of channels, from OBSERVED to INSIDE.
+"""
 
 from dataclasses import dataclass
 
@@ -9,25 +21,25 @@ from torch.nn import functional
 
 from organmotion.compiled import compiled
 from organmotion.geometry.grid import Array
+from organmotion.meshing.slice_placement import PlacedSlices
 
 LOOKUP_CHANNELS, STEEP_CHANNELS = 7, 4
+OBSERVED, SHOWN, DISTANCE, INSIDE, INSIDE_AHEAD, INSIDE_BEHIND, HEIGHT = range(LOOKUP_CHANNELS)
 DISTANCE_UNIT_MM = 6.0
 _LOOK_AHEAD_MM = 6.0
 
 
 @dataclass(frozen=True, eq=False)
-class PlaneTensors:
-    """`layers` is (n, distance and share, outline, y, x).
+class PlaneTensors(PlacedSlices):
+    """The tensors of a lookup. `layers` is (n, distance and share, outline, y, x).
 
-    Each slice counts by its `weight`, and fades out over its `reach` in mm.
+    Each slice fades out over its `reach` in mm.
     """
 
     layers: Tensor
     present: Tensor
-    placements: Tensor
     steep: Tensor
     reach: Tensor
-    weight: Tensor
 
 
 def look_up_by_torch(
@@ -116,20 +128,21 @@ def _look_up(
                 before = max(1 - abs(height + _LOOK_AHEAD_MM) / reach, 0) * weight
                 after = max(1 - abs(height - _LOOK_AHEAD_MM) / reach, 0) * weight
                 ahead, behind = ahead + before, behind + after
-                sums[n, 4] += before * inside
-                sums[n, 5] += after * inside
-                sums[n, 6] += near * height / 4
-            sums[n, first] += near
-            sums[n, first + 1] += shown
-            sums[n, first + 2] += shown * distance / DISTANCE_UNIT_MM
-            sums[n, first + 3] += near * inside
-        flat_total, steep_total = max(sums[n, 0], 1), max(sums[n, LOOKUP_CHANNELS], 1)
+                sums[n, INSIDE_AHEAD] += before * inside
+                sums[n, INSIDE_BEHIND] += after * inside
+                sums[n, HEIGHT] += near * height / 4
+            sums[n, first + OBSERVED] += near
+            sums[n, first + SHOWN] += shown
+            sums[n, first + DISTANCE] += shown * distance / DISTANCE_UNIT_MM
+            sums[n, first + INSIDE] += near * inside
+        flat_total = max(sums[n, OBSERVED], 1)
+        steep_total = max(sums[n, LOOKUP_CHANNELS + OBSERVED], 1)
         for channel in range(STEEP_CHANNELS):
             sums[n, channel] /= flat_total
             sums[n, LOOKUP_CHANNELS + channel] /= steep_total
-        sums[n, 4] /= max(ahead, 1)
-        sums[n, 5] /= max(behind, 1)
-        sums[n, 6] /= flat_total
+        sums[n, INSIDE_AHEAD] /= max(ahead, 1)
+        sums[n, INSIDE_BEHIND] /= max(behind, 1)
+        sums[n, HEIGHT] /= flat_total
     return sums
 
 

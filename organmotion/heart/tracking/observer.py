@@ -24,7 +24,8 @@ from organmotion.heart.representation.crop import (
 )
 from organmotion.heart.representation.heart import Heart
 from organmotion.heart.representation.outlines import Outlines, sample_crop
-from organmotion.heart.representation.slice_planes import Planes, placement
+from organmotion.heart.representation.slice_planes import Planes
+from organmotion.meshing.slice_placement import placement
 
 NO_SHIFT = np.zeros(3)
 _MISS = "misses_heart", "its slices miss the heart. Are they in the heart scan's coordinates?"

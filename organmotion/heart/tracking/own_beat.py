@@ -7,8 +7,9 @@ from scipy.spatial import KDTree
 from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV, RV
 from organmotion.geometry.mesh import Surfaces
-from organmotion.heart.representation.deformable_mesh import Pose
+from organmotion.heart.representation.heart_grid import HeartGrid
 from organmotion.heart.representation.slice_planes import Planes
+from organmotion.meshing.deformable_mesh import DeformableMesh
 
 _EVERY = 3
 
@@ -16,19 +17,19 @@ _EVERY = 3
 class OwnBeat:
     """`poses` holds the vertices at even phases. A *moment* is a fractional index into it."""
 
-    def __init__(self, poses: Array, rest: Pose, surfaces: Surfaces) -> None:
+    def __init__(self, poses: Array, rest: DeformableMesh[HeartGrid], surfaces: Surfaces) -> None:
         self.poses, self._rest = poses, rest
         self._volumes = {
             label: np.array([surfaces.volume_ml(pose, label) for pose in poses])
             for label in (LV, RV)
         }
-        probes, points = rest.rig.probes[::_EVERY], rest.mesh.points
+        probes, points = rest.control.probes[::_EVERY], rest.mesh.points
         carriers = KDTree(points).query(probes.cpu().numpy())[1]
         self._probes = (probes + probes.new_tensor((poses - points)[:, carriers])).flatten(0, 1)
-        self._outline = rest.rig.outline[::_EVERY]
+        self._outline = rest.control.outline[::_EVERY]
         self._kinds = (
             self._outline.repeat(len(poses)),
-            rest.rig.normals[::_EVERY].repeat(len(poses), 1),
+            rest.control.normals[::_EVERY].repeat(len(poses), 1),
         )
 
     def nearest(self, moment: float) -> int:

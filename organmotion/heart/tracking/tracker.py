@@ -22,14 +22,16 @@ from organmotion.heart.checks.patient_match import Likeness, Placement
 from organmotion.heart.checks.shape_verdict import is_legible, judge_heart
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.networks.quality_network import Inspection
-from organmotion.heart.representation.control_grid import Rig, Samples, probe_count
 from organmotion.heart.representation.crop import from_heart_frame, to_heart_frame
-from organmotion.heart.representation.deformable_mesh import Pose
 from organmotion.heart.representation.heart import Heart
-from organmotion.heart.representation.slice_planes import Planes, is_steep
+from organmotion.heart.representation.heart_grid import HeartGrid, MeshSamples, probe_count
+from organmotion.heart.representation.slice_lookup import OBSERVED
+from organmotion.heart.representation.slice_planes import Planes
 from organmotion.heart.tracking.observer import NO_SHIFT, GuidedObserver, Observer, StackObserver
 from organmotion.heart.tracking.own_beat import OwnBeat
 from organmotion.io.text.signals import Sample
+from organmotion.meshing.deformable_mesh import DeformableMesh
+from organmotion.meshing.slice_placement import is_steep
 from organmotion.verdict import Verdict
 
 _LARGEST_MISFIT_MM = 5.0
@@ -112,7 +114,7 @@ class Tracker:
         self._read = _as_read(heart, mesh, networks)
         self._read_surfaces = self.surfaces if self._read is mesh else self._read.surfaces()
         self._rest = self._pose(mesh.points)
-        self._poses: dict[int, Pose] = {}
+        self._poses: dict[int, DeformableMesh[HeartGrid]] = {}
         self._beat = None
         if heart.beat is not None:
             self._beat = OwnBeat(self._local(heart.beat), self._rest, self.surfaces)
@@ -151,23 +153,25 @@ class Tracker:
         crop = self.heart.crop.grid
         return Rigid(crop.direction, from_heart_frame(shift, crop))(points).astype(np.float32, "C")
 
-    def _pose(self, points: Array) -> Pose:
+    def _pose(self, points: Array) -> DeformableMesh[HeartGrid]:
         mesh = read = self._mesh.moved_to(points)
         if self._read is not self._mesh:
             carriers = KDTree(self._mesh.points).query(self._read.points, 8)[1]
             shifts = (points - self._mesh.points)[carriers].mean(axis=1)
             read = self._read.moved_to(self._read.points + shifts)
         spacing = self._network.spacing_mm
-        samples = Samples.of(read, self._read_surfaces, probe_count(spacing))
-        return Pose(mesh, self.surfaces, Rig(samples, points, spacing, self._device))
+        samples = MeshSamples.of(read, self._read_surfaces, probe_count(spacing))
+        return DeformableMesh(
+            mesh, self.surfaces, HeartGrid(samples, points, spacing, self._device)
+        )
 
     def _moment(self, planes: Planes | None, sample: Sample) -> float | None:
         """Where in the patient's own beat to start. A full view needs no such help."""
-        beat, rig = self._beat, self._rest.rig
+        beat, control = self._beat, self._rest.control
         if beat is None:
             return None
         if planes is not None:
-            coverage = planes.look_up(rig.probes, rig.outline)[:, 0].mean()
+            coverage = planes.look_up(control.probes, control.outline)[:, OBSERVED].mean()
             if coverage > _SPARSE_COVERAGE:
                 return None
         if sample.phase is not None:
@@ -198,20 +202,22 @@ class Tracker:
             if self._beat is None:
                 raise InputError("a phase alone moves only a heart that `heart cine` built.")
 
-    def _predict(self, pose: Pose, planes: Planes | None, sample: Sample) -> Fit:
-        rig, planes = pose.rig, planes or Planes.none(self._device)
-        signal = rig.nodes.new_tensor(self._ratios(pose.mesh.points, sample))
-        (*_, displacement), _, shift = self._network(rig, planes, signal)
-        moves = rig.probe_ties.interpolate(displacement)
+    def _predict(
+        self, pose: DeformableMesh[HeartGrid], planes: Planes | None, sample: Sample
+    ) -> Fit:
+        control, planes = pose.control, planes or Planes.none(self._device)
+        signal = control.nodes.new_tensor(self._ratios(pose.mesh.points, sample))
+        (*_, displacement), _, shift = self._network(control, planes, signal)
+        moves = control.probe_ties.interpolate(displacement)
         # Only the epicardium is judged: a cavity may all but close, and its outline with it.
-        middle = pose.epicardium
+        middle = control.epicardium
         offsets, weights = planes.offsets_mm(
-            rig.probes[middle] + moves[middle], rig.outline[middle], rig.normals[middle]
+            control.probes[middle] + moves[middle], control.outline[middle], control.normals[middle]
         )
         misfit = offsets.abs().sum() / (weights.sum() + 1)
         return Fit(pose.moved(displacement), float(misfit), shift.cpu().numpy())
 
-    def _stored_pose(self, beat: OwnBeat, number: int) -> Pose:
+    def _stored_pose(self, beat: OwnBeat, number: int) -> DeformableMesh[HeartGrid]:
         if number not in self._poses:
             self._poses[number] = self._pose(beat.poses[number])
         return self._poses[number]
@@ -255,7 +261,7 @@ class Tracker:
             fit, shift = self._move_and_shift(planes, sample, shift)
         else:
             fit = replace(self._move(planes and planes.without(shift), sample), shift=shift)
-        points = self._rest.with_volumes(fit.points, sample.volumes_ml)
+        points = self._rest.with_volumes(fit.points, sample.volumes_ml, NAMES)
         return replace(fit, points=self._in_patient(points, shift))
 
     def step(self, planes: Planes | None = None, sample: Sample | None = None) -> Array:
@@ -276,4 +282,4 @@ class Tracker:
     def adjusted(self, tracked: Array, wanted: Array, sample: Sample) -> Array:
         """`wanted` in place of tracked LPS vertices, as far as the limits and volumes allow."""
         points = self._rest.towards(self._local(tracked), self._local(wanted))
-        return self._in_patient(self._rest.with_volumes(points, sample.volumes_ml))
+        return self._in_patient(self._rest.with_volumes(points, sample.volumes_ml, NAMES))

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from organmotion.geometry.grid import Array
 from organmotion.heart.networks.motion_network import MotionSettings
-from organmotion.heart.representation.control_grid import Rig, Samples, probe_count
 from organmotion.heart.representation.crop import from_heart_frame, to_heart_frame
+from organmotion.heart.representation.heart_grid import HeartGrid, MeshSamples, probe_count
 from organmotion.heart.representation.slice_planes import Planes
 from organmotion.training.motion.observations import Scene, View
 from organmotion.training.motion.prepared_patient import PHASES, STARTS, Beat
@@ -32,7 +32,7 @@ class Example:
     `whole` holds every slice, to distil from. `tissue` is where the probes go, if known.
     """
 
-    rig: Rig
+    control: HeartGrid
     planes: Planes
     signal: Tensor
     whole: Planes | None
@@ -51,7 +51,7 @@ def _distortion(rng: np.random.Generator) -> Array:
     return turn @ shear * scale * (1, rng.choice([-1, 1]), 1)
 
 
-def _distorted(heart: Samples, probes: Array, warp: Array) -> Samples:
+def _distorted(heart: MeshSamples, probes: Array, warp: Array) -> MeshSamples:
     normals = heart.normals[:, probes] @ np.linalg.inv(warp)
     return replace(
         heart,
@@ -71,7 +71,9 @@ def draw_example(
     phase = rng.choice(PHASES, p=_PHASE_ODDS[start])
     heart, warp, spacing = reading.hearts[start], _distortion(rng), settings.node_spacing_mm
     probes = rng.permutation(heart.outline.shape[1])[: probe_count(spacing)]
-    rig = Rig(_distorted(heart, probes, warp), heart.tissue[:0], spacing, torch.device("cpu"))
+    control = HeartGrid(
+        _distorted(heart, probes, warp), heart.tissue[:0], spacing, torch.device("cpu")
+    )
 
     # A heart that slices show is also squeezed a little.
     squeeze = np.eye(3)
@@ -89,14 +91,14 @@ def draw_example(
         tissue = to_heart_frame(beat.phantom.move(points, start, phase), beat.crop)
     planes = view.planes(scene)
     taught = settings.distillation > 0 and len(planes.layers) < len(beat.placements)
-    tensor = rig.nodes.new_tensor
+    tensor = control.nodes.new_tensor
     return Example(
-        rig,
+        control,
         planes,
         tensor(ratios * measured),
         scene.whole() if taught else None,
         tensor(scene.place(heart.surface if phase == start else truth.surface)),
-        tensor(ratios) * rig.volumes_ml,
+        tensor(ratios) * control.volumes_ml,
         None if tissue is None else tensor(scene.place(tissue).reshape(-1, 3)),
         tensor(scene.shift),
     )

@@ -8,7 +8,7 @@ from torch.nn import functional
 from organmotion.geometry.heart_labels import MYOCARDIUM
 from organmotion.heart.measures.metrics import CHAMFER_BOX_MM
 from organmotion.heart.networks.motion_network import MotionNetwork
-from organmotion.heart.representation.control_grid import NODE_SPACING_MM, Rig
+from organmotion.heart.representation.heart_grid import NODE_SPACING_MM, HeartGrid
 from organmotion.training.engine.nearest import nearest
 from organmotion.training.motion.examples import Example
 
@@ -22,10 +22,10 @@ _TISSUE_WEIGHT, _SHIFT_WEIGHT = 0.4, 0.5
 
 def _fit(example: Example, displacements: list[Tensor]) -> Tensor:
     """Chamfer after every iteration, using the last one's matches, and known tissue positions."""
-    rig = example.rig
-    box = rig.nodes.new_tensor(CHAMFER_BOX_MM)
-    shifts = rig.probe_ties.interpolate(torch.cat(displacements, dim=1))
-    moved = rig.probes[:, None] + shifts.view(len(rig.probes), -1, 3)
+    control = example.control
+    box = control.nodes.new_tensor(CHAMFER_BOX_MM)
+    shifts = control.probe_ties.interpolate(torch.cat(displacements, dim=1))
+    moved = control.probes[:, None] + shifts.view(len(control.probes), -1, 3)
     chamfer = box.new_zeros(len(displacements))
     for ours, true in zip((moved / box).chunk(3), example.surface / box, strict=True):
         outward = ours - true[nearest(ours[:, -1], true)][:, None]
@@ -41,11 +41,13 @@ def _fit(example: Example, displacements: list[Tensor]) -> Tensor:
     return fit + _TISSUE_WEIGHT * (misses + 0.1).sqrt().mean()
 
 
-def _wall_priors(rig: Rig, displacement: Tensor, jacobians: Tensor) -> Tensor:
+def _wall_priors(control: HeartGrid, displacement: Tensor, jacobians: Tensor) -> Tensor:
     """What outlines cannot show: the wall swells and shortens evenly, and does not spin."""
-    wall = rig.corner_ml[:, MYOCARDIUM - 1] / rig.volumes_ml[MYOCARDIUM - 1]
-    shifts, places = (v.index_select(0, rig.cells.flatten()) for v in (displacement, rig.nodes))
-    shortening = shifts[:, 2].view(-1, 2).diff(dim=1).expand(-1, 2).flatten() / rig.spacing_mm
+    wall = control.corner_ml[:, MYOCARDIUM - 1] / control.volumes_ml[MYOCARDIUM - 1]
+    shifts, places = (
+        v.index_select(0, control.cells.flatten()) for v in (displacement, control.nodes)
+    )
+    shortening = shifts[:, 2].view(-1, 2).diff(dim=1).expand(-1, 2).flatten() / control.spacing_mm
     arms = places - wall @ places
     spin_mm = wall @ (arms[:, 0] * shifts[:, 1] - arms[:, 1] * shifts[:, 0]) / 30
     return (
@@ -57,27 +59,27 @@ def _wall_priors(rig: Rig, displacement: Tensor, jacobians: Tensor) -> Tensor:
 
 def _physics(example: Example, displacement: Tensor) -> Tensor:
     """True volumes, no folds, and a smooth field."""
-    rig = example.rig
-    jacobians = rig.jacobians(displacement)
-    volumes, true = jacobians @ rig.corner_ml, example.volumes_ml
-    bend_weight = _BEND_WEIGHT * (NODE_SPACING_MM / rig.spacing_mm) ** 3
+    control = example.control
+    jacobians = control.jacobians(displacement)
+    volumes, true = jacobians @ control.corner_ml, example.volumes_ml
+    bend_weight = _BEND_WEIGHT * (NODE_SPACING_MM / control.spacing_mm) ** 3
     weights = torch.where(example.signal > 0, _MEASURED_VOLUME_WEIGHT, _VOLUME_WEIGHT)
     return (
         (weights * (volumes - true).abs() / (true + 40)).mean()
-        + _wall_priors(rig, displacement, jacobians)
+        + _wall_priors(control, displacement, jacobians)
         + _FOLD_WEIGHT * (0.12 - jacobians).relu().mean()
-        + bend_weight * (displacement - rig.around(displacement)).square().sum(dim=1).mean()
+        + bend_weight * (displacement - control.around(displacement)).square().sum(dim=1).mean()
         + _SLIDE_WEIGHT * displacement.square().sum(dim=1).mean()
     )
 
 
 def motion_loss(network: MotionNetwork, example: Example, distillation: float) -> Tensor:
-    displacements, features, shift = network(example.rig, example.planes, example.signal)
+    displacements, features, shift = network(example.control, example.planes, example.signal)
     loss = _fit(example, displacements) + _physics(example, displacements[-1])
     if shift.requires_grad:
         loss = loss + _SHIFT_WEIGHT * functional.smooth_l1_loss(shift, example.shift, beta=3)
     if example.whole is None:
         return loss
     with torch.no_grad():
-        taught = network.features(example.rig, example.whole, example.signal)
+        taught = network.features(example.control, example.whole, example.signal)
     return loss + distillation * functional.mse_loss(features, taught)

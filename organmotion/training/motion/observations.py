@@ -11,7 +11,8 @@ from organmotion.geometry.grid import Array, Grid
 from organmotion.heart.building.from_scan import walled
 from organmotion.heart.representation.crop import CROP_PIXEL_MM, CROP_PIXELS, facing
 from organmotion.heart.representation.outlines import Outlines, Solid
-from organmotion.heart.representation.slice_planes import Planes, placement
+from organmotion.heart.representation.slice_planes import Planes
+from organmotion.meshing.slice_placement import placement
 from organmotion.training.data.augment import smooth_noise
 from organmotion.training.motion.guided_slices import steep_normal
 from organmotion.training.motion.prepared_patient import PHASES, Beat, Reading

@@ -15,10 +15,10 @@ from organmotion.geometry.image import Image
 from organmotion.heart.building.from_scan import mesh_outlines
 from organmotion.heart.measures.metrics import surface_samples
 from organmotion.heart.networks.unet import SliceUNet
-from organmotion.heart.representation.control_grid import Samples, probe_count
 from organmotion.heart.representation.crop import crop_grid, cropped, to_heart_frame
+from organmotion.heart.representation.heart_grid import MeshSamples, probe_count
 from organmotion.heart.representation.outlines import Outlines
-from organmotion.heart.representation.slice_planes import placement
+from organmotion.meshing.slice_placement import placement
 from organmotion.training.data.augment import other_scanner
 from organmotion.training.data.patients import Patient
 from organmotion.training.engine.loader import seeded
@@ -60,7 +60,7 @@ class Reading:
         self.hearts = {}
         for phase in STARTS:
             mesh = mesh_outlines(self.at(phase, np.arange(crop.size[2])), crop)
-            self.hearts[phase] = Samples.of(mesh, mesh.surfaces(), 3 * probe_count())
+            self.hearts[phase] = MeshSamples.of(mesh, mesh.surfaces(), 3 * probe_count())
 
     def at(self, phase: float, slices: Array) -> Outlines:
         if phase in self._between:

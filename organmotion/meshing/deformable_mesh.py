@@ -1,6 +1,7 @@
-"""A mesh in one pose, with the rig that moves it from there without inverting a tetrahedron."""
+"""Moving a mesh by its control grid, or to given volumes, without inverting a tetrahedron."""
 
-from functools import cached_property
+from collections.abc import Mapping
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -8,30 +9,24 @@ from torch import Tensor
 
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
-from organmotion.geometry.heart_labels import MYOCARDIUM, NAMES
 from organmotion.geometry.mesh import Surfaces, TetMesh, tet_volumes
-from organmotion.heart.representation.control_grid import Rig
+from organmotion.meshing.control_grid import ControlGrid
 from organmotion.meshing.kernels import flattened
 
 _LEAST_VOLUME_SHARE = 0.01
 _SMOOTHING_ROUNDS = 60
 _CLOSE_ENOUGH, _LARGEST_VOLUME_MISS = 0.002, 0.03
 
+Control = TypeVar("Control", bound=ControlGrid)
 
-class Pose:
-    """All points are in the heart's frame."""
 
-    def __init__(self, mesh: TetMesh, surfaces: Surfaces, rig: Rig) -> None:
-        self.mesh, self._surfaces, self.rig = mesh, surfaces, rig
-        self._ties = self.rig.tie(mesh.points)
+class DeformableMesh(Generic[Control]):
+    """A mesh and the control grid that moves it. All points are in the grid's frame."""
+
+    def __init__(self, mesh: TetMesh, surfaces: Surfaces, control: Control) -> None:
+        self.mesh, self._surfaces, self.control = mesh, surfaces, control
+        self._ties = self.control.tie(mesh.points)
         self._least = _LEAST_VOLUME_SHARE * tet_volumes(mesh.points, mesh.tets)
-
-    @cached_property
-    def epicardium(self) -> Tensor:
-        """The numbers of the probes around its middle."""
-        heights, outer = self.rig.probes[:, 2], self.rig.outline == MYOCARDIUM - 1
-        middle = (heights - heights.mean()).abs() < (heights.max() - heights.min()) / 5
-        return (outer & middle).nonzero()[:, 0]
 
     def moved(self, displacement: Tensor, start: Array | None = None) -> Array:
         """The vertices. Wherever a tetrahedron would flatten, the motion is smoothed first."""
@@ -42,7 +37,7 @@ class Pose:
             if not flat.any():
                 return points
             nodes = self._ties.nodes[np.unique(self.mesh.tets[flat])].unique()
-            displacement[nodes] += 0.3 * (self.rig.around(displacement) - displacement)[nodes]
+            displacement[nodes] += 0.3 * (self.control.around(displacement) - displacement)[nodes]
         return self.towards(start, points)
 
     def towards(self, sound: Array, wanted: Array) -> Array:
@@ -61,10 +56,12 @@ class Pose:
         a, b, c = points[triangles.T]
         areas = np.repeat(np.cross(b - a, c - a) / 6000, 3, axis=0)
         slopes = [np.bincount(triangles.ravel(), axis, len(points)) for axis in areas.T]
-        return self._ties.spread(self.rig.nodes.new_tensor(np.column_stack(slopes)))
+        return self._ties.spread(self.control.nodes.new_tensor(np.column_stack(slopes)))
 
-    def with_volumes(self, points: Array, volumes_ml: dict[int, float]) -> Array:
-        """The smallest smooth change that gives the cavities these volumes, by Newton's method."""
+    def with_volumes(
+        self, points: Array, volumes_ml: dict[int, float], names: Mapping[int, str]
+    ) -> Array:
+        """The smallest smooth change that gives the labels these volumes, by Newton's method."""
         labels, wanted = list(volumes_ml), np.array(list(volumes_ml.values()))
         for attempt in range(13):
             misses = wanted - [self._surfaces.volume_ml(points, label) for label in labels]
@@ -72,12 +69,12 @@ class Pose:
                 break
             slopes = moves = torch.cat([self._volume_slopes(points, n) for n in labels], dim=1)
             for _ in range(6):
-                moves = (moves + self.rig.around(moves)) / 2
+                moves = (moves + self.control.around(moves)) / 2
             slopes, moves = (values.view(len(values), -1, 3) for values in (slopes, moves))
             effects = torch.einsum("nia,nja->ij", slopes, moves)
             amounts = torch.linalg.solve(effects, effects.new_tensor(misses))
             points = self.moved(torch.einsum("nja,j->na", moves, amounts).clamp(-3, 3), points)
         for label, miss, volume in zip(labels, misses, wanted, strict=True):
             if abs(miss) > _LARGEST_VOLUME_MISS * volume:
-                raise InputError(f"this heart's {NAMES[label]} cannot be brought to {volume:g} ml.")
+                raise InputError(f"the {names[label]} cannot be brought to {volume:g} ml.")
         return points
