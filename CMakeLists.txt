@@ -19,7 +19,8 @@ add_subdirectory(FastForwardRegistration)
 # The engine, with its weights and page templates, is installed beside the modules.
 file(GLOB_RECURSE engine_scripts RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS organmotion/*.py)
 file(GLOB_RECURSE engine_resources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
-  organmotion/*.html organmotion/*.js organmotion/*.json organmotion/*.md organmotion/*.safetensors)
+  organmotion/*.html organmotion/*.js organmotion/*.json organmotion/*.md organmotion/*.safetensors
+  organmotion/*.typed)
 slicerMacroBuildScriptedModule(NAME OrganMotionEngine SCRIPTS ${engine_scripts} RESOURCES ${engine_resources})
 
 include(${Slicer_EXTENSION_GENERATE_CONFIG})

@@ -6,7 +6,7 @@ from typing import Any
 from markupsafe import Markup
 
 from organmotion.geometry.heart_labels import LV, NAMES, STRUCTURES
-from organmotion.heart.networks.loader import Networks
+from organmotion.heart.networks.loader import TRACKING_MODELS, Networks
 from organmotion.heart.report.page import heart_section
 from organmotion.heart.tracking.cine import analyse_cine
 from organmotion.io.results.html import section, write_page
@@ -80,5 +80,6 @@ def run_demo(out: Path, networks: Networks, progress: Progress) -> dict[str, Any
         ]
         parts = [section("scores.html", rows=rows), heart_part, lung_part]
         write_page(folder / "report.html", "OrganMotion demo", parts)
-        results, settings = {"heart": heart, "lungs": lungs}, {"model_sha256": networks.hashes}
+        results = {"heart": heart, "lungs": lungs}
+        settings = {"model_sha256": networks.hashes(TRACKING_MODELS)}
         return write_report(folder, results, settings, networks.device, progress.seconds)

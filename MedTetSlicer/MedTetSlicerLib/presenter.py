@@ -135,6 +135,10 @@ class HeartPresenter(Presenter):
                 "LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml."
             )
             lines.append(words.format(**report))
+        if report.get("tracking_model") == "live":
+            lines.append(_("Some slices are not short-axis ones, so the live model tracked it."))
+        elif "tracking_model" in report:
+            lines.append(_("The motion model tracked it."))
         if report.get("misaligned_slices") and not report["slices_aligned"]:
             lines.append(_("Some slices are out of line. Tick Align slices to correct that."))
         return "\n".join(_failure(report) + lines + sentences(report))

@@ -32,7 +32,7 @@ def test_a_smoke_training_gives_a_model_that_measures_a_cine(sample, patients, t
     assert (record["patients"], record["stages"]["unet"]["steps"]) == (3, 22)
     own, bundled = Networks("cpu", [model]), Networks()
     assert not torch.equal(own.shape.unet.head.weight, bundled.shape.unet.head.weight)
-    assert record["started_from"] == bundled.hashes["shape"]
+    assert record["started_from"] == bundled.sha256("shape")
     events = b"".join(path.read_bytes() for path in (model / "tensorboard").rglob("events*"))
     assert all(word in events for word in (b"unet/validation_loss", b"graph/loss", b"\x89PNG"))
     report = succeeds(

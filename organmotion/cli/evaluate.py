@@ -14,7 +14,6 @@ from organmotion.cli.shared import (
     Models,
     Out,
     Overwrite,
-    networks,
     shown_progress,
 )
 from organmotion.devices import resolve_device
@@ -35,10 +34,6 @@ Against = Annotated[
 ]
 
 
-def _folders(against: list[str]) -> list[Path]:
-    return [Path(name) for name in against if name != "bundled"]
-
-
 def _show(report: dict[str, Any], out: Path) -> None:
     def interval(low: float | None, high: float | None) -> str:
         return "" if low is None else f"  (95%: {low:.3f} to {high:.3f})"
@@ -54,6 +49,29 @@ def _show(report: dict[str, Any], out: Path) -> None:
     print(f"Open {out / 'report.html'}")
 
 
+def _evaluate(
+    task: str,
+    data: list[Path],
+    out: Path,
+    device: Device,
+    models: list[Path] | None,
+    against: list[str] | None,
+    **choices: Any,
+) -> None:
+    with shown_progress() as progress:
+        from organmotion.training.evaluation.command import (
+            EvaluationData,
+            EvaluationSettings,
+            run_evaluation,
+        )
+
+        settings = EvaluationSettings(
+            resolve_device(device), models or (), against or (), **choices
+        )
+        report = run_evaluation(EvaluationData(task, data), out, settings, progress)
+    _show(report, out)
+
+
 def _for_hearts(name: str, words: str) -> None:
     @app.command(name, help=words)
     def command(
@@ -65,21 +83,7 @@ def _for_hearts(name: str, words: str) -> None:
         device: DeviceOption = Device.auto,
         models: Models = None,
     ) -> None:
-        with shown_progress() as progress:
-            from organmotion.training.data.dataset import Dataset
-            from organmotion.training.evaluation.evaluate import run_evaluate
-            from organmotion.training.evaluation.heart_scores import patient_trial, score_patient
-            from organmotion.training.evaluation.live_scores import score_live
-
-            chosen = networks(device, models)
-            baseline = networks(device, _folders(against)) if against else None
-            dataset = Dataset(data, progress, beat=name == "live")
-            score = score_live if name == "live" else score_patient
-            trial = patient_trial(dataset, split, score, chosen, baseline)
-            settings = {"split": split, "model_sha256": chosen.hashes}
-            settings["baseline_sha256"] = baseline and baseline.hashes  # type: ignore[assignment]
-            report = run_evaluate(trial, out, settings, chosen.device, progress, [data], overwrite)
-        _show(report, out)
+        _evaluate(name, [data], out, device, models, against, split=split, overwrite=overwrite)
 
 
 def _for_registration(name: str, words: str, data_words: str) -> None:
@@ -95,26 +99,8 @@ def _for_registration(name: str, words: str, data_words: str) -> None:
         device: DeviceOption = Device.auto,
         models: Models = None,
     ) -> None:
-        with shown_progress() as progress:
-            from organmotion.registration.register import Settings
-            from organmotion.training.data.pair_sets import PairSet
-            from organmotion.training.evaluation.evaluate import run_evaluate
-            from organmotion.training.evaluation.registration_scores import (
-                landmark_trial,
-                organ_trial,
-            )
-
-            common = method, None, intensities, resolve_device(device)
-            chosen = Settings(*common, models or ())
-            baseline = Settings(*common, _folders(against)) if against else None
-            found = PairSet.checked(data, split, progress, landmarks=name != "organs")
-            if name == "organs":
-                trial = organ_trial(found.maps, chosen, baseline)
-            else:
-                trial = landmark_trial(found.pairs, chosen, baseline)
-            settings = {"method": method, "intensities": intensities}
-            report = run_evaluate(trial, out, settings, chosen.device, progress, data, overwrite)
-        _show(report, out)
+        choices = {"split": split, "method": method, "intensities": intensities}
+        _evaluate(name, data, out, device, models, against, overwrite=overwrite, **choices)
 
 
 _for_hearts("heart", "Dice of what is built at ED, and the error of tracking it to ES.")

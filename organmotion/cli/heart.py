@@ -1,9 +1,7 @@
 """`organmotion heart shape`, `track` and `cine`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -21,9 +19,6 @@ from organmotion.errors import blaming
 from organmotion.io.text.parse import slice_numbers
 from organmotion.verdict import sentences
 
-if TYPE_CHECKING:
-    from organmotion.heart.commands import HeartJobs
-
 app = Typer(no_args_is_help=True, help="Build a tetrahedral heart, and move it.")
 
 Segmentation = Annotated[
@@ -37,18 +32,12 @@ Playback = Annotated[
 ]
 
 
-@contextmanager
-def _jobs(
-    device: Device, models: list[Path] | None, overwrite: bool, playback: bool, *images: Path | None
-) -> Iterator["HeartJobs"]:
-    with shown_progress() as progress:
-        from organmotion.io.image.files import check_header
+def _check_headers(*images: Path | None) -> None:
+    """Refuse a file that is no image before torch is imported, which takes seconds."""
+    from organmotion.io.image.files import check_header
 
-        for image in filter(None, images):
-            check_header(image)
-        from organmotion.heart.commands import HeartJobs
-
-        yield HeartJobs(networks(device, models), progress, playback, overwrite)
+    for image in filter(None, images):
+        check_header(image)
 
 
 def _show(report: dict[str, Any], headline: str, look_at: Path) -> None:
@@ -79,8 +68,12 @@ def shape(
     models: Models = None,
 ) -> None:
     """Build the heart in IMAGE, or mesh any label map, and write a heart folder."""
-    with _jobs(device, models, overwrite, False, image, segmentation) as jobs:
-        report = jobs.shape(image, out, segmentation, align_slices)
+    with shown_progress() as progress:
+        _check_headers(image, segmentation)
+        from organmotion.heart.commands import HeartSettings, ScanFiles, run_shape
+
+        settings = HeartSettings(networks(device, models), align_slices, overwrite=overwrite)
+        report = run_shape(ScanFiles(image, segmentation), out, settings, progress)
     names = {key: key.removesuffix("_ml") for key in report if key.endswith("_ml")}
     names |= {key: name.upper() for key, name in names.items() if name in ("lv", "rv")}
     volumes = ", ".join(f"{name} {{{key}:.0f}} ml" for key, name in names.items())
@@ -107,9 +100,19 @@ def track(
     """Move HEART to match each observed frame, each row of a signal, or both."""
     with blaming("--slices"):
         numbers = None if slices is None else slice_numbers(slices)
-    with _jobs(device, models, overwrite, playback, *observations or ()) as jobs:
-        report = jobs.track(heart, observations or [], out, numbers, signal)
-    _show(report, "Tracked {frames} frame(s).", out / "labels.nii.gz")
+    with shown_progress() as progress:
+        _check_headers(*observations or ())
+        from organmotion.heart.commands import HeartSettings, TrackFiles, run_track
+
+        settings = HeartSettings(
+            networks(device, models), slices=numbers, playback=playback, overwrite=overwrite
+        )
+        report = run_track(TrackFiles(heart, observations or (), signal), out, settings, progress)
+    if report["tracking_model"] == "live":
+        print("Some slices are not short-axis ones, so the live model tracked every frame.")
+    _show(
+        report, "Tracked {frames} frame(s) with the {tracking_model} model.", out / "labels.nii.gz"
+    )
     print(f"Wrote {out / 'measures.csv'}")
 
 
@@ -125,8 +128,14 @@ def cine(
     models: Models = None,
 ) -> None:
     """Build the heart, follow it through CINE, and measure it."""
-    with _jobs(device, models, overwrite, playback, cine, segmentation) as jobs:
-        report = jobs.cine(cine, out, segmentation, align_slices)
+    with shown_progress() as progress:
+        _check_headers(cine, segmentation)
+        from organmotion.heart.commands import HeartSettings, ScanFiles, run_cine
+
+        settings = HeartSettings(
+            networks(device, models), align_slices, playback=playback, overwrite=overwrite
+        )
+        report = run_cine(ScanFiles(cine, segmentation), out, settings, progress)
     words = "LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml."
     _show(report, words, out / "report.html")
     print(f"Open {out / 'report.html'}")

@@ -1,11 +1,8 @@
 """`organmotion train`."""
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -16,14 +13,9 @@ from organmotion.cli.shared import (
     Out,
     Overwrite,
     check_finite,
-    networks,
     shown_progress,
 )
 from organmotion.devices import resolve_device
-from organmotion.progress import Progress
-
-if TYPE_CHECKING:
-    from organmotion.training.engine.trainer import Run
 
 app = Typer(no_args_is_help=True, help="Train a model. The same command resumes a stopped run.")
 
@@ -39,28 +31,21 @@ Seed = Annotated[int, Option(min=0, max=2**32, help="For the first weights and a
 Float32 = Annotated[bool, Option("--float32", help="Do not use mixed precision.")]
 
 
-@contextmanager
-def _training(
-    out: Path,
-    effort: float,
-    device: Device,
-    recipe: str | None,
-    start_from: str | None,
-    seed: int,
-    float32: bool,
-    data: Sequence[Path],
-    overwrite: bool,
-) -> Iterator[tuple["Run", Progress]]:
-    check_finite(effort=effort)
-    leads = os.environ.get("RANK", "0") == "0"
+def _train(
+    kind: str, data: list[Path], out: Path, device: Device, *usual: Any, **choices: Any
+) -> None:
+    """`usual` are the first fields of `TrainingSettings`, after the device."""
     with shown_progress() as progress:
-        from organmotion.training.engine.trainer import Run
+        from organmotion.training.command import TrainingData, TrainingSettings, run_train
 
-        chosen = resolve_device(device)
-        run = Run(out, effort, chosen, recipe, start_from, seed, not float32, data, overwrite)
-        yield run, progress if leads else Progress()
-    if leads:
+        settings = TrainingSettings(resolve_device(device), *usual, **choices)
+        check_finite(effort=settings.effort)
+        record = run_train(TrainingData(kind, data), out, settings, progress)
+    if record:
         print(f"Wrote the model folder {out}")
+        if "end_point_error" in (scores := record["training"]["scores"]):
+            words = "End-point error {end_point_error:.4f}, AccS {acc_s:.1f}%, AccR {acc_r:.1f}%."
+            print(words.format(**scores))
 
 
 def _on_scans(name: str, words: str) -> None:
@@ -76,14 +61,7 @@ def _on_scans(name: str, words: str) -> None:
         overwrite: Overwrite = False,
         device: DeviceOption = Device.auto,
     ) -> None:
-        started = _training(
-            out, effort, device, recipe, start_from, seed, float32, [data], overwrite
-        )
-        with started as (run, progress):
-            from organmotion.training.train_heart import train_shape
-            from organmotion.training.train_quality import train_quality
-
-            (train_shape if name == "shape" else train_quality)(data, run, progress)
+        _train(name, [data], out, device, recipe, start_from, effort, seed, float32, overwrite)
 
 
 _on_scans("shape", "Train the heart's shape model, or one for any other label set.")
@@ -106,15 +84,19 @@ def _on_top(name: str, words: str) -> None:
         device: DeviceOption = Device.auto,
         models: Models = None,
     ) -> None:
-        started = _training(
-            out, effort, device, recipe, start_from, seed, float32, [data], overwrite
+        _train(
+            name,
+            [data],
+            out,
+            device,
+            recipe,
+            start_from,
+            effort,
+            seed,
+            float32,
+            overwrite,
+            models or (),
         )
-        with started as (run, progress):
-            from organmotion.training.train_heart import train_motion
-            from organmotion.training.train_live import train_live
-
-            train = train_live if name == "live" else train_motion
-            train(data, run, networks(device, models), progress)
 
 
 _on_top("motion", "Train the motion network, on top of the bundled shape model or the one given.")
@@ -132,14 +114,7 @@ def sequence(
     device: DeviceOption = Device.auto,
 ) -> None:
     """Learn one tetrahedral shape, and its motion through a sequence of meshes."""
-    started = _training(out, effort, device, recipe, None, seed, False, (), overwrite)
-    with started as (run, progress):
-        from organmotion.training.train_sequence import train_sequence
-
-        report = train_sequence(meshes, run, progress)
-    if "end_point_error" in report:
-        words = "End-point error {end_point_error:.4f}, AccS {acc_s:.1f}%, AccR {acc_r:.1f}%."
-        print(words.format(**report))
+    _train("sequence", meshes, out, device, recipe, effort=effort, seed=seed, overwrite=overwrite)
 
 
 class Cascade(StrEnum):
@@ -163,8 +138,5 @@ def registration(
     device: DeviceOption = Device.auto,
 ) -> None:
     """Train a cascade of registration networks. No landmarks are needed."""
-    started = _training(out, effort, device, recipe, start_from, seed, float32, data, overwrite)
-    with started as (run, progress):
-        from organmotion.training.train_registration import train_registration
-
-        train_registration(data, str(method), run, progress)
+    usual = recipe, start_from, effort, seed, float32, overwrite
+    _train("registration", data, out, device, *usual, method=str(method))

@@ -13,7 +13,14 @@ from organmotion.cohort.orders import Orders
 from organmotion.devices import resolve_device
 from organmotion.errors import blaming
 from organmotion.heart.building.folder import read_heart
-from organmotion.heart.commands import HeartJobs
+from organmotion.heart.commands import (
+    HeartSettings,
+    ScanFiles,
+    TrackFiles,
+    run_cine,
+    run_shape,
+    run_track,
+)
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.report.overlays import three_slices
 from organmotion.io.results.json_csv import read_json
@@ -47,12 +54,13 @@ def _doubts(report: dict[str, Any]) -> list[str]:
 
 def run(case: Case, orders: Orders, folder: Path) -> tuple[dict[str, Any], list[str]]:
     """The case's row, and the result folders that it wrote within `folder`."""
-    jobs = HeartJobs(_networks(orders.device, orders.models, orders.weights), Progress())
+    networks = _networks(orders.device, orders.models, orders.weights)
     files, parts, report = case.files, [], {}
     heart = files.get("heart", folder / "heart" if orders.job == "track" else folder)
     if "heart" not in files:
-        build = jobs.cine if orders.job == "cine" else jobs.shape
-        report = build(files["image"], heart, files.get("segmentation"), orders.align_slices)
+        build = run_cine if orders.job == "cine" else run_shape
+        scan = ScanFiles(files["image"], files.get("segmentation"))
+        report = build(scan, heart, HeartSettings(networks, orders.align_slices), Progress())
         parts.append(str(heart.relative_to(folder)))
     row = {key: value for key, value in report.items() if key.endswith(_MEASURES)}
     reports = [report] if report else []
@@ -60,9 +68,12 @@ def run(case: Case, orders: Orders, folder: Path) -> tuple[dict[str, Any], list[
         with blaming("slices"):
             chosen = slice_numbers(text) if (text := case.slices or orders.slices) else None
         observed = [files["observation"]] if "observation" in files else []
-        reports.append(jobs.track(heart, observed, folder / "tracked", chosen, files.get("signal")))
+        inputs = TrackFiles(heart, observed, files.get("signal"))
+        settings = HeartSettings(networks, slices=chosen)
+        reports.append(run_track(inputs, folder / "tracked", settings, Progress()))
         parts.append("tracked")
         row |= {f"tracked_{key}": ml for key, ml in _emptiest_frame(folder / "tracked").items()}
+        row["tracking_model"] = reports[-1]["tracking_model"]
     if read_json(heart / "heart.json")["kind"] == "heart":
         built = read_heart(heart)
         rgb = three_slices(built, built.mesh.points, built.crop)

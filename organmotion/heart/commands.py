@@ -1,7 +1,7 @@
 """`organmotion heart shape`, `track` and `cine`, from files to a result folder."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from organmotion.heart.building.build import build
 from organmotion.heart.building.folder import read_heart, write_heart
 from organmotion.heart.measures.function import Motion
 from organmotion.heart.networks.loader import Networks
+from organmotion.heart.report import records
 from organmotion.heart.report.exports import (
     write_labels,
     write_motion,
@@ -27,91 +28,104 @@ from organmotion.io.text.signals import read_signal
 from organmotion.progress import Progress
 
 
-class HeartJobs:
-    """Each job writes its folder, and returns its report.
+@dataclass(frozen=True)
+class ScanFiles:
+    """A stack or a cine, and the user's labels that replace the network's."""
 
-    With `playback`, the frames are written as Slicer shows them, and not as meshes and labels.
+    image: Path
+    segmentation: Path | None = None
+
+
+@dataclass(frozen=True)
+class TrackFiles:
+    """A heart folder, and what it follows: images in the order of time, a signal, or both."""
+
+    heart: Path
+    observations: Sequence[Path] = ()
+    signal: Path | None = None
+
+
+@dataclass(frozen=True)
+class HeartSettings:
+    """The choices of a heart job. `align_slices` is for building, and `slices` for tracking.
+
+    With `playback`, the frames are written as one file of arrays, and not as meshes and labels.
     With `overwrite`, a result of other inputs is replaced.
     """
 
-    def __init__(
-        self,
-        networks: Networks,
-        progress: Progress,
-        playback: bool = False,
-        overwrite: bool = False,
-    ) -> None:
-        self._networks, self._progress, self._playback = networks, progress, playback
-        self._folder = partial(result_folder, overwrite=overwrite)
+    networks: Networks
+    align_slices: bool = False
+    slices: list[int] | None = None
+    playback: bool = False
+    overwrite: bool = False
 
-    def _write_motion(self, folder: Path, motion: Motion) -> None:
-        (write_playback if self._playback else write_motion)(folder, motion)
-        write_table(folder / "measures.csv", motion.measures)
 
-    def _report(self, folder: Path, results: dict[str, Any], **settings: Any) -> dict[str, Any]:
-        networks = self._networks
-        settings["model_sha256"] = networks.hashes
-        return write_report(folder, results, settings, networks.device, self._progress.seconds)
+def _write_frames(folder: Path, motion: Motion, playback: bool) -> None:
+    (write_playback if playback else write_motion)(folder, motion)
+    write_table(folder / "measures.csv", motion.measures)
 
-    def shape(
-        self, image: Path, out: Path, segmentation: Path | None = None, align_slices: bool = False
-    ) -> dict[str, Any]:
-        stage = self._progress.stage
-        with self._folder(out, "heart shape", [image, segmentation]) as folder:
-            with stage("read"):
-                scan = str(image), read_image(image)
-                labels = (str(segmentation), read_labels(segmentation)) if segmentation else None
-            with stage("shape"):
-                built = build(scan, labels, self._networks, align_slices)
-            with stage("write"):
-                write_heart(folder, built.organ)
-                write_surfaces(folder, built.organ, built.organ.mesh.surfaces())
-                write_labels(folder, built.organ)
-            results = built.results() | input_notes(scan, labels)
-            return self._report(folder, results, built_from="segmentation" if labels else "image")
 
-    def track(
-        self,
-        heart: Path,
-        observations: Sequence[Path],
-        out: Path,
-        slices: list[int] | None = None,
-        signal: Path | None = None,
-    ) -> dict[str, Any]:
-        progress = self._progress
-        with self._folder(
-            out, "heart track", [heart / "heart.vtu", *observations, signal]
-        ) as folder:
-            with progress.stage("read"):
-                rows = Signal(str(signal), read_signal(signal)) if signal else None
-                cines = [(str(path), read_cine(path)) for path in observations]
-                built = read_heart(heart)
-                steep = any_steep(built, [cine for _, cine in cines])
-                tracker = Tracker(built, self._networks, live=steep)
-            with progress.stage("track"):
-                motion = follow(tracker, cines, slices, rows, progress.advance)
-            with progress.stage("write"):
-                self._write_motion(folder, motion)
-            results = motion.findings() | {"own_beat": built.beat is not None} | input_notes(*cines)
-            return self._report(folder, results, slices=slices, signal=signal is not None)
+def run_shape(
+    inputs: ScanFiles, out: Path, settings: HeartSettings, progress: Progress
+) -> dict[str, Any]:
+    """Build a heart, or mesh a label map, and write its folder. Returns the report."""
+    image, segmentation, networks = inputs.image, inputs.segmentation, settings.networks
+    files = [image, segmentation]
+    with result_folder(out, "heart shape", files, overwrite=settings.overwrite) as folder:
+        with progress.stage("read"):
+            scan = str(image), read_image(image)
+            labels = (str(segmentation), read_labels(segmentation)) if segmentation else None
+        with progress.stage("shape"):
+            built = build(scan, labels, networks, settings.align_slices)
+        with progress.stage("write"):
+            write_heart(folder, built.organ)
+            write_surfaces(folder, built.organ, built.organ.mesh.surfaces())
+            write_labels(folder, built.organ)
+        results = built.results() | input_notes(scan, labels)
+        used = records.shape_settings(built.organ, labels is not None, networks)
+        return write_report(folder, results, used, networks.device, progress.seconds)
 
-    def cine(
-        self, source: Path, out: Path, segmentation: Path | None = None, align_slices: bool = False
-    ) -> dict[str, Any]:
-        progress = self._progress
-        with self._folder(out, "heart cine", [source, segmentation]) as folder:
-            with progress.stage("read"):
-                scan = str(source), read_cine(source)
-                labels = (str(segmentation), read_cine(segmentation)) if segmentation else None
-            analysis = analyse_cine(scan, self._networks, progress, labels, align_slices)
-            with progress.stage("write"):
-                motion = analysis.motion
-                write_heart(folder, motion.heart)
-                write_surfaces(folder, motion.heart, motion.surfaces)
-                if self._playback:
-                    write_labels(folder, motion.heart)
-                self._write_motion(folder, motion)
-                write_table(folder / "segments.csv", motion.segments())
-                write_page(folder / "report.html", "Cine report", [heart_section(analysis)])
-            origin = "segmentation" if labels else "image"
-            return self._report(folder, analysis.results(), built_from=origin)
+
+def run_track(
+    inputs: TrackFiles, out: Path, settings: HeartSettings, progress: Progress
+) -> dict[str, Any]:
+    """Move a stored heart to every frame, and write the frames. Returns the report."""
+    signal, networks = inputs.signal, settings.networks
+    files = [inputs.heart / "heart.vtu", *inputs.observations, signal]
+    with result_folder(out, "heart track", files, overwrite=settings.overwrite) as folder:
+        with progress.stage("read"):
+            rows = Signal(str(signal), read_signal(signal)) if signal else None
+            cines = [(str(path), read_cine(path)) for path in inputs.observations]
+            heart = read_heart(inputs.heart)
+            tracker = Tracker(heart, networks, live=any_steep(heart, [cine for _, cine in cines]))
+        with progress.stage("track"):
+            motion = follow(tracker, cines, settings.slices, rows, progress.advance)
+        with progress.stage("write"):
+            _write_frames(folder, motion, settings.playback)
+        results = records.track_results(tracker, motion, cines)
+        used = records.track_settings(tracker, settings.slices, signal is not None, networks)
+        return write_report(folder, results, used, networks.device, progress.seconds)
+
+
+def run_cine(
+    inputs: ScanFiles, out: Path, settings: HeartSettings, progress: Progress
+) -> dict[str, Any]:
+    """Build a heart, follow it through its cine, and write all measures. Returns the report."""
+    image, segmentation, networks = inputs.image, inputs.segmentation, settings.networks
+    files = [image, segmentation]
+    with result_folder(out, "heart cine", files, overwrite=settings.overwrite) as folder:
+        with progress.stage("read"):
+            scan = str(image), read_cine(image)
+            labels = (str(segmentation), read_cine(segmentation)) if segmentation else None
+        analysis = analyse_cine(scan, networks, progress, labels, settings.align_slices)
+        with progress.stage("write"):
+            motion = analysis.motion
+            write_heart(folder, motion.heart)
+            write_surfaces(folder, motion.heart, motion.surfaces)
+            if settings.playback:
+                write_labels(folder, motion.heart)
+            _write_frames(folder, motion, settings.playback)
+            write_table(folder / "segments.csv", motion.segments())
+            write_page(folder / "report.html", "Cine report", [heart_section(analysis)])
+        used = records.cine_settings(labels is not None, networks)
+        return write_report(folder, analysis.results(), used, networks.device, progress.seconds)

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from organmotion.errors import InputError, blaming
 from organmotion.geometry.image import Image
 from organmotion.heart.building.folder import read_heart
-from organmotion.heart.networks.loader import Networks
+from organmotion.heart.networks.loader import LIVE_MODELS, Networks
 from organmotion.heart.representation.heart import Heart
 from organmotion.heart.tracking.patient_alignment import localise
 from organmotion.heart.tracking.tracker import Tracker
@@ -139,7 +139,7 @@ class LiveJob:
         results |= {"alignment": session.alignment_facts, "targets": self._targets.names}
         self.report: dict[str, Any] = results
         precision = str(self._networks.live.reader.unet.head.weight.dtype).removeprefix("torch.")
-        settings = {"precision": precision, "model_sha256": self._networks.hashes}
+        settings = {"precision": precision, "model_sha256": self._networks.hashes(LIVE_MODELS)}
         seconds = self._progress.seconds | {"run": round(time.monotonic() - session.start, 3)}
         with suppress(OSError):
             write_report(session.folder, results, settings, self._networks.device, seconds)

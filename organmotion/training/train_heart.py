@@ -98,7 +98,7 @@ def train_motion(data: Path, run: Run, networks: Networks, progress: Progress) -
         settings, unet, reader = (
             trainer.settings(MotionSettings),
             networks.shape.unet,
-            networks.hashes["shape"],
+            networks.sha256("shape"),
         )
         network = trainer.begin(MotionNetwork, settings)
         patients, facts = training_patients(

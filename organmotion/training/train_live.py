@@ -45,7 +45,7 @@ def train_live(data: Path, run: Run, networks: Networks, progress: Progress) -> 
         patients, facts = train_heart.training_patients(
             dataset, trainer, train_heart.MOTION_PHANTOMS
         )
-        trainer.depends_on([], *networks.hashes.values())
+        trainer.depends_on([], networks.sha256("shape"), networks.sha256("motion"))
         held_out = train_heart.held_out_patients(dataset)
         unseen = GuidedBatches(held_out).draw if held_out else None
         loss, picture = partial(guided_loss, reader), partial(_picture, reader)

@@ -69,7 +69,7 @@ def _placed(mesh: TetMesh, crop: Image, grid: Grid, reader: str | None) -> Heart
 
 
 def heart_in_crop(crop: Image, scan: Grid, networks: Networks) -> Heart:
-    return _placed(mesh_crop(crop, networks.shape), crop, scan, networks.hashes["shape"])
+    return _placed(mesh_crop(crop, networks.shape), crop, scan, networks.sha256("shape"))
 
 
 def build_heart(image: Image, networks: Networks) -> Heart:

@@ -1,6 +1,6 @@
 """The trained networks that a heart job uses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +15,10 @@ from organmotion.heart.networks.quality_network import QualityNetwork, QualitySe
 from organmotion.heart.networks.shape_network import ShapeNetwork, ShapeSettings
 from organmotion.models.folder import HEART_KINDS, Model, read_models
 
+# The kinds of model that tracking uses: on short-axis slices or a signal, and on any other slices.
+TRACKING_MODELS = ("shape", "quality", "motion")
+LIVE_MODELS = ("shape", "quality", "live")
+
 
 class Networks:
     """The bundled models, or the user's own in their place. Each loads when first needed.
@@ -27,12 +31,21 @@ class Networks:
     ) -> None:
         self.device, self._float32 = device, float32
         self._own = read_models(folders, HEART_KINDS)
-        self.hashes: dict[str, str] = {}
+        self._models: dict[str, Model] = {}
 
     def _model(self, kind: str) -> Model:
-        model = Model.of_kind(kind, self._own)
-        self.hashes[kind] = model.sha256
-        return model
+        """Read once, so that a hash is always that of the weights in use."""
+        if kind not in self._models:
+            self._models[kind] = Model.of_kind(kind, self._own)
+        return self._models[kind]
+
+    def sha256(self, kind: str) -> str:
+        """The hash of one model's weights."""
+        return self._model(kind).sha256
+
+    def hashes(self, kinds: Iterable[str]) -> dict[str, str]:
+        """For a report: the hashes of the kinds of model that its job names."""
+        return {kind: self.sha256(kind) for kind in kinds}
 
     @cached_property
     def shape(self) -> ShapeNetwork:

@@ -83,7 +83,7 @@ def _as_read(heart: Heart, mesh: TetMesh, networks: Networks) -> TetMesh:
     for motion. Where the network fails on the scan, the mesh stands in.
     """
     shape = networks.shape
-    if heart.reader == networks.hashes["shape"]:
+    if heart.reader == networks.sha256("shape"):
         return mesh
     try:
         return mesh_crop(heart.crop, shape)
