@@ -29,12 +29,12 @@ def backward_term(pair, raster_mm, knee):
 
 
 def warp_backward(problem, **changes):
-    """Make `problem` warp backward, with `changes` to its recipe."""
-    problem.recipe = replace(problem.recipe, **changes)
+    """Make `problem` warp backward, with `changes` to its schedule."""
+    problem.schedule = replace(problem.schedule, **changes)
 
     def terms(level, mapping):
         pairs = problem.shared(mapping, level.pooling_mm)
-        return [backward_term(pair, level.raster_mm, problem.recipe.knee) for pair in pairs]
+        return [backward_term(pair, level.raster_mm, problem.schedule.knee) for pair in pairs]
 
     problem.splatting = terms
     return problem

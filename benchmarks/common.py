@@ -13,7 +13,6 @@ import numpy as np
 from organmotion.io.data_sets.pair_folders import images_in, landmarks_in
 from organmotion.io.images import read_image
 from organmotion.io.text.landmarks import read_landmarks
-from organmotion.registration.clouds.prepare import Source, prepare, prepare_pair
 
 DATA = Path(os.environ["ORGANMOTION_DATA"])
 LUNG, ABDOMEN = DATA / "registration" / "lung", DATA / "registration" / "abdomen"
@@ -75,11 +74,16 @@ def landmarks_of(folder):
 
 
 def scans_of(folder):
-    return prepare_pair(*(Source(read_image(path)) for path in images_in(folder)))
+    # Imported here, since Slicer's Python reads this module too, and has no numba.
+    from organmotion.registration.clouds.prepare import ScanInput, prepare_pair
+
+    return prepare_pair(*(ScanInput(read_image(path)) for path in images_in(folder)))
 
 
 def abdomen(number):
-    return prepare(Source(read_image(ABDOMEN / f"label{number:04d}.nii.gz")), "solids")
+    from organmotion.registration.clouds.prepare import ScanInput, prepare
+
+    return prepare(ScanInput(read_image(ABDOMEN / f"label{number:04d}.nii.gz")), "solids")
 
 
 def tre(mapping, landmarks):

@@ -19,11 +19,11 @@ from organmotion.registration import outputs
 from organmotion.registration.kernels import cpu
 from organmotion.registration.learned.cascade import Cascade, CascadeSettings
 from organmotion.registration.learned.features import splatting_pulls
-from organmotion.registration.learned.predict import Prediction
+from organmotion.registration.learned.predict import CascadeField
 from organmotion.registration.register import METHODS, Registration
+from organmotion.registration.solver.extrapolate import extrapolated
 from organmotion.registration.solver.initialise import Start
 from organmotion.registration.solver.problem import Problem
-from organmotion.registration.solver.unfold import completed
 from organmotion.training.engine.loop import Conditions, fit
 from organmotion.training.engine.recipe import Recipe
 from organmotion.training.train_registration import cascade_task, solve_pairs
@@ -54,11 +54,11 @@ def solve(problem, method, cascade):
     if method == "optimise":
         transform = problem.optimised(start)
     else:
-        prediction = Prediction(cascade(), problem, start)
+        prediction = CascadeField(cascade(), problem, start)
         if method == "adapt":
             prediction.adapt()
         transform = prediction.transform()
-    return completed(transform, problem.fixed.grid)
+    return extrapolated(transform, problem.fixed.grid)
 
 
 def mean_dice(problem, transform):

@@ -19,8 +19,8 @@ from organmotion.live.simulator.scanner import long_axis_grid
 from organmotion.phantoms.heart import HeartPhantom
 from organmotion.phantoms.lungs import lung_phantom
 from organmotion.progress import Progress
-from organmotion.registration.clouds.prepare import Source, prepare_pair
-from organmotion.registration.register import Settings, register
+from organmotion.registration.clouds.prepare import ScanInput, prepare_pair
+from organmotion.registration.register import SolverSettings, register
 
 DEVICES = ("cpu", "cuda")
 
@@ -60,21 +60,21 @@ def organs(seed):
     for label, place in enumerate(np.ndindex(3, 2, 2), 1):
         centre = (np.array(place) - (1, 0.5, 0.5)) * 90 + rng.normal(0, 5, 3)
         labels[np.linalg.norm((points - centre) / rng.uniform(20, 36, 3), axis=-1) < 1] = label
-    return Source(Image(labels, grid))
+    return ScanInput(Image(labels, grid))
 
 
 def registration_jobs(device):
     phantom = lung_phantom(3)
-    lungs = prepare_pair(Source(phantom.fixed), Source(phantom.moving))
+    lungs = prepare_pair(ScanInput(phantom.fixed), ScanInput(phantom.moving))
     abdomens = prepare_pair(organs(0), organs(1))
 
     def lung_job(method):
-        transform = register(*lungs, Settings(method, device=device)).transform
+        transform = register(*lungs, SolverSettings(method, device=device)).transform
         misses = transform(phantom.fixed_landmarks) - phantom.moving_landmarks
         return f"TRE {np.linalg.norm(misses, axis=1).mean():.2f} mm"
 
     def organ_job():
-        return f"overlap {register(*abdomens, Settings(device=device)).report['overlap']:.3f}"
+        return f"overlap {register(*abdomens, SolverSettings(device=device)).report['overlap']:.3f}"
 
     methods = ("optimise", "multistep", "adapt")
     jobs = {f"Lung CTs, `{method}`": lambda method=method: lung_job(method) for method in methods}

@@ -7,8 +7,8 @@ from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
 from organmotion.io.images import read_image
-from organmotion.registration.clouds.prepare import Source, prepare_pair
-from organmotion.registration.register import Settings, register
+from organmotion.registration.clouds.prepare import ScanInput, prepare_pair
+from organmotion.registration.register import SolverSettings, register
 
 from common import DATA, row, tre
 
@@ -25,7 +25,7 @@ def warped_pair(ct, width_mm, noise_hu, rng):
     fixed = Image(ct.sample(truth(ct.grid.points())), ct.grid)
     points = rng.choice(fixed.points_where(fixed.array > -300), 1000)
     noisy = [Image(i.array + rng.normal(0, noise_hu, i.array.shape), i.grid) for i in (fixed, ct)]
-    return prepare_pair(*map(Source, noisy)), (points, truth(points))
+    return prepare_pair(*map(ScanInput, noisy)), (points, truth(points))
 
 
 if __name__ == "__main__":
@@ -33,5 +33,5 @@ if __name__ == "__main__":
     row("Width of the warp, mm", "Noise, HU", "Before, mm", "Edge clouds alone, mm", "Default, mm")
     for width_mm, noise_hu in ((60, 20), (40, 20), (25, 20), (40, 50)):
         scans, landmarks = warped_pair(ct, width_mm, noise_hu, rng)
-        found = [register(*scans, Settings(intensities=on)).transform for on in (False, True)]
+        found = [register(*scans, SolverSettings(intensities=on)).transform for on in (False, True)]
         row(width_mm, noise_hu, *(tre(m, landmarks) for m in (np.asarray, *found)))

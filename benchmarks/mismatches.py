@@ -6,7 +6,7 @@ import numpy as np
 
 from organmotion.geometry.image import Image
 from organmotion.io.images import read_image
-from organmotion.registration.clouds.prepare import Source, prepare_pair
+from organmotion.registration.clouds.prepare import ScanInput, prepare_pair
 from organmotion.registration.register import register
 
 from common import ABDOMEN, COPD, DATA, row
@@ -40,7 +40,7 @@ def mismatches():
 if __name__ == "__main__":
     reports = defaultdict(list)
     for kind, fixed, moving in mismatches():
-        reports[kind].append(register(*prepare_pair(Source(fixed), Source(moving))).report)
+        reports[kind].append(register(*prepare_pair(ScanInput(fixed), ScanInput(moving))).report)
     row("Mismatch", "Failed", "Highest overlap")
     for kind, found in reports.items():
         failed = sum(report["verdict"] == "failed" for report in found)

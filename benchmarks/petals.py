@@ -7,7 +7,7 @@ from organmotion.registration.clouds.cloud import Cloud
 from organmotion.registration.kernels import cpu
 from organmotion.registration.solver.initialise import unmoved
 from organmotion.registration.solver.optimise import optimise
-from organmotion.registration.solver.schedules import Level, Recipe
+from organmotion.registration.solver.schedules import Level, SolverSchedule
 from organmotion.registration.solver.terms import Splatting
 
 from backward import backward_term
@@ -15,12 +15,12 @@ from common import row
 
 CASES, RADIUS_MM = 64, 60
 # No barrier, as in the paper: the question is which loss keeps the grid sound by itself.
-RECIPE = Recipe(
+SCHEDULE = SolverSchedule(
     tuple(Level(r, 0, 2 * r, 40, r / 2) for r in (16, 9, 5, 3)), bending=0.004, barrier=0
 )
 TERMS = {
-    "Backward": lambda pair, raster_mm: backward_term(pair, raster_mm, RECIPE.knee),
-    "Forward": lambda pair, raster_mm: Splatting(pair, raster_mm, RECIPE.knee, cpu),
+    "Backward": lambda pair, raster_mm: backward_term(pair, raster_mm, SCHEDULE.knee),
+    "Forward": lambda pair, raster_mm: Splatting(pair, raster_mm, SCHEDULE.knee, cpu),
 }
 
 
@@ -33,7 +33,7 @@ def flower(rng):
 
 def score(pair, term):
     fixed, moving = (cloud.points for cloud in pair)
-    found = optimise(lambda level, _: [term(pair, level.raster_mm)], RECIPE, unmoved, fixed, cpu)
+    found = optimise(lambda level, _: [term(pair, level.raster_mm)], SCHEDULE, unmoved, fixed, cpu)
     moved = found(fixed)
     hausdorff = max(KDTree(moved).query(moving)[0].max(), KDTree(moving).query(moved)[0].max())
     inside = (fixed * np.linspace(0.1, 1, 10)[:, None, None]).reshape(-1, 3)

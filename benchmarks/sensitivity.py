@@ -36,7 +36,7 @@ if __name__ == "__main__":
         for problem in (Problem(*scans, cpu), warp_backward(Problem(*scans, cpu))):
             errors = []
             for factor in factors:
-                problem.recipe = replace(VESSELS, **changed(setting, factor))
+                problem.schedule = replace(VESSELS, **changed(setting, factor))
                 start = Start.matching(problem.pairs)
                 errors.append(tre(problem.optimised(start), landmarks))
             cells.append(", ".join(f"{error:.2f}" for error in errors))

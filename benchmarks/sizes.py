@@ -1,8 +1,5 @@
 """Small, usual and tenfold inputs, none of them tuned on, and the jobs that run on them."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 
 from organmotion.geometry.grid import Grid
@@ -10,7 +7,8 @@ from organmotion.geometry.image import Cine
 from organmotion.io.data_sets.pair_folders import images_in
 from organmotion.io.images import read_cine, read_image, write_cine, write_image
 
-DATA = Path(os.environ["ORGANMOTION_DATA"])
+from common import DATA
+
 FACTORS = {"small": 0.1, "usual": 1, "tenfold": 10}
 
 

@@ -17,9 +17,9 @@ from organmotion.phantoms.heart import HeartPhantom
 from organmotion.phantoms.lungs import lung_phantom
 from organmotion.progress import Progress
 from organmotion.registration import metrics
-from organmotion.registration.clouds.prepare import Source, prepare_pair
+from organmotion.registration.clouds.prepare import ScanInput, prepare_pair
 from organmotion.registration.page import registration_section
-from organmotion.registration.register import Settings, register
+from organmotion.registration.register import SolverSettings, register
 
 _SEED, _FRAMES = 1, 20
 
@@ -44,8 +44,8 @@ def _lungs(device: str, progress: Progress) -> tuple[dict[str, float], Markup]:
     with progress.stage("phantoms"):
         phantom = lung_phantom(_SEED)
     with progress.stage("clouds"):
-        fixed, moving = prepare_pair(Source(phantom.fixed), Source(phantom.moving))
-    result = register(fixed, moving, Settings(device=device), progress)
+        fixed, moving = prepare_pair(ScanInput(phantom.fixed), ScanInput(phantom.moving))
+    result = register(fixed, moving, SolverSettings(device=device), progress)
     names = [str(number + 1) for number in range(len(phantom.fixed_landmarks))]
     landmarks = (
         Landmarks(names, phantom.fixed_landmarks),

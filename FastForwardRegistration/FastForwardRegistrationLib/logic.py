@@ -54,7 +54,6 @@ class _Run:
             {n for scan in drawn for n in from_scene.segment_names(scan).values()}
         )
         self._landmarks: list[Landmarks] = []
-        self._names: dict[str, str] = {}
         self._out = job.folder / "result"
 
     def _export(self, node: Any, names: list[str] | None = None) -> Steps[tuple[Path, Grid]]:
@@ -65,9 +64,7 @@ class _Run:
             image = from_scene.segmentation_image(node, labels)
         else:
             image = from_scene.volume_image(node)
-        name, path = node.GetName(), (yield from self._job.exported(node, image))
-        self._names[path.name] = name
-        return path, image.grid
+        return (yield from self._job.exported(node, image)), image.grid
 
     def _options(self, fixed: Grid) -> Steps[list[object]]:
         inputs, job, (method, cloud) = self._inputs, self._job, PRESETS[self._inputs.preset]
@@ -115,10 +112,8 @@ class _Run:
         return self._segments[int(label) - 1] if self._segments else str(label)
 
     def _notes(self, report: dict[str, Any], deformers: list[Deformer]) -> list[str]:
-        """They name nodes, and not the files that those were exported to."""
-        parts = (note.partition(": ") for note in report["input_notes"])
-        read = [f"{self._names.get(path, path)}: {words}" for path, _, words in parts]
-        return read + report["notes"] + [note for each in deformers for note in each.notes]
+        deformed = [note for each in deformers for note in each.notes]
+        return [*report["input_notes"], *report["notes"], *deformed]
 
     def _add_scores(self, record: Record, report: dict[str, Any]) -> Steps[None]:
         out, outputs = self._out, self._inputs.outputs

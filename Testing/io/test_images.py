@@ -5,9 +5,10 @@ import SimpleITK as sitk
 
 from helpers import blobs, oblique_grid, room_for, saved
 from organmotion.errors import InputError
+from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Cine, Image
 from organmotion.io.image.labels import as_labels
-from organmotion.io.images import read_cine, read_image, write_cine
+from organmotion.io.images import input_notes, read_cine, read_image, write_cine
 
 
 def noise(seed=0):
@@ -164,3 +165,10 @@ def test_a_segmentations_layers_are_merged_unless_they_overlap(tmp_path):
 def test_a_full_disk_is_not_mistaken_for_success(tmp_path, suffix):
     with room_for(5000), pytest.raises(InputError, match="disk full"):
         saved(tmp_path / f"a{suffix}", noise())
+
+
+def test_input_notes_go_by_role_and_number():
+    image = Image(np.zeros((2, 2, 2)), Grid.centred((0, 0, 0), (2, 2, 2), 1), ("Left out 1.",))
+    notes = input_notes(fixed_mask=image, segmentation=None, observation=[image, image])
+    roles = "fixed mask", "observation 1", "observation 2"
+    assert notes == {"input_notes": [f"{role}: Left out 1." for role in roles]}

@@ -66,6 +66,7 @@ def test_swapped_kidneys_pass_only_with_the_turn_stated():
     report = register(kidneys, itk(blobs(places[::-1], size))).report
     assert report["turn_degrees"] == pytest.approx(180, abs=5)
     assert "turned by 1" in report["notes"][0]
+    assert report["warnings"][0].startswith("the patient is turned by 1")
     assert register(kidneys, kidneys).report["notes"] == []
 
 

@@ -19,8 +19,9 @@ from organmotion.io.images import read_image, write_image
 from organmotion.io.meshes import cloud_to_vtk, write_mesh
 from organmotion.io.text.landmarks import read_landmarks
 from organmotion.io.transforms import read_transform
+from organmotion.progress import Progress
 from organmotion.registration import command, warp
-from organmotion.registration.warp import WarpInputs, run_warp
+from organmotion.registration.warp import WarpInputs, WarpSettings, run_warp
 
 GRID = Grid.centred((0, 0, 0), (30, 24, 15), 4)
 RNG = np.random.default_rng(0)
@@ -170,22 +171,22 @@ def test_a_transform_whose_grid_lies_elsewhere_is_refused(tmp_path, what, kind):
     write_mesh(tmp_path / "a.vtp", cloud_to_vtk(POINTS))
     reference = None if kind == "field" and what != "a.nrrd" else scan
     out = tmp_path / f"out-{what}"
-    run, inputs = run_warp, WarpInputs(tmp_path / what, file, reference)
+    run, settings, inputs = run_warp, WarpSettings(), WarpInputs(tmp_path / what, file, reference)
     if what == "initial":
-        run, inputs = command.run_register, command.Inputs(scan, scan, initial_transform=file)
+        run, settings = command.run_register, command.RegisterSettings()
+        inputs = command.RegisterInputs(scan, scan, initial_transform=file)
     with pytest.raises(InputError, match=r"away\.h5: its grid misses"):
-        run(inputs, out)
+        run(inputs, out, settings, Progress())
     assert not out.exists()
 
 
 def test_a_field_of_one_region_moves_that_region_and_says_so(tmp_path):
     sitk.WriteImage(field(grid=Grid.centred((0, 0, 0), (6, 6, 6), 10)), file := tmp_path / "f.nrrd")
     scan = saved(tmp_path / "a.nrrd", Image(CT, GRID))
-    assert (
-        "beyond the transform's grid"
-        in run_warp(WarpInputs(scan, file, scan), tmp_path / "b.mha")[1]
-    )
-    run_warp(WarpInputs(saved_points(tmp_path / "a.csv", POINTS), file), tmp_path / "b.csv")
+    report = run_warp(WarpInputs(scan, file, scan), tmp_path / "b.mha", WarpSettings(), Progress())
+    assert "beyond the transform's grid" in report["notes"][1]
+    inputs = WarpInputs(saved_points(tmp_path / "a.csv", POINTS), file)
+    run_warp(inputs, tmp_path / "b.csv", WarpSettings(), Progress())
     np.testing.assert_allclose(read_landmarks(tmp_path / "b.csv").points, POINTS - SHIFT, atol=1e-3)
 
 
@@ -256,12 +257,13 @@ def test_notes_reach_the_terminal_the_report_and_the_page(tmp_path, monkeypatch,
         monkeypatch.setattr(module, "read_image", noted)
     for name, image in zip("ab", two_abdomens(), strict=True):
         saved(tmp_path / f"{name}.nrrd", image)
-    notes = [f"{name}.nrrd: 2 <slices> were left out." for name in "ab"]
+    notes = [f"{role}: 2 <slices> were left out." for role in ("fixed", "moving")]
     lines = said("register", "a.nrrd", "b.nrrd", "--report", "--warped", "--out", "r").splitlines()
     assert lines[:2] == json.loads((tmp_path / "r/report.json").read_text())["input_notes"] == notes
     assert lines[2].startswith("warped.nii.gz: Moved as labels")
-    assert "b.nrrd: 2 &lt;slices&gt;" in (tmp_path / "r/report.html").read_text()
+    assert "moving: 2 &lt;slices&gt;" in (tmp_path / "r/report.html").read_text()
     words = "warp", "b.nrrd", "r/transform.h5", "--reference", "a.nrrd", "--out", "c.nrrd"
+    notes = [f"{role}: 2 <slices> were left out." for role in ("reference", "image")]
     assert said(*words).splitlines()[:2] == notes
 
     other = "register", "a.nrrd", "a.nrrd", "--out", "r"

@@ -88,7 +88,9 @@ class HeartModel:
         rows = Signal("signal", signal) if signal else None
         tracker = self._tracker([cine for _, cine in observed])
         motion = follow(tracker, observed, None if slices is None else [*slices], rows)
-        return Frames(motion, _told(motion.findings() | input_notes(*observed)))
+        return Frames(
+            motion, _told(motion.findings() | input_notes(observation=[c for _, c in observed]))
+        )
 
     def labels(self) -> sitk.Image:
         """The mesh as built, drawn on its image's grid."""
@@ -119,7 +121,11 @@ def build_heart(
         labels = name, checked_labels(as_image(segmentation, name), name)
     scan = "image", as_image(image, "image")
     built = build(scan, labels, networks, align_slices)
-    return HeartModel(built.organ, networks, _told(built.results() | input_notes(scan, labels)))
+    return HeartModel(
+        built.organ,
+        networks,
+        _told(built.results() | input_notes(image=scan[1], segmentation=labels and labels[1])),
+    )
 
 
 def analyse_cine(

@@ -17,20 +17,19 @@ from organmotion.io.memory import allocating
 from organmotion.io.warping import Warping
 from organmotion.registration import metrics, outputs
 from organmotion.registration import register as engine
-from organmotion.registration.clouds.prepare import Source, prepare_pair
-from organmotion.registration.notes import input_notes
+from organmotion.registration.clouds.prepare import ScanInput, pair_notes, prepare_pair
 
 
-def _source(data: ImageLike | ArrayLike, mask: ImageLike | None, name: str) -> Source:
+def _source(data: ImageLike | ArrayLike, mask: ImageLike | None, name: str) -> ScanInput:
     inside = None if mask is None else as_image(mask, f"{name}_mask")
     if inside is not None and not (inside.array > 0).any():
         raise InputError(f"{name}_mask: is empty.")
     if is_image(data):
-        return Source(as_image(cast(ImageLike, data), name), inside, name)
+        return ScanInput(as_image(cast(ImageLike, data), name), inside, name)
     points = np.asarray(data, float)
     if points.ndim != 2 or points.shape[1] != 3:
         raise InputError(f"{name}: must be a SimpleITK image, a path, or (n, 3) points in LPS mm.")
-    return Source(points, inside, name)
+    return ScanInput(points, inside, name)
 
 
 class Alignment:
@@ -92,13 +91,9 @@ def register(
         with blaming("initial_transform"):
             initial = transforms.transform_from_itk(initial_transform, scans[0].grid)
     folders = [Path(folder) for folder in models]
-    settings = engine.Settings(method, initial, intensities, resolve_device(device), folders)
+    settings = engine.SolverSettings(method, initial, intensities, resolve_device(device), folders)
     alignment = Alignment(engine.register(*scans, settings))
-    alignment.report["input_notes"] = input_notes(
-        read
-        for each in sources
-        for read in ((each.name, each.data), (f"{each.name}_mask", each.mask))
-    )
+    alignment.report |= pair_notes(*sources)
     if alignment.report["verdict"] == "failed":
         raise AlignmentFailedError("; ".join(alignment.report["reasons"]), alignment)
     return alignment

@@ -91,10 +91,9 @@ def register(
         "report": report,
     }
     with shown_progress() as progress:
-        from organmotion.registration.command import Inputs, run_register
-        from organmotion.registration.register import Settings
+        from organmotion.registration.command import RegisterInputs, RegisterSettings, run_register
 
-        inputs = Inputs(
+        inputs = RegisterInputs(
             fixed,
             moving,
             fixed_mask,
@@ -103,9 +102,10 @@ def register(
             moving_landmarks,
             landmark_space,
             initial_transform,
-            cloud,
         )
-        settings = Settings(method, None, intensities, resolve_device(device), models or ())
         extras = [name for name, wanted in asked.items() if wanted]
-        result = run_register(inputs, out, settings, extras, progress, overwrite)
+        settings = RegisterSettings(
+            method, cloud, intensities, resolve_device(device), models or (), extras, overwrite
+        )
+        result = run_register(inputs, out, settings, progress)
     _show(result, out)

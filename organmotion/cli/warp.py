@@ -9,7 +9,7 @@ from typer import Argument, Option
 from organmotion.cli.shared import Device, DeviceOption, LandmarkSpace, check_device, shown_progress
 
 
-class Kind(StrEnum):
+class ImageKind(StrEnum):
     auto = "auto"
     ct = "ct"
     image = "image"
@@ -33,8 +33,8 @@ def warp(
     out: Annotated[Path, Option(metavar="FILE", help="The file to write.")],
     reference: Annotated[Path | None, Option(help="The fixed scan; needed for images.")] = None,
     kind: Annotated[
-        Kind, Option(case_sensitive=False, help="What an image holds; auto looks at it.")
-    ] = Kind.auto,
+        ImageKind, Option(case_sensitive=False, help="What an image holds; auto looks at it.")
+    ] = ImageKind.auto,
     interpolation: Annotated[
         Interpolation, Option(help="auto: nearest for label maps.")
     ] = Interpolation.auto,
@@ -47,11 +47,9 @@ def warp(
 ) -> None:
     """Bring IMAGE from the moving scan into the fixed scan's space."""
     check_device(device)
-    with shown_progress() as progress, progress.stage("warp"):
-        from organmotion.registration.warp import WarpInputs, run_warp
+    with shown_progress() as progress:
+        from organmotion.registration.warp import WarpInputs, WarpSettings, run_warp
 
-        inputs = WarpInputs(
-            image, transform, reference, moving, kind, interpolation, landmark_space
-        )
-        notes = run_warp(inputs, out, overwrite)
-    print(*notes, f"Wrote {out}", sep="\n")
+        inputs = WarpInputs(image, transform, reference, moving, landmark_space)
+        report = run_warp(inputs, out, WarpSettings(kind, interpolation, overwrite), progress)
+    print(*report["input_notes"], *report["notes"], f"Wrote {out}", sep="\n")

@@ -81,7 +81,7 @@ def run_shape(
             write_heart(folder, built.organ)
             write_surfaces(folder, built.organ, built.organ.mesh.surfaces())
             write_labels(folder, built.organ)
-        results = built.results() | input_notes(scan, labels)
+        results = built.results() | input_notes(image=scan[1], segmentation=labels and labels[1])
         used = records.shape_settings(built.organ, labels is not None, networks)
         return write_report(folder, results, used, networks.device, progress.seconds)
 

@@ -41,14 +41,19 @@ def read_image(path: Path) -> Image:
     return cine.frames()[0]
 
 
-def input_notes(*named: tuple[str, Image | Cine] | None) -> dict[str, list[str]]:
-    """For a report: the readers' notes, by the place of each input if there are several."""
-    given = [each[1] for each in named if each is not None]
-    notes = [
-        note if len(given) == 1 else f"Input {number}: {note}"
-        for number, image in enumerate(given, 1)
-        for note in image.notes
-    ]
+def input_notes(**by_role: object) -> dict[str, list[str]]:
+    """For a report: what the readers left out or resampled, after each input's role.
+
+    A list of several inputs is numbered, and what is no image is passed over. No path is given,
+    since a DICOM folder is often named after its patient.
+    """
+    notes: list[str] = []
+    for role, given in by_role.items():
+        images = given if isinstance(given, list) else [given]
+        for number, image in enumerate(images, 1):
+            name = role.replace("_", " ") + f" {number}" * (len(images) > 1)
+            if isinstance(image, Image | Cine):
+                notes += [f"{name}: {note}" for note in image.notes]
     return {"input_notes": notes}
 
 

@@ -1,6 +1,6 @@
 """`organmotion register`, from files to a result folder."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,16 +16,15 @@ from organmotion.io.text.landmarks import Landmarks, read_landmark_pairs, read_l
 from organmotion.io.transforms import displacement_on, read_transform, write_transform
 from organmotion.progress import Progress
 from organmotion.registration import metrics, outputs
-from organmotion.registration.clouds.prepare import Source, prepare_pair
-from organmotion.registration.notes import input_notes
-from organmotion.registration.register import Registration, Settings, register
+from organmotion.registration.clouds.prepare import ScanInput, pair_notes, prepare_pair
+from organmotion.registration.register import Registration, SolverSettings, register
 
 _LANDMARK_SLACK_MM = 20.0
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """Masks confine the clouds. Landmarks only score the result."""
+class RegisterInputs:
+    """The files of a registration. Masks confine the clouds; landmarks only score the result."""
 
     fixed: Path
     moving: Path
@@ -35,21 +34,38 @@ class Inputs:
     moving_landmarks: Path | None = None
     landmark_space: str | None = None
     initial_transform: Path | None = None
+
+
+@dataclass(frozen=True)
+class RegisterSettings:
+    """The choices of a registration. `models` replace bundled ones.
+
+    `extras` may name `inverse`, `warped`, `field`, `jacobian`, `clouds`, `dice` and `report`.
+    """
+
+    method: str = "optimise"
     cloud: str = "auto"
+    intensities: bool = True
+    device: str = "cpu"
+    models: Sequence[Path] = ()
+    extras: Collection[str] = ()
+    overwrite: bool = False
 
 
-def _source(path: Path, mask_path: Path | None, space: str | None) -> Source:
+def _source(path: Path, mask_path: Path | None, space: str | None) -> ScanInput:
     mask = None if mask_path is None else read_labels(mask_path)
     if path.suffix.lower() in POINT_SUFFIXES:
-        return Source(read_landmarks(path, space).points, mask, str(path))
+        return ScanInput(read_landmarks(path, space).points, mask, str(path))
     if path.suffix.lower() in MESH_SUFFIXES and not path.is_dir():
         from organmotion.io.meshes import points_of, read_mesh
 
-        return Source(points_of(read_mesh(path, space)), mask, str(path))
-    return Source(read_image(path), mask, str(path))
+        return ScanInput(points_of(read_mesh(path, space)), mask, str(path))
+    return ScanInput(read_image(path), mask, str(path))
 
 
-def _landmarks(inputs: Inputs, sources: list[Source]) -> tuple[Landmarks, Landmarks] | None:
+def _landmarks(
+    inputs: RegisterInputs, sources: list[ScanInput]
+) -> tuple[Landmarks, Landmarks] | None:
     first, second = inputs.fixed_landmarks, inputs.moving_landmarks
     if first is None and second is None:
         return None
@@ -89,18 +105,13 @@ def _write_extras(folder: Path, result: Registration, extras: Collection[str]) -
 
 @allocating()
 def run_register(
-    inputs: Inputs,
-    out: Path,
-    settings: Settings | None = None,
-    extras: Collection[str] = (),
-    progress: Progress | None = None,
-    overwrite: bool = False,
+    inputs: RegisterInputs, out: Path, settings: RegisterSettings, progress: Progress
 ) -> dict[str, Any]:
-    """Write `transform.h5` and `report.json`, and return the report.
-
-    `extras` may name `inverse`, `warped`, `field`, `jacobian`, `clouds`, `dice` and `report`.
-    """
-    settings, progress = settings or Settings(), progress or Progress()
+    """Write `transform.h5` and `report.json`, and return the report."""
+    solver = SolverSettings(
+        settings.method, None, settings.intensities, settings.device, settings.models
+    )
+    extras, overwrite = settings.extras, settings.overwrite
     with result_folder(out, "register", vars(inputs).values(), overwrite=overwrite) as folder:
         with progress.stage("read"):
             sources = [
@@ -109,17 +120,13 @@ def run_register(
             ]
             landmarks = _landmarks(inputs, sources)
         with progress.stage("clouds"):
-            fixed, moving = prepare_pair(sources[0], sources[1], inputs.cloud)
+            fixed, moving = prepare_pair(sources[0], sources[1], settings.cloud)
         if inputs.initial_transform is not None:
-            settings = replace(
-                settings, initial=read_transform(inputs.initial_transform, fixed.grid)
-            )
-        result = register(fixed, moving, settings, progress)
+            solver = replace(solver, initial=read_transform(inputs.initial_transform, fixed.grid))
+        result = register(fixed, moving, solver, progress)
         with progress.stage("write"):
             write_transform(folder / "transform.h5", result.transform)
-            paths = inputs.fixed, inputs.moving, inputs.fixed_mask, inputs.moving_mask
-            images = [each.data for each in sources] + [each.mask for each in sources]
-            report = result.report | {"input_notes": input_notes(zip(paths, images, strict=True))}
+            report = result.report | pair_notes(*sources)
             report["notes"] = report["notes"] + _write_extras(folder, result, extras)
             if landmarks is not None:
                 report |= metrics.landmark_scores(result.transform, landmarks)
@@ -132,5 +139,5 @@ def run_register(
                 part = registration_section(result, report, landmarks)
                 write_page(folder / "report.html", "Registration report", [part])
         used = {"method": settings.method, "intensities": settings.intensities}
-        used["initial_transform"] = settings.initial is not None
+        used["initial_transform"] = solver.initial is not None
         return write_report(folder, report, used, settings.device, progress.seconds)

@@ -8,11 +8,11 @@ from scipy.spatial.transform import Rotation
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.transform import Transform
 from organmotion.registration.clouds.cloud import Cloud
+from organmotion.registration.solver.anatomy import EDGES, ORGANS
 from organmotion.registration.solver.initialise import Start
 from organmotion.registration.solver.problem import Problem, density_overlap
+from organmotion.verdict import Verdict
 
-# Two patients' organs can lie 40 degrees apart, though both patients lie alike.
-_NOTABLE_DEGREES = {"vessels": 30, "edges": 30, "organs": 60}
 _AXES = ("left-right", "front-back", "head-foot")
 _CLEARLY_BETTER, _SAME_SHAPE = 0.05, 0.88
 
@@ -27,16 +27,17 @@ def rigid_part(problem: Problem, transform: Transform) -> tuple[Rotation, Start]
     return turn, Start(lambda each: each @ matrix.T, matrix @ here, there, np.ones(3))
 
 
-def turn_notes(problem: Problem, turn: Rotation) -> list[str]:
-    """A sentence, if the turn is too large to pass unsaid."""
+def judge_turn(problem: Problem, turn: Rotation) -> Verdict:
+    """With a warning, if the turn is too large to pass unsaid."""
     degrees = turn.as_rotvec(degrees=True)
-    if np.linalg.norm(degrees) < _NOTABLE_DEGREES[problem.anatomy]:
-        return []
-    return [
-        f"The patient is turned by {np.linalg.norm(degrees):.0f} degrees between the scans, mostly "
+    if np.linalg.norm(degrees) < problem.anatomy.notable_degrees:
+        return Verdict()
+    warning = (
+        f"the patient is turned by {np.linalg.norm(degrees):.0f} degrees between the scans, mostly "
         f"about the {_AXES[np.abs(degrees).argmax()]} axis. If the patient did not lie so, "
-        "one scan is mirrored or has left and right labels swapped: do not use the result."
-    ]
+        "one scan is mirrored or has left and right labels swapped: do not use the result"
+    )
+    return Verdict(warnings=(warning,))
 
 
 def _mirrored(problem: Problem) -> Problem:
@@ -60,9 +61,9 @@ def is_mirrored(problem: Problem, rigid: Start) -> bool:
     A body is so nearly symmetric that its edges, or one mask, can be bent onto their mirror
     image. Vessels and several labels cannot.
     """
-    if problem.anatomy == "edges":
+    if problem.anatomy is EDGES:
         return _mirrored(problem).promise(rigid) > problem.promise(rigid) + _CLEARLY_BETTER
-    if problem.anatomy != "organs" or len(problem.fixed.clouds) > 1:
+    if problem.anatomy not in ORGANS or len(problem.fixed.clouds) > 1:
         return False
     plain, mirrored = (
         density_overlap(each.pairs, Start.matching(each.pairs), 5)[0]

@@ -13,15 +13,17 @@ from organmotion.geometry.transform import Transform
 from organmotion.progress import Progress
 from organmotion.registration.clouds.prepare import Scan
 from organmotion.registration.kernels.interface import kernels_for
+from organmotion.registration.solver.anatomy import EDGES, ORGANS, SOLID_ORGANS, VESSELS
 from organmotion.registration.solver.boundaries import on_boundaries
 from organmotion.registration.solver.cut_faces import find_cuts, in_common_view, start_in_view
+from organmotion.registration.solver.extrapolate import extrapolated
 from organmotion.registration.solver.initialise import Start, turned
 from organmotion.registration.solver.optimise import optimise
 from organmotion.registration.solver.problem import Problem
 from organmotion.registration.solver.schedules import INTENSITIES
 from organmotion.registration.solver.terms import Matching, values_at
-from organmotion.registration.solver.unfold import completed
 from organmotion.registration.verdict import judge
+from organmotion.verdict import Verdict, sentences
 
 METHODS = ("optimise", "multistep", "two-step", "adapt")
 _LEAST_CORRELATION = 0.2
@@ -36,8 +38,11 @@ _TURNS = [
 
 
 @dataclass(frozen=True)
-class Settings:
-    """`initial` takes fixed points to where the search begins. `models` replace bundled ones."""
+class SolverSettings:
+    """How two prepared scans are aligned.
+
+    `initial` takes fixed points to where the search begins. `models` replace bundled ones.
+    """
 
     method: str = "optimise"
     initial: Transform | None = None
@@ -56,19 +61,20 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Registration:
-    """`transform` takes each fixed point to its moving position. `report` holds the verdict."""
+    """A finished registration. `transform` takes each fixed point to its moving position."""
 
     transform: Transform
     problem: Problem
+    verdict: Verdict
     report: dict[str, Any]
 
 
 def _first_start(problem: Problem, cut: bool) -> Start:
     start = Start.matching(problem.pairs)
     # Edges fill the field of view, so their moments say more about the scan than the patient.
-    if problem.anatomy == "edges":
+    if problem.anatomy is EDGES:
         return max(start, Start.given(problem.pairs), key=problem.promise)
-    if cut and problem.anatomy == "vessels":
+    if cut and problem.anatomy in VESSELS:
         return max(start, start_in_view(problem, start), key=problem.promise)
     return start
 
@@ -99,15 +105,15 @@ def _on_intensities(problem: Problem, transform: Transform) -> Transform:
 
 
 def _on_clouds(
-    problem: Problem, start: Start, settings: Settings
+    problem: Problem, start: Start, settings: SolverSettings
 ) -> tuple[Transform, dict[str, str]]:
     """The method's transform, and the hash of the model that it used, if any."""
     if settings.method == "optimise":
         return problem.optimised(start), {}
-    from organmotion.registration.learned.predict import Prediction, load_cascade
+    from organmotion.registration.learned.predict import CascadeField, load_cascade
 
     cascade, model = load_cascade(problem, settings.method, settings.device, settings.models)
-    prediction, hashes = Prediction(cascade, problem, start), {model.kind: model.sha256}
+    prediction, hashes = CascadeField(cascade, problem, start), {model.kind: model.sha256}
     if settings.method != "adapt":
         return prediction.transform(), hashes
     prediction.adapt()
@@ -116,14 +122,14 @@ def _on_clouds(
 
 
 def _attempt(
-    problem: Problem, cuts: Array, start: Start, settings: Settings, progress: Progress
+    problem: Problem, cuts: Array, start: Start, settings: SolverSettings, progress: Progress
 ) -> Registration:
     notes = [
         f"The {side} scan was taken as a CT that is stored about 1000 above its Hounsfield units."
         for side, scan in (("fixed", problem.fixed), ("moving", problem.moving))
         if scan.source.offset_hu
     ]
-    if problem.anatomy == "organs" and cuts.any():
+    if problem.anatomy in ORGANS and cuts.any():
         notes.append("A scan cuts structures off. They are matched only where both scans see them.")
         with progress.stage("search"):
             start = start if settings.initial is not None else start_in_view(problem, start)
@@ -133,22 +139,27 @@ def _attempt(
     if settings.intensities and problem.fixed.texture is not None:
         with progress.stage("intensities"):
             transform = _on_intensities(problem, transform)
-    elif settings.intensities and problem.solid_organs:
+    elif settings.intensities and problem.anatomy is SOLID_ORGANS:
         with progress.stage("boundaries"):
             transform = on_boundaries(problem, transform)
     with progress.stage("verdict"):
-        transform = completed(transform, problem.fixed.grid)
-        report = judge(problem, transform)
-    report["notes"] += notes
-    report |= {"cloud": problem.fixed.cloud, "labels": problem.labels, "left_out": problem.left_out}
-    return Registration(transform, problem, report | {"model_sha256": hashes})
+        transform = extrapolated(transform, problem.fixed.grid)
+        verdict, scores = judge(problem, transform)
+    report = verdict.report() | scores
+    report["notes"] = sentences(report) + notes
+    report |= {"labels": problem.labels, "left_out": problem.left_out}
+    report |= {"cloud": problem.anatomy.cloud, "model_sha256": hashes}
+    return Registration(transform, problem, verdict, report)
 
 
 def register(
-    fixed: Scan, moving: Scan, settings: Settings | None = None, progress: Progress | None = None
+    fixed: Scan,
+    moving: Scan,
+    settings: SolverSettings | None = None,
+    progress: Progress | None = None,
 ) -> Registration:
     """If the first attempt fails and no initial transform was given, other starts are tried."""
-    settings, progress = settings or Settings(), progress or Progress()
+    settings, progress = settings or SolverSettings(), progress or Progress()
     problem = Problem(fixed, moving, kernels_for(settings.device))
     cuts = find_cuts(problem)
     if settings.initial is not None:
@@ -157,10 +168,10 @@ def register(
     with progress.stage("search"):
         start = _first_start(problem, bool(cuts.any()))
     first = _attempt(problem, cuts, start, settings, progress)
-    if first.report["verdict"] == "passed":
+    if first.verdict.passed:
         return first
     with progress.stage("search"):
         starts = [Start.given(problem.pairs), *_other_starts(problem)]
         start = max(starts, key=problem.promise)
     second = _attempt(problem, cuts, start, settings, progress)
-    return max(first, second, key=lambda r: (r.report["verdict"] == "passed", r.report["overlap"]))
+    return max(first, second, key=lambda r: (r.verdict.passed, r.report["overlap"]))

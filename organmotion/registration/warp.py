@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +11,13 @@ from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
 from organmotion.io.files import MESH_SUFFIXES, POINT_SUFFIXES
-from organmotion.io.images import read_image, write_image
+from organmotion.io.images import input_notes, read_image, write_image
 from organmotion.io.memory import allocating
 from organmotion.io.results.result_folder import result_file
 from organmotion.io.text import landmarks
 from organmotion.io.transforms import LEAST_COVERED, read_transform, spread_over
 from organmotion.io.warping import Warping
-from organmotion.registration.notes import input_notes
+from organmotion.progress import Progress
 from organmotion.registration.solver.inverse import inverse_at
 
 _LARGEST_MISS_MM = 0.5
@@ -24,31 +25,39 @@ _LARGEST_MISS_MM = 0.5
 
 @dataclass(frozen=True)
 class WarpInputs:
-    """`source` is what is moved. `reference` and `moving` are the two scans."""
+    """The files of a warp. `source` is what is moved; `reference` and `moving` are the scans."""
 
     source: Path
     transform: Path
     reference: Path | None = None
     moving: Path | None = None
-    kind: str = "auto"
-    interpolation: str = "auto"
     landmark_space: str | None = None
 
 
-class _Warp:
-    """`notes` gather what the user should know."""
+@dataclass(frozen=True)
+class WarpSettings:
+    """The choices of a warp. `kind` and `interpolation` apply to images, as in `Warping`."""
 
-    def __init__(self, inputs: WarpInputs) -> None:
-        self._inputs = inputs
+    kind: str = "auto"
+    interpolation: str = "auto"
+    overwrite: bool = False
+
+
+class _Warp:
+    """One run of `warp`. It gathers what the user should know of its inputs and its result."""
+
+    def __init__(self, inputs: WarpInputs, settings: WarpSettings) -> None:
+        self._inputs, self._settings = inputs, settings
+        self.input_notes: list[str] = []
         self.notes: list[str] = []
 
-    def _read(self, path: Path) -> Image:
+    def _read(self, role: str, path: Path) -> Image:
         image = read_image(path)
-        self.notes += input_notes([(path, image)])
+        self.input_notes += input_notes(**{role: image})["input_notes"]
         return image
 
-    def _grid(self, path: Path | None) -> Grid | None:
-        return None if path is None else self._read(path).grid
+    def _grid(self, role: str, path: Path | None) -> Grid | None:
+        return None if path is None else self._read(role, path).grid
 
     def _points(self, transform: Transform, points: Array) -> Array:
         source, file = self._inputs.source, self._inputs.transform
@@ -66,11 +75,11 @@ class _Warp:
         return moved
 
     def _image(self, transform: Transform, fixed: Grid | None) -> Image:
-        inputs = self._inputs
-        image = self._read(inputs.source)
+        inputs, settings = self._inputs, self._settings
+        image = self._read("image", inputs.source)
         if fixed is None:
             raise InputError(f"{inputs.source}: an image needs --reference, the fixed scan.")
-        warping = Warping.of(image, inputs.source.name, inputs.kind, inputs.interpolation)
+        warping = Warping.of(image, inputs.source.name, settings.kind, settings.interpolation)
         self.notes.append(f"{warping} --kind and --interpolation overrule this.")
         if (beyond := 1 - transform.grid.holds(spread_over(fixed)).mean()) > 0.01:
             self.notes.append(
@@ -84,10 +93,10 @@ class _Warp:
 
     def write(self, target: Path) -> None:
         inputs, source = self._inputs, self._inputs.source
-        fixed = self._grid(inputs.reference)
+        fixed = self._grid("reference", inputs.reference)
         transform = read_transform(inputs.transform, fixed)
         if source.suffix.lower() in POINT_SUFFIXES:
-            grid = self._grid(inputs.moving)
+            grid = self._grid("moving", inputs.moving)
             marks = landmarks.read_landmarks(source, inputs.landmark_space, grid)
             moved = landmarks.Landmarks(marks.names, self._points(transform, marks.points))
             landmarks.write_landmarks(target, moved)
@@ -104,12 +113,14 @@ class _Warp:
 
 
 @allocating()
-def run_warp(inputs: WarpInputs, out: Path, overwrite: bool = False) -> list[str]:
-    """Write `out`, and return what the user should know of it.
+def run_warp(
+    inputs: WarpInputs, out: Path, settings: WarpSettings, progress: Progress
+) -> dict[str, Any]:
+    """Write the file `out`, and return a report of `input_notes` and `notes`.
 
     Images are pulled through the transform; points go the other way, through its inverse.
     """
-    warp = _Warp(inputs)
-    with result_file(out, overwrite) as target:
+    warp = _Warp(inputs, settings)
+    with progress.stage("warp"), result_file(out, settings.overwrite) as target:
         warp.write(target)
-    return list(dict.fromkeys(warp.notes))
+    return {"input_notes": warp.input_notes, "notes": warp.notes}

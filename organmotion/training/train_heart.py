@@ -18,7 +18,7 @@ from organmotion.training.engine.loop import Task
 from organmotion.training.engine.trainer import Run, Trainer, training
 from organmotion.training.motion.examples import Example, draw_example
 from organmotion.training.motion.motion_loss import motion_loss
-from organmotion.training.motion.observations import StackView, View
+from organmotion.training.motion.observations import SliceChoice, StackView
 from organmotion.training.motion.prepared_patient import Beat
 from organmotion.training.shape.shape_loss import draw_grid_example, grid_loss
 from organmotion.training.shape.slices import SliceBatches, slice_task
@@ -64,7 +64,7 @@ def train_shape(data: Path, run: Run, progress: Progress) -> None:
 
 def _draw(
     beats: list[Beat],
-    view: Callable[[Beat, np.random.Generator], View],
+    view: Callable[[Beat, np.random.Generator], SliceChoice],
     settings: MotionSettings,
     rng: np.random.Generator,
 ) -> Example:
@@ -75,7 +75,7 @@ def _draw(
 def motion_task(
     network: MotionNetwork,
     settings: MotionSettings,
-    view: Callable[[Beat, np.random.Generator], View],
+    view: Callable[[Beat, np.random.Generator], SliceChoice],
     beats: list[Beat],
 ) -> Task:
     loss = partial(motion_loss, network, distillation=settings.distillation)

@@ -11,7 +11,7 @@ from organmotion.registration.clouds.cloud import Cloud
 from organmotion.registration.kernels import cpu
 from organmotion.registration.kernels.gpu import TorchKernels
 from organmotion.registration.solver.optimise import optimise
-from organmotion.registration.solver.schedules import Level, Recipe
+from organmotion.registration.solver.schedules import Level, SolverSchedule
 from organmotion.registration.solver.smoothness import Smoothness
 from organmotion.registration.solver.terms import Splatting
 
@@ -121,13 +121,13 @@ def test_the_bending_gradient(kernels, rng):
 def shifted_cloud_problem(kernels, rng):
     points = rng.uniform(-40, 40, (3000, 3))
     pair = Cloud(points, np.ones(3000)), Cloud(points + np.array([3, -2, 1]), np.ones(3000))
-    recipe = Recipe((Level(6, 2, 30, 40, 2),), bending=0.05, barrier=10)
-    return points, lambda level, mapping: [Splatting(pair, level.raster_mm, 0.3, kernels)], recipe
+    schedule = SolverSchedule((Level(6, 2, 30, 40, 2),), bending=0.05, barrier=10)
+    return points, lambda level, mapping: [Splatting(pair, level.raster_mm, 0.3, kernels)], schedule
 
 
 def test_each_back_end_recovers_a_shift(kernels, rng):
-    points, evidence, recipe = shifted_cloud_problem(kernels, rng)
-    found = optimise(evidence, recipe, lambda nodes: nodes, points, kernels)
+    points, evidence, schedule = shifted_cloud_problem(kernels, rng)
+    found = optimise(evidence, schedule, lambda nodes: nodes, points, kernels)
     assert np.abs(found(points) - points - (3, -2, 1)).mean() < 0.1
 
 
@@ -138,7 +138,7 @@ def test_the_optimiser_never_reads_from_the_device_between_steps(rng):
         def get(self, values):
             return np.zeros(values.shape, np.float32)
 
-    points, evidence, recipe = shifted_cloud_problem(Blind("meta"), rng)
-    found = optimise(evidence, recipe, lambda nodes: nodes, points, Blind("meta"))
+    points, evidence, schedule = shifted_cloud_problem(Blind("meta"), rng)
+    found = optimise(evidence, schedule, lambda nodes: nodes, points, Blind("meta"))
     assert isinstance(found, Transform)
     assert found.grid.size == Grid.around(points, 30, 30).size

@@ -7,8 +7,8 @@ from organmotion.geometry.grid import Grid
 from organmotion.geometry.transform import Transform
 from organmotion.registration.clouds.cloud import Cloud
 from organmotion.registration.metrics import folding
+from organmotion.registration.solver.extrapolate import extrapolated
 from organmotion.registration.solver.inverse import inverse_at, inverted, plan_inverse
-from organmotion.registration.solver.unfold import completed
 
 GRID = Grid.centred((0, 0, 0), (16, 15, 14), 10.0)
 BOX = Cloud(np.random.default_rng(0).uniform(-60, 60, (20_000, 3)), np.ones(20_000))
@@ -30,19 +30,19 @@ def test_folding_is_the_share_of_the_hull_that_is_mirrored():
 def test_a_completed_field_covers_the_image_and_no_longer_folds(seed):
     image = Grid.centred((20, 0, 0), (100, 100, 100), 2.0, oblique_grid(seed).direction)
     assert folding(wobble(seed, 9), BOX) > 0.005
-    whole = completed(wobble(seed, 9), image)
+    whole = extrapolated(wobble(seed, 9), image)
     assert folding(whole, BOX) == 0
     assert whole.grid.holds(image.corners(), -5).all()
 
 
 def test_a_sound_field_is_completed_unchanged():
-    whole = completed(wobble(0, 2), Grid.centred((0, 0, 0), (100, 100, 100), 3.0))
+    whole = extrapolated(wobble(0, 2), Grid.centred((0, 0, 0), (100, 100, 100), 3.0))
     np.testing.assert_allclose(whole(BOX.points), wobble(0, 2)(BOX.points), atol=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_inverse_brings_points_home(seed):
-    transform = completed(wobble(seed, 4), GRID)
+    transform = extrapolated(wobble(seed, 4), GRID)
     points = BOX.points[:2000].astype(float)
     assert np.abs(inverse_at(transform, transform(points)) - points).max() < 0.01
     grid, promised = plan_inverse(transform, GRID, points)

@@ -36,7 +36,7 @@ def track_results(
         "tracking_model": "live" if tracker.live else "motion",
         "own_beat": tracker.heart.beat is not None,
     }
-    return motion.findings() | facts | input_notes(*observations)
+    return motion.findings() | facts | input_notes(observation=[c for _, c in observations])
 
 
 def track_settings(

@@ -164,5 +164,11 @@ def analyse_cine(
         heart = replace(built.organ, beat=_one_beat(motion) if verdict.passed else None)
         motion = replace(motion, heart=heart, verdict=verdict, whole_beat=True)
     return Analysis(
-        motion, cine, {"built_on_frame": number, **built.notes, **input_notes(scan, segmentation)}
+        motion,
+        cine,
+        {
+            "built_on_frame": number,
+            **built.notes,
+            **input_notes(cine=scan[1], segmentation=segmentation and segmentation[1]),
+        },
     )

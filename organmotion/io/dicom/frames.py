@@ -32,7 +32,7 @@ _NOT_SCANS = {"RTDOSE": "radiotherapy doses", "SEG": "DICOM segmentations"}
 _SAME_ECHO_MS = 0.3
 
 
-class Kind(NamedTuple):
+class FrameKind(NamedTuple):
     """What the frames of one stack share. `role` names those that only go with another image."""
 
     study: str
@@ -62,7 +62,7 @@ class Frame:
     phase: float | None
     instance: int
     acquired: tuple[str, ...]
-    kind: Kind
+    kind: FrameKind
     series: tuple[str, tuple[str, ...]]
     series_number: int
     scaling: tuple[float, float]
@@ -146,11 +146,11 @@ def _image_type(dataset: pydicom.Dataset, fields: Any) -> tuple[str, ...]:
     return (*([words] if isinstance(words, str) else words), part)
 
 
-def _kind(dataset: pydicom.Dataset, fields: Any, image_type: tuple[str, ...]) -> Kind:
+def _kind(dataset: pydicom.Dataset, fields: Any, image_type: tuple[str, ...]) -> FrameKind:
     # Siemens puts numbers that differ from slice to slice after a sequence's name.
     sequence = re.sub(r"\d.*", "", _text(dataset, "SequenceName"))
     contrast = [sequence, _text(dataset, "ScanningSequence")]
-    return Kind(
+    return FrameKind(
         _text(dataset, "StudyInstanceUID"),
         _text(dataset, "Modality"),
         " ".join(contrast),

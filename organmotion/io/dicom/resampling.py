@@ -40,7 +40,7 @@ def _corners(grid: Grid, on: Grid) -> Array:
     return on.to_index(grid.corners())[:, :2]
 
 
-class Lattice:
+class StackResampler:
     """`grid` has the pixels of most slices, and takes in all. `planes` are in its order."""
 
     def __init__(self, stack: Stack) -> None:

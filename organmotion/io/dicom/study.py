@@ -12,7 +12,7 @@ from organmotion.io.dicom.account import Account, counted, of_series
 from organmotion.io.dicom.frames import Frame, read_frames
 from organmotion.io.dicom.phases import in_step, times_s
 from organmotion.io.dicom.pixels import Pixels
-from organmotion.io.dicom.resampling import Lattice
+from organmotion.io.dicom.resampling import StackResampler
 from organmotion.io.dicom.stacks import (
     FEWEST_PLANES,
     Stack,
@@ -66,17 +66,17 @@ def _chosen(path: Path, stacks: list[Stack], join: bool, account: Account) -> St
     return stack
 
 
-def _acquired(lattice: Lattice) -> tuple[Array, set[Frame]]:
+def _acquired(resampler: StackResampler) -> tuple[Array, set[Frame]]:
     """Frames by planes, and the frames whose pixels are damaged."""
-    pixels, damaged = Pixels(frames_of(lattice.planes)), set()
-    shape = len(lattice.planes[0]), len(lattice.planes), *lattice.grid.shape[1:]
+    pixels, damaged = Pixels(frames_of(resampler.planes)), set()
+    shape = len(resampler.planes[0]), len(resampler.planes), *resampler.grid.shape[1:]
     array = np.empty(shape, np.float32)
-    for z, plane in enumerate(lattice.planes):
+    for z, plane in enumerate(resampler.planes):
         for t, frame in enumerate(plane):
             if (values := pixels(frame)) is None:
                 damaged.add(frame)
             else:
-                array[t, z] = lattice.flat(frame, values)
+                array[t, z] = resampler.flat(frame, values)
     return array, damaged
 
 
@@ -86,11 +86,11 @@ def _assembled(source: Path, stack: Stack, account: Account) -> tuple[Cine, set[
     while True:
         del account.repairs[repairs:]
         with blaming(source):
-            lattice = Lattice(in_step(stack, account))
-        count, (columns, rows, slices) = len(lattice.planes[0]), lattice.grid.size
+            resampler = StackResampler(in_step(stack, account))
+        count, (columns, rows, slices) = len(resampler.planes[0]), resampler.grid.size
         check_size(source, voxels=count * rows * columns * max(slices, len(stack)), frames=count)
         with blaming(source):
-            array, damaged = _acquired(lattice)
+            array, damaged = _acquired(resampler)
         if not damaged:
             break
         account.leave_out(damaged, "truncated or damaged files")
@@ -98,8 +98,8 @@ def _assembled(source: Path, stack: Stack, account: Account) -> tuple[Cine, set[
         lost = whole - len(frames_of(stack))
         if not stack or lost > max(_MOST_DAMAGED * whole, 1):
             raise InputError(f"{source}: is truncated or damaged in {counted(lost, 'image')}.")
-    used = lattice.used(account)
-    return Cine(lattice.filled(array), lattice.grid, times_s(used)), set(frames_of(used))
+    used = resampler.used(account)
+    return Cine(resampler.filled(array), resampler.grid, times_s(used)), set(frames_of(used))
 
 
 def _unlike(stack: Stack, chosen: Frame, is_cine: bool) -> str:

@@ -11,6 +11,7 @@ from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.io.image.kinds import ct_offset
 from organmotion.io.image.labels import as_labels
+from organmotion.io.images import input_notes
 from organmotion.registration.clouds import extract, lungs
 from organmotion.registration.clouds.cloud import Cloud
 from organmotion.registration.clouds.texture import Texture, around_mask, covering, windowed
@@ -33,7 +34,7 @@ def _on_grid(mask: Image, grid: Grid) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class ScanInput:
     """An image, or the user's own (n, 3) LPS points. `name` starts every message about it.
 
     `offset_hu` is what a CT's voxels hold above their Hounsfield units.
@@ -100,18 +101,28 @@ class Source:
             raise InputError(f"is {extent.max():.4g} mm across. Is it in millimetres?")
 
 
+def pair_notes(fixed: ScanInput, moving: ScanInput) -> dict[str, list[str]]:
+    """The report's `input_notes`."""
+    return input_notes(
+        fixed=fixed.data, moving=moving.data, fixed_mask=fixed.mask, moving_mask=moving.mask
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """`clouds` has a cloud a label. `grid` is the field of view; `texture` needs intensities."""
+    """A scan as point clouds, one a label, made in the way that `cloud` names.
 
-    source: Source
+    `grid` is the field of view. `texture` needs intensities.
+    """
+
+    source: ScanInput
     cloud: str
     clouds: dict[int, Cloud]
     grid: Grid
     texture: Texture | None = None
 
 
-def _from_points(source: Source, points: Array) -> Scan:
+def _from_points(source: ScanInput, points: Array) -> Scan:
     if source.mask is not None:
         inside = Image((source.mask.array > 0).view("u1"), source.mask.grid).sample(points) > 0.5
         points = points[inside & source.mask.grid.holds(points)]
@@ -122,7 +133,7 @@ def _from_points(source: Source, points: Array) -> Scan:
     )
 
 
-def _from_labels(source: Source, labels: Image, cloud: str) -> Scan:
+def _from_labels(source: ScanInput, labels: Image, cloud: str) -> Scan:
     if source.mask is not None:
         labels = Image(labels.array * _on_grid(source.mask, labels.grid), labels.grid)
     clouds = extract.label_clouds(extract.label_surfaces(labels) if cloud == "surfaces" else labels)
@@ -133,7 +144,7 @@ def _from_labels(source: Source, labels: Image, cloud: str) -> Scan:
     return Scan(source, cloud, clouds, labels.grid)
 
 
-def _from_vessels(source: Source, ct: Image) -> Scan:
+def _from_vessels(source: ScanInput, ct: Image) -> Scan:
     if source.lungs is None:
         raise InputError("shows no lungs. Vessel clouds need a chest CT in Hounsfield units.")
     window = lungs.lung_window(ct, source.lungs)
@@ -142,7 +153,7 @@ def _from_vessels(source: Source, ct: Image) -> Scan:
     return Scan(source, "vessels", {1: cloud}, ct.grid, texture)
 
 
-def _from_edges(source: Source, image: Image) -> Scan:
+def _from_edges(source: ScanInput, image: Image) -> Scan:
     whole = image.grid
     spacing = max(
         1.25,
@@ -168,7 +179,7 @@ def _from_edges(source: Source, image: Image) -> Scan:
     return Scan(source, "edges", {1: cloud}, whole, Texture.of(window, inside))
 
 
-def prepare(source: Source, cloud: str) -> Scan:
+def prepare(source: ScanInput, cloud: str) -> Scan:
     with blaming(source.name):
         if not isinstance(source.data, Image):
             if cloud != "points":
@@ -183,7 +194,7 @@ def prepare(source: Source, cloud: str) -> Scan:
         return _from_labels(source, source.labels, cloud)
 
 
-def _with_offsets(*sources: Source) -> list[Source]:
+def _with_offsets(*sources: ScanInput) -> list[ScanInput]:
     """Only if both scans are CTs, since an MRI can look like one that is stored with an offset."""
     offsets = [ct_offset(each.data) if isinstance(each.data, Image) else None for each in sources]
     if None in offsets or not any(offsets) or any(each.labels is not None for each in sources):
@@ -191,14 +202,14 @@ def _with_offsets(*sources: Source) -> list[Source]:
     return [replace(each, offset_hu=n or 0) for each, n in zip(sources, offsets, strict=True)]
 
 
-def prepare_pair(fixed: Source, moving: Source, cloud: str = "auto") -> tuple[Scan, Scan]:
+def prepare_pair(fixed: ScanInput, moving: ScanInput, cloud: str = "auto") -> tuple[Scan, Scan]:
     """Both scans, with the kind of cloud that suits the two of them unless one is named."""
     if cloud not in CLOUDS:
         raise InputError(f"There is no cloud {cloud!r}. Choose from {', '.join(CLOUDS)}.")
     fixed, moving = _with_offsets(fixed, moving)
     what = {"points": "a point cloud", "solids": "a mask or label map"}
     with ThreadPoolExecutor(2) as pool:
-        natural = list(pool.map(Source.natural_cloud, (fixed, moving)))
+        natural = list(pool.map(ScanInput.natural_cloud, (fixed, moving)))
         first, second = (what.get(kind, "an image") for kind in natural)
         if first != second and (cloud == "auto" or "points" in natural):
             raise InputError(f"{fixed.name} is {first}, but {moving.name} is {second}.")

@@ -23,19 +23,18 @@ _ADAPT_RATE = 3e-3
 _loaded: dict[tuple[str, str], Cascade] = {}
 
 
-def model_kind(anatomy: str, method: str) -> str:
-    region = "abdomen" if anatomy == "organs" else "lung"
+def model_kind(region: str, method: str) -> str:
     return f"{region}-{'multistep' if method == 'multistep' else 'two-step'}"
 
 
 def load_cascade(
     problem: Problem, method: str, device: str, folders: Sequence[Path]
 ) -> tuple[Cascade, Model]:
-    if problem.anatomy == "edges":
+    if problem.anatomy.model_region is None:
         raise InputError(
             f"--method {method} has models for lungs and label maps only. Use optimise."
         )
-    kind = model_kind(problem.anatomy, method)
+    kind = model_kind(problem.anatomy.model_region, method)
     model = Model.of_kind(kind, read_models(folders, [kind]))
     key = model.sha256, device
     if key not in _loaded:
@@ -43,7 +42,7 @@ def load_cascade(
     return deepcopy(_loaded[key]) if method == "adapt" else _loaded[key], model
 
 
-class Prediction:
+class CascadeField:
     """A cascade's answer for one problem, as a displacement field on a control grid."""
 
     def __init__(self, cascade: Cascade, problem: Problem, start: Start) -> None:
@@ -76,12 +75,12 @@ class Prediction:
         """Fine-tune the weights on this pair, by the optimiser's own loss, coarse to fine."""
         problem, kernels = self.problem, self.problem.kernels
         optimiser = torch.optim.Adam(self.cascade.parameters(), _ADAPT_RATE, betas=(0.8, 0.95))
-        levels = problem.recipe.levels[-4:]
+        levels = problem.schedule.levels[-4:]
         slowing = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, _ADAPT_STEPS * len(levels))
         for level in levels:
             control = Grid.around(problem.extent, level.control_mm, level.control_mm)
             terms = problem.splatting(level, self.transform())
-            objective = Objective(terms, problem.recipe, control, kernels)
+            objective = Objective(terms, problem.schedule, control, kernels)
             placed = self._placed(control)
             for _ in range(_ADAPT_STEPS):
                 optimiser.zero_grad()

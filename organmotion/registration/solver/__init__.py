@@ -1,1 +1,1 @@
-"""The optimiser: its terms, starts and schedules, unfolding and inversion."""
+"""The optimiser: its terms, starts and schedules, fold removal and inversion."""

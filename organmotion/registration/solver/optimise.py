@@ -9,7 +9,7 @@ from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.transform import Transform
 from organmotion.registration.kernels.interface import Kernels, Values
 from organmotion.registration.solver.initialise import PointMap
-from organmotion.registration.solver.schedules import Level, Recipe
+from organmotion.registration.solver.schedules import Level, SolverSchedule
 from organmotion.registration.solver.smoothness import Smoothness
 from organmotion.registration.solver.terms import Term
 
@@ -22,20 +22,22 @@ class Objective:
     """The terms, plus bending, plus a barrier against folding."""
 
     def __init__(
-        self, terms: Sequence[Term], recipe: Recipe, control: Grid, kernels: Kernels
+        self, terms: Sequence[Term], schedule: SolverSchedule, control: Grid, kernels: Kernels
     ) -> None:
-        self.recipe, self.kernels, self._spacing = recipe, kernels, float(control.spacing[0])
-        self.smoothness = Smoothness(control.shape, recipe.blur_cells, kernels)
+        self.schedule, self.kernels, self._spacing = schedule, kernels, float(control.spacing[0])
+        self.smoothness = Smoothness(control.shape, schedule.blur_cells, kernels)
         masses = np.array([term.mass for term in terms])
-        shares = masses**-recipe.balance
+        shares = masses**-schedule.balance
         shares *= np.prod(control.size) / (shares @ masses)
         indices = [kernels.put(control.to_index(term.points)) for term in terms]
         self._terms = list(zip(terms, indices, shares.tolist(), strict=True))
 
     def gradient(self, field: Values) -> Values:
-        kernels, recipe = self.kernels, self.recipe
-        total = recipe.bending * (12 / self._spacing) ** 2 * self.smoothness.bending(field)
-        total += recipe.barrier * kernels.fold_terms(field, self._spacing, recipe.least_jacobian)[1]
+        kernels, schedule = self.kernels, self.schedule
+        total = schedule.bending * (12 / self._spacing) ** 2 * self.smoothness.bending(field)
+        total += (
+            schedule.barrier * kernels.fold_terms(field, self._spacing, schedule.least_jacobian)[1]
+        )
         for term, indices, share in self._terms:
             total += share * kernels.spread(
                 term.pull(kernels.sample(field, indices)), indices, field
@@ -66,15 +68,15 @@ def _descend(objective: Objective, level: Level, field: Values) -> Values:
 
 
 def optimise(
-    evidence: Evidence, recipe: Recipe, start: PointMap, extent: Array, kernels: Kernels
+    evidence: Evidence, schedule: SolverSchedule, start: PointMap, extent: Array, kernels: Kernels
 ) -> Transform:
     """The transform on the finest control grid, which lies around the points of `extent`."""
     # Idle BLAS threads spin, and would take the kernels' cores.
     with threadpool_limits(1, "blas"):
-        for level in recipe.levels:
+        for level in schedule.levels:
             control = Grid.around(extent, level.control_mm, level.control_mm)
             nodes = control.points().reshape(-1, 3)
             field = kernels.put((start(nodes) - nodes).reshape(*control.shape, 3))
-            objective = Objective(evidence(level, start), recipe, control, kernels)
+            objective = Objective(evidence(level, start), schedule, control, kernels)
             start = result = Transform(kernels.get(_descend(objective, level, field)), control)
     return result

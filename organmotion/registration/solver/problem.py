@@ -11,19 +11,20 @@ from scipy.spatial import KDTree
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.transform import Transform
-from organmotion.registration.clouds.cloud import Cloud, Pair, is_thin, joined
+from organmotion.registration.clouds.cloud import Cloud, Pair, joined
 from organmotion.registration.clouds.prepare import Scan
 from organmotion.registration.kernels.interface import Kernels
+from organmotion.registration.solver.anatomy import POINTS, SOLID_ORGANS, anatomy_of
 from organmotion.registration.solver.initialise import PointMap
 from organmotion.registration.solver.inverse import inverse_at
 from organmotion.registration.solver.optimise import optimise
-from organmotion.registration.solver.schedules import EDGES, ORGANS, VESSELS, Level, Recipe
+from organmotion.registration.solver.schedules import Level, SolverSchedule
 from organmotion.registration.solver.terms import Splatting, Term
 
 _LEAST_IN_VIEW = 0.3
 
 
-def _for_sparse_points(recipe: Recipe, pair: Pair) -> Recipe:
+def _for_sparse_points(schedule: SolverSchedule, pair: Pair) -> SolverSchedule:
     """Leave out the rasters that are finer than the gaps between a user's points."""
     gap = max(
         np.median(
@@ -31,8 +32,8 @@ def _for_sparse_points(recipe: Recipe, pair: Pair) -> Recipe:
         )
         for c in pair
     )
-    finer = tuple(level for level in recipe.levels[2:] if level.raster_mm > 0.8 * gap)
-    return replace(recipe, levels=recipe.levels[:2] + finer)
+    finer = tuple(level for level in schedule.levels[2:] if level.raster_mm > 0.8 * gap)
+    return replace(schedule, levels=schedule.levels[:2] + finer)
 
 
 def _masses(pairs: list[Pair]) -> Array:
@@ -40,7 +41,7 @@ def _masses(pairs: list[Pair]) -> Array:
 
 
 class Problem:
-    """`anatomy` is `vessels`, `organs` or `edges`. `left_out` are the labels of one scan alone."""
+    """The clouds of two scans, paired by label. `left_out` are the labels of one scan alone."""
 
     def __init__(self, fixed: Scan, moving: Scan, kernels: Kernels) -> None:
         self.fixed, self.moving, self.kernels = fixed, moving, kernels
@@ -56,18 +57,14 @@ class Problem:
             )
         self._take([(fixed.clouds[label], theirs[label]) for label in self.labels])
         self._masses = _masses(self.pairs)
+        self.anatomy = anatomy_of(fixed.cloud, self.pairs)
+        self.schedule = self._schedule()
 
-        if fixed.cloud == "solids":
-            thin = is_thin(self.structures) or is_thin(joined([cloud for _, cloud in self.pairs]))
-            self.anatomy = "vessels" if thin else "organs"
-        else:
-            self.anatomy = {"surfaces": "organs", "edges": "edges"}.get(fixed.cloud, "vessels")
-        self.solid_organs = (self.anatomy, fixed.cloud) == ("organs", "solids")
-        self.recipe = {"vessels": VESSELS, "organs": ORGANS, "edges": EDGES}[self.anatomy]
-        if self.solid_organs:
-            self.recipe = self.recipe.allowing(self.least_ratio)
-        if fixed.cloud == "points":
-            self.recipe = _for_sparse_points(self.recipe, self.pairs[0])
+    def _schedule(self) -> SolverSchedule:
+        schedule = self.anatomy.schedule
+        if self.anatomy is SOLID_ORGANS:
+            return schedule.allowing(self.least_ratio)
+        return _for_sparse_points(schedule, self.pairs[0]) if self.anatomy is POINTS else schedule
 
     def _take(self, pairs: list[Pair]) -> None:
         self.pairs, self.structures = pairs, joined([cloud for cloud, _ in pairs])
@@ -80,7 +77,7 @@ class Problem:
         part.labels = list(pairs)
         part.left_out = sorted({*self.left_out, *self.labels} - pairs.keys())
         part._take(list(pairs.values()))
-        part.recipe = ORGANS.allowing(part.least_ratio) if self.solid_organs else self.recipe
+        part.schedule = part._schedule()
         return part
 
     def probes(self) -> Array:
@@ -106,7 +103,7 @@ class Problem:
             pair = fixed.pooled(pooling_mm), moving.pooled(pooling_mm)
             coarse = pair[0].pooled(10), pair[1].pooled(10)
             if (
-                self.recipe.common_view
+                self.schedule.common_view
                 and min(seen.mean() for seen in self._in_view(coarse, mapping)) < 0.995
             ):
                 first, second = self._in_view(pair, mapping)
@@ -117,11 +114,13 @@ class Problem:
 
     def splatting(self, level: Level, mapping: PointMap) -> list[Term]:
         pairs = self.shared(mapping, level.pooling_mm)
-        return [Splatting(pair, level.raster_mm, self.recipe.knee, self.kernels) for pair in pairs]
+        return [
+            Splatting(pair, level.raster_mm, self.schedule.knee, self.kernels) for pair in pairs
+        ]
 
     def optimised(self, start: PointMap, levels: slice = slice(None)) -> Transform:
-        recipe = replace(self.recipe, levels=self.recipe.levels[levels])
-        return optimise(self.splatting, recipe, start, self.extent, self.kernels)
+        schedule = replace(self.schedule, levels=self.schedule.levels[levels])
+        return optimise(self.splatting, schedule, start, self.extent, self.kernels)
 
     def share_in_view(self, shared: list[Pair]) -> Array:
         """For the fixed and the moving scan, the share of its clouds that is `shared`."""
@@ -129,7 +128,7 @@ class Problem:
 
     def promise(self, start: PointMap) -> float:
         """The overlap that the coarse levels reach from a start."""
-        level, rough = self.recipe.levels[:3][-1], self.optimised(start, slice(3))
+        level, rough = self.schedule.levels[:3][-1], self.optimised(start, slice(3))
         shared = self.shared(rough, level.pooling_mm)
         return float(density_overlap(shared, rough, level.raster_mm).mean())
 

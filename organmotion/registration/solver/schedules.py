@@ -15,7 +15,7 @@ class Level:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SolverSchedule:
     """`bending` and `barrier` weigh smoothness and the barrier against folding.
 
     `blur_cells` smooths each update. `knee` is where the loss turns from L2 to L1, as a share of
@@ -31,14 +31,14 @@ class Recipe:
     balance: float = BALANCE
     least_jacobian: float = 0.2
 
-    def allowing(self, volume_ratio: float) -> "Recipe":
+    def allowing(self, volume_ratio: float) -> "SolverSchedule":
         """With a lower and steeper barrier, if a structure must shrink to this share."""
         least = min(max(volume_ratio / 2, 0.05), self.least_jacobian)
         barrier = self.barrier * self.least_jacobian / least
         return replace(self, least_jacobian=least, barrier=barrier)
 
 
-VESSELS = Recipe(
+VESSELS = SolverSchedule(
     levels=(
         Level(14, 8, 36, 30, 8),
         Level(8, 5, 24, 40, 6),
@@ -50,7 +50,7 @@ VESSELS = Recipe(
     barrier=10.0,
 )
 
-EDGES = Recipe(
+EDGES = SolverSchedule(
     levels=(
         Level(16, 10, 48, 30, 8),
         Level(9, 6, 30, 40, 5),
@@ -62,7 +62,7 @@ EDGES = Recipe(
 )
 
 # Organs that a scan cuts off are trimmed to the common view beforehand, by `ACROSS_CUTS`.
-ORGANS = Recipe(
+ORGANS = SolverSchedule(
     levels=(
         Level(24, 10, 36, 30, 10),
         Level(14, 7, 22, 40, 8),
@@ -74,7 +74,7 @@ ORGANS = Recipe(
     common_view=False,
 )
 
-BOUNDARIES = Recipe(
+BOUNDARIES = SolverSchedule(
     levels=(Level(5, 0, 9, 30, 2.5), Level(3.5, 0, 6.5, 30, 1.7), Level(2.5, 0, 4.8, 20, 1.1)),
     bending=0.004,
     barrier=100.0,
@@ -82,13 +82,13 @@ BOUNDARIES = Recipe(
     balance=0.9,
 )
 
-ACROSS_CUTS = Recipe(
+ACROSS_CUTS = SolverSchedule(
     levels=(Level(8, 0, 40, 40, 4), Level(5, 0, 28, 30, 2), Level(3.5, 0, 20, 25, 0.8)),
     bending=0.1,
     barrier=100.0,
 )
 
 # The rasters are the scans' textures, so these levels name none.
-INTENSITIES = Recipe(
+INTENSITIES = SolverSchedule(
     levels=(Level(0, 0, 10, 25, 1.5), Level(0, 0, 7, 25, 0.8)), bending=0.02, barrier=10.0, knee=0.5
 )

@@ -68,13 +68,13 @@ def _heart_trial(
 def _registration_trial(
     data: EvaluationData, settings: EvaluationSettings, progress: Progress
 ) -> tuple[Trial[Any], dict[str, Any]]:
-    from organmotion.registration.register import Settings
+    from organmotion.registration.register import SolverSettings
     from organmotion.training.data.pair_sets import PairSet
     from organmotion.training.evaluation.registration_scores import landmark_trial, organ_trial
 
     common = settings.method, None, settings.intensities, settings.device
-    chosen = Settings(*common, settings.models)
-    baseline = Settings(*common, settings.baseline_folders) if settings.against else None
+    chosen = SolverSettings(*common, settings.models)
+    baseline = SolverSettings(*common, settings.baseline_folders) if settings.against else None
     found = PairSet.checked(data.paths, settings.split, progress, landmarks=data.task != "organs")
     if data.task == "organs":
         trial = organ_trial(found.maps, chosen, baseline)

@@ -11,9 +11,9 @@ from organmotion.errors import InputError
 from organmotion.io.images import read_image, read_labels
 from organmotion.io.text.landmarks import read_landmark_pairs
 from organmotion.registration import metrics, outputs
-from organmotion.registration.clouds.prepare import Scan, Source, prepare, prepare_pair
+from organmotion.registration.clouds.prepare import Scan, ScanInput, prepare, prepare_pair
 from organmotion.registration.page import overlay
-from organmotion.registration.register import Registration, Settings, register
+from organmotion.registration.register import Registration, SolverSettings, register
 from organmotion.training.data.pair_sets import ScanPair
 from organmotion.training.evaluation.evaluate import Scored, Trial
 from organmotion.training.evaluation.statistics import Row
@@ -27,18 +27,18 @@ def _scored(result: Registration, row: Row, badness: float, words: str) -> Score
         "folding": metrics.folding(result.transform, result.problem.structures, _FOLDING_SAMPLES),
         "inverse_error_mm": report["inverse_error_mm"],
         "overlap": report["overlap"],
-        "passed": int(report["verdict"] == "passed"),
+        "passed": int(result.verdict.passed),
     }
     caption = f"{words}. Fixed is orange and aligned is blue; where they agree it is white."
     return Scored(row, badness, partial(overlay, result), caption)
 
 
 def landmark_trial(
-    pairs: Sequence[ScanPair], model: Settings, baseline: Settings | None
-) -> Trial[Settings]:
-    def score(number: int, settings: Settings) -> Scored:
+    pairs: Sequence[ScanPair], model: SolverSettings, baseline: SolverSettings | None
+) -> Trial[SolverSettings]:
+    def score(number: int, settings: SolverSettings) -> Scored:
         pair = pairs[number]
-        fixed, moving = (Source(read_image(path), name=str(path)) for path in pair.images)
+        fixed, moving = (ScanInput(read_image(path), name=str(path)) for path in pair.images)
         start, end = (
             each.points for each in read_landmark_pairs(pair.landmarks[0], pair.landmarks[1])
         )
@@ -57,8 +57,8 @@ def landmark_trial(
 
 
 def organ_trial(
-    files: Sequence[Path], model: Settings, baseline: Settings | None
-) -> Trial[Settings]:
+    files: Sequence[Path], model: SolverSettings, baseline: SolverSettings | None
+) -> Trial[SolverSettings]:
     """Every ordered pair of label maps."""
     if len(files) < 2:
         raise InputError("Give at least two label maps to pair.")
@@ -66,9 +66,9 @@ def organ_trial(
 
     @lru_cache(8)
     def scan(path: Path) -> Scan:
-        return prepare(Source(read_labels(path), name=str(path)), "solids")
+        return prepare(ScanInput(read_labels(path), name=str(path)), "solids")
 
-    def score(number: int, settings: Settings) -> Scored:
+    def score(number: int, settings: SolverSettings) -> Scored:
         result = register(scan(pairs[number][0]), scan(pairs[number][1]), settings)
         ours, true, both = outputs.label_volumes_ml(result)
         dice = float(np.mean(2 * both / (ours + true)))

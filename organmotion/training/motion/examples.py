@@ -12,7 +12,7 @@ from organmotion.heart.networks.motion_network import MotionSettings
 from organmotion.heart.representation.crop import from_heart_frame, to_heart_frame
 from organmotion.heart.representation.heart_grid import HeartGrid, MeshSamples, probe_count
 from organmotion.heart.representation.slice_planes import Planes
-from organmotion.training.motion.observations import Scene, View
+from organmotion.training.motion.observations import Scene, SliceChoice
 from organmotion.training.motion.prepared_patient import PHASES, STARTS, Beat
 
 _START_ODDS = (0.73, 0.09, 0.18)
@@ -64,7 +64,7 @@ def _distorted(heart: MeshSamples, probes: Array, warp: Array) -> MeshSamples:
 
 
 def draw_example(
-    beat: Beat, view: View, settings: MotionSettings, rng: np.random.Generator
+    beat: Beat, view: SliceChoice, settings: MotionSettings, rng: np.random.Generator
 ) -> Example:
     reading = beat.readings[rng.integers(len(beat.readings))]
     start = rng.choice(STARTS, p=_START_ODDS)

@@ -15,7 +15,7 @@ from organmotion.heart.representation.slice_planes import Planes
 from organmotion.meshing.slice_placement import placement
 from organmotion.training.data.augment import smooth_noise
 from organmotion.training.motion.guided_slices import steep_normal
-from organmotion.training.motion.prepared_patient import PHASES, Beat, Reading
+from organmotion.training.motion.prepared_patient import PHASES, Beat, Segmented
 
 _STACK_ODDS = {"full": 0.26, "one": 0.27, "run": 0.25, "any": 0.08, "none": 0.14}
 _FEED_ODDS = {"full": 0.07, "one": 0.42, "run": 0.11, "any": 0.07, "none": 0.33}
@@ -30,7 +30,7 @@ class Scene:
     """The observed heart: a reading at one phase, at `warp @ point + shift`."""
 
     beat: Beat
-    reading: Reading
+    reading: Segmented
     phase: float
     warp: Array
     shift: Array
@@ -75,8 +75,11 @@ class Scene:
         return self._planes(Outlines.from_shares(shares), placement(window, _HEART_FRAME)[None])
 
 
-class View(Protocol):
-    """`shift` is how far the whole heart has moved. A `blind` view has no slices."""
+class SliceChoice(Protocol):
+    """The slices that a training example observes.
+
+    `shift` is how far the whole heart has moved. A `blind` choice has no slices.
+    """
 
     shift: Array
     blind: bool

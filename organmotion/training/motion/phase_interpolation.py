@@ -7,8 +7,8 @@ from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
 from organmotion.heart.representation.outlines import REACH_MM, Solid, class_distances, sample_crop
-from organmotion.registration.clouds.prepare import Source, prepare
-from organmotion.registration.register import Settings, register
+from organmotion.registration.clouds.prepare import ScanInput, prepare
+from organmotion.registration.register import SolverSettings, register
 from organmotion.registration.solver.inverse import inverse_at
 
 _VOXEL_MM = 2.5
@@ -23,8 +23,8 @@ def contraction(ed: Solid, es: Solid, crop: Grid) -> Transform:
     scans = []
     for solid in (ed, es):
         labels = class_distances(solid.at(points, crop)).argmin(dim=1).numpy().astype(np.uint8)
-        scans.append(prepare(Source(Image(labels.reshape(grid.shape), grid)), "solids"))
-    return register(scans[0], scans[1], Settings(intensities=False)).transform
+        scans.append(prepare(ScanInput(Image(labels.reshape(grid.shape), grid)), "solids"))
+    return register(scans[0], scans[1], SolverSettings(intensities=False)).transform
 
 
 class Between:

@@ -45,8 +45,8 @@ class Truth:
         return cls(to_heart_frame(surface, crop), np.array(volumes))
 
 
-class Reading:
-    """One look at a patient by the U-Net, and the hearts built from it.
+class Segmented:
+    """One segmentation of a patient by the U-Net, and the hearts built from it.
 
     `stacked` is ED and ES read as stacks, and `alone` the same read a slice at a time.
     """
@@ -96,7 +96,7 @@ class Beat:
                 for linked in (None, np.zeros(crop.size[2], bool))
             )
             if all(outlines.present().any(axis=0).all() for outlines in stacked):
-                self.readings.append(Reading(stacked, alone, ways, crop))
-        self.readings = self.readings or [Reading(labelled, labelled, ways, crop)]
+                self.readings.append(Segmented(stacked, alone, ways, crop))
+        self.readings = self.readings or [Segmented(labelled, labelled, ways, crop)]
         self.cuts_heart = labelled[0].present().sum(axis=1) > 0
         self.placements = np.stack([placement(crop.slice(z), crop) for z in range(crop.size[2])])

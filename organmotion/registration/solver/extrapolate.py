@@ -1,33 +1,15 @@
-"""Extending a field over the whole fixed image, and making sure that it folds nowhere."""
+"""Extending a displacement field over the whole fixed image."""
 
 import numpy as np
 from scipy import ndimage
 
-from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.grid import Grid
 from organmotion.geometry.transform import Transform
 from organmotion.registration.kernels import cpu
-
-LEAST_JACOBIAN = 0.02
-
-
-def _without_folds(field: Array, spacing: float, fallback: Array) -> Array:
-    """Push folded cells open; smooth the stubborn ones; at worst, fade towards `fallback`."""
-    for attempt in range(2000):
-        least, push = cpu.fold_terms(field, spacing, 4 * LEAST_JACOBIAN)
-        if least.min() >= LEAST_JACOBIAN:
-            break
-        size = np.linalg.norm(push, axis=-1, keepdims=True)
-        touched = size[..., 0] > 0
-        field[touched] -= 0.02 * spacing * push[touched] / (size[touched] + 0.02 / spacing)
-        if attempt % 10 == 9:
-            near = ndimage.maximum_filter(touched, 1 + 2 * (attempt // 60))
-            field[near] = ndimage.uniform_filter(field, (3, 3, 3, 1), mode="nearest")[near]
-        if attempt > 400:
-            field += 0.02 * (fallback - field)
-    return field
+from organmotion.registration.solver.fold_removal import without_folds
 
 
-def completed(transform: Transform, fixed: Grid) -> Transform:
+def extrapolated(transform: Transform, fixed: Grid) -> Transform:
     """The same map, reaching past every edge of `fixed`, since ITK moves nothing beyond a field."""
     grid, affine = transform.grid, transform.affine_part()
     corners = grid.to_index(fixed.corners())
@@ -43,4 +25,4 @@ def completed(transform: Transform, fixed: Grid) -> Transform:
     beyond = ndimage.distance_transform_edt(outside) * grid.spacing[0]
     linear = cpu.put(whole.points() @ affine[:3] + affine[3])
     field = cpu.put(linear + local * np.exp(-beyond / 80)[..., None])
-    return Transform(_without_folds(field, grid.spacing[0], linear), whole)
+    return Transform(without_folds(field, grid.spacing[0], linear), whole)
