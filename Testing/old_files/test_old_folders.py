@@ -18,8 +18,8 @@ def then(tmp_path, monkeypatch):
     return unpack(tmp_path)
 
 
-def run(words):
-    with pytest.raises(SystemExit, match=r"^0$"):
+def run(words, status=0):
+    with pytest.raises(SystemExit, match=f"^{status}$"):
         main([*words.split(), "--device", "cpu", "--out", "out"])
 
 
@@ -34,9 +34,11 @@ def test_a_heart_folder_tracks(then, heart, options):
 
 
 def test_a_motion_model_moves_a_heart(then):
-    run("heart track shape systole.nrrd --model motion")
+    """Its weights are random, so the verdict rightly fails; the frame is written all the same."""
+    run("heart track shape systole.nrrd --model motion", status=3)
     moved = read_tet_mesh(Path("out/frames/000.vtu")).points[::50]
-    np.testing.assert_allclose(moved, then["by_model"], atol=0.2)
+    np.testing.assert_allclose(moved, then["by_model"], atol=0.02)
+    assert np.abs(moved - read_tet_mesh(Path("shape/heart.vtu")).points[::50]).max() > 0.2
 
 
 def test_a_registration_model_aligns(then):
