@@ -141,6 +141,27 @@ def test_missing_slices_are_interpolated(study, slices, gap):
     assert read_image(study.folder).notes == as_cine(study.folder, "").notes == cine.notes
 
 
+@pytest.mark.parametrize(
+    ("slices", "tilt", "said"),
+    [
+        (range(SLICES), 2.5, ["tilted gantry"]),
+        ((0, 1, 3, 4, 5), 0, ["Interpolated"]),
+        ((0, 0.9, 2.2, 3, 4.3, 5), 1.3, ["tilted gantry", "Interpolated"]),
+    ],
+)
+def test_a_label_map_is_resampled_without_blending(study, slices, tilt, said):
+    def bands(values):
+        return np.array([0, 3, 8])[np.digitize(values, [2020, 2085])]
+
+    study.add(slices, **STILL, shape=(20, 6), shift=lambda z, t: tilt * z * DOWN, value=bands)
+    study.read(*said, "nearest label", used=len(slices))
+    labels = read_labels(study.folder)
+    assert np.unique(labels.array).tolist() == [0, 3, 8]
+    points = labels.grid.points()
+    scanned = np.abs(points @ DOWN - tilt * (points @ NORMAL) / 8) < 18
+    assert np.mean((labels.array == bands(truth(points, 0)))[scanned]) > 0.85
+
+
 def test_slices_at_any_heights_are_resampled(study):
     study.add((0, 0.9, 2.2, 3, 4.3, 5), **STILL)
     assert errors(study.read("Interpolated", used=6)).max() <= 0.6

@@ -41,7 +41,10 @@ def _corners(grid: Grid, on: Grid) -> Array:
 
 
 class StackResampler:
-    """`grid` has the pixels of most slices, and takes in all. `planes` are in its order."""
+    """Puts a stack's slices on one regular grid.
+
+    `grid` has the pixels of most slices, and takes in all. `planes` are in its order.
+    """
 
     def __init__(self, stack: Stack) -> None:
         layouts = Counter(plane[0].layout.tobytes() for plane in stack)
@@ -81,7 +84,12 @@ class StackResampler:
         self.grid = replace(self.grid, size=size, origin=self.grid.to_lps((*low, 0)))
         self._moved = {p: np.empty(0) for p, frame in frames.items() if is_off(frame.grid, 0.02)}
 
-    def flat(self, frame: Frame, pixels: Array) -> Array:
+    @property
+    def resamples(self) -> bool:
+        """Whether any voxel of the grid lies between those that were acquired."""
+        return bool(self._moved or self._interpolated)
+
+    def flat(self, frame: Frame, pixels: Array, nearest: bool) -> Array:
         """A frame's pixels on those of the grid. Beyond its edges, they are at their least."""
         if frame.place not in self._moved:
             return pixels
@@ -91,22 +99,27 @@ class StackResampler:
         if not self._moved[frame.place].size:
             offsets = own.to_index(target.points()[0])[..., :2] - (np.array(own.size[:2]) - 1) / 2
             self._moved[frame.place] = (np.abs(offsets) > np.array(own.size[:2]) / 2).any(axis=-1)
-        values = Image(pixels[None], own).resampled(target).array[0]
+        image = Image(pixels[None], own)
+        values = (image.nearest(target) if nearest else image.resampled(target)).array[0]
         return np.where(self._moved[frame.place], pixels.min(), values)
 
-    def filled(self, acquired: Array) -> Array:
+    def _sampled(self, nearest: bool) -> Array:
+        return np.floor(self._places + 0.5) if nearest else self._places
+
+    def filled(self, acquired: Array, nearest: bool) -> Array:
         """From frames by planes, to frames by the grid's slices."""
         if not self._interpolated and len(self._places) == len(self.planes):
             return acquired
         array = np.empty((len(acquired), *self.grid.shape), np.float32)
-        for z, place in enumerate(self._places):
+        for z, place in enumerate(self._sampled(nearest)):
             below, above = acquired[:, int(place)], acquired[:, int(np.ceil(place))]
             array[:, z] = below + float(place % 1) * (above - below)
         return array
 
-    def used(self, account: Account) -> Stack:
+    def used(self, account: Account, nearest: bool) -> Stack:
         """The planes that show in the grid. What was done to them goes into the account."""
-        shown = {*np.floor(self._places), *np.ceil(self._places)}
+        places = self._sampled(nearest)
+        shown = {*np.floor(places), *np.ceil(places)}
         used = [plane for n, plane in enumerate(self.planes) if n in shown]
         account.leave_out(frames_of(self.planes), "slices between those of the stack")
         if moved := [plane[0] for plane in used if any(f.place in self._moved for f in plane)]:
@@ -121,4 +134,6 @@ class StackResampler:
                 f"{self.grid.spacing[2]:.1f} mm apart: the widest gap between acquired slices is "
                 f"{self._widest_mm:.1f} mm."
             )
+        if nearest:
+            account.repairs.append("It is a label map, so each voxel took its nearest label.")
         return used

@@ -7,7 +7,7 @@ import numpy as np
 
 from organmotion.errors import InputError, SeveralSeriesError, blaming
 from organmotion.geometry.grid import Array
-from organmotion.geometry.image import Cine
+from organmotion.geometry.image import Cine, Image
 from organmotion.io.dicom.account import Account, counted, of_series
 from organmotion.io.dicom.frames import Frame, read_frames
 from organmotion.io.dicom.phases import in_step, times_s
@@ -23,6 +23,7 @@ from organmotion.io.dicom.stacks import (
     sort_into_stacks,
 )
 from organmotion.io.files import picked_series
+from organmotion.io.image.labels import as_labels
 from organmotion.io.limits import check_size
 
 _MOST_DAMAGED = 0.25
@@ -66,9 +67,26 @@ def _chosen(path: Path, stacks: list[Stack], join: bool, account: Account) -> St
     return stack
 
 
-def _acquired(resampler: StackResampler) -> tuple[Array, set[Frame]]:
+def _is_label_map(planes: Stack, pixels: Pixels) -> bool:
+    """Judged on the first phase's pixels as stored, since blended labels look like an image."""
+
+    def are_labels(frames: list[Frame]) -> bool:
+        slices = [values for frame in frames if (values := pixels(frame)) is not None]
+        if not slices:
+            return False
+        shape = np.max([each.shape for each in slices], axis=0)
+        padded = [np.pad(each, [(0, short) for short in shape - each.shape]) for each in slices]
+        return as_labels(Image(np.stack(padded), frames[0].grid)) is not None
+
+    firsts = [plane[0] for plane in planes]
+    # A few slices show most images for what they are, which saves decoding them all twice.
+    some = firsts[:: len(firsts) // 4 + 1]
+    return any(are_labels([frame]) for frame in some) and are_labels(firsts)
+
+
+def _acquired(resampler: StackResampler, pixels: Pixels, nearest: bool) -> tuple[Array, set[Frame]]:
     """Frames by planes, and the frames whose pixels are damaged."""
-    pixels, damaged = Pixels(frames_of(resampler.planes)), set()
+    damaged = set()
     shape = len(resampler.planes[0]), len(resampler.planes), *resampler.grid.shape[1:]
     array = np.empty(shape, np.float32)
     for z, plane in enumerate(resampler.planes):
@@ -76,7 +94,7 @@ def _acquired(resampler: StackResampler) -> tuple[Array, set[Frame]]:
             if (values := pixels(frame)) is None:
                 damaged.add(frame)
             else:
-                array[t, z] = resampler.flat(frame, values)
+                array[t, z] = resampler.flat(frame, values, nearest)
     return array, damaged
 
 
@@ -90,7 +108,9 @@ def _assembled(source: Path, stack: Stack, account: Account) -> tuple[Cine, set[
         count, (columns, rows, slices) = len(resampler.planes[0]), resampler.grid.size
         check_size(source, voxels=count * rows * columns * max(slices, len(stack)), frames=count)
         with blaming(source):
-            array, damaged = _acquired(resampler)
+            pixels = Pixels(frames_of(resampler.planes))
+            nearest = resampler.resamples and _is_label_map(resampler.planes, pixels)
+            array, damaged = _acquired(resampler, pixels, nearest)
         if not damaged:
             break
         account.leave_out(damaged, "truncated or damaged files")
@@ -98,8 +118,10 @@ def _assembled(source: Path, stack: Stack, account: Account) -> tuple[Cine, set[
         lost = whole - len(frames_of(stack))
         if not stack or lost > max(_MOST_DAMAGED * whole, 1):
             raise InputError(f"{source}: is truncated or damaged in {counted(lost, 'image')}.")
-    used = resampler.used(account)
-    return Cine(resampler.filled(array), resampler.grid, times_s(used)), set(frames_of(used))
+    used = resampler.used(account, nearest)
+    return Cine(resampler.filled(array, nearest), resampler.grid, times_s(used)), set(
+        frames_of(used)
+    )
 
 
 def _unlike(stack: Stack, chosen: Frame, is_cine: bool) -> str:
