@@ -5,6 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
+from monai.metrics import compute_dice
 
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
@@ -20,7 +22,6 @@ from organmotion.heart.representation.heart import Heart
 from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.text.signals import Sample
 from organmotion.meshing.label_map import Organ
-from organmotion.registration.metrics import dice
 from organmotion.training.data.dataset import Dataset
 from organmotion.training.data.patients import Patient
 from organmotion.training.evaluation.evaluate import Scored, Trial
@@ -86,7 +87,9 @@ def score_patient(patient: Patient, networks: Networks) -> Scored:
     is_heart = isinstance(organ, Heart)
     names = STRUCTURES if is_heart else {f"label{n}": n for n in labels.label_values().tolist()}
     for name, label in names.items():
-        row[f"{name}_dice"] = dice(drawn == label, labels.array == label)
+        ours, true = (torch.from_numpy(each == label)[None, None] for each in (drawn, labels.array))
+        # A structure that was not labelled has no Dice in MONAI, and scores 0 here.
+        row[f"{name}_dice"] = compute_dice(ours, true).nan_to_num().item()
     mean_dice = float(np.mean(list(row.values())))
     for name, label in names.items():
         row[f"{name}_ml"] = Image(drawn, labels.grid).label_ml(label)

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from monai.losses import DiceLoss
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
@@ -21,6 +22,9 @@ from organmotion.training.engine.loader import Draw
 from organmotion.training.engine.loop import Task
 from organmotion.training.engine.tensorboard import overlays
 
+_DICE_LOSS = DiceLoss(
+    include_background=False, squared_pred=True, smooth_nr=1, smooth_dr=1, batch=True
+)
 # An image, its labels, and the crop around its heart.
 Scan = tuple[Image, Image, Grid]
 
@@ -156,11 +160,8 @@ def segmentation_loss(scores: Tensor, truth: Tensor) -> Tensor:
     """Cross-entropy plus soft Dice over the batch. Pixels with no true class do not count."""
     log_shares = scores.contiguous().log_softmax(dim=1)
     counted = truth.sum(dim=1, keepdim=True)
-    shares = log_shares.exp() * counted
-    overlap = (shares * truth).sum(dim=(0, 2, 3))
-    total = (shares.square() + truth.square()).sum(dim=(0, 2, 3))
-    dice = ((2 * overlap + 1) / (total + 1))[1:].mean()
-    return 1 - dice - 2 * (log_shares * truth).sum() / counted.sum().clamp_min(1)
+    cross_entropy = -(log_shares * truth).sum() / counted.sum().clamp_min(1)
+    return _DICE_LOSS(log_shares.exp() * counted, truth) + 2 * cross_entropy
 
 
 def _loss(network: SliceUNet, batch: Sequence[Tensor]) -> Tensor:
