@@ -1,4 +1,8 @@
-"""The learned methods: U-Nets in a row, with the clouds moved and splatted again after each."""
+"""The learned methods: U-Nets in a row, with the clouds moved and splatted again after each.
+
+Equations are those of Heinrich, Bigalke and Hansen, "Fast forward: Rephrasing 3D deformable image
+registration through density alignment and splatting" (MIDL 2025).
+"""
 
 from __future__ import annotations
 
@@ -15,15 +19,22 @@ from torch.nn import functional
 from organmotion.geometry.grid import Grid
 from organmotion.registration.clouds.cloud import Cloud, Pair
 from organmotion.registration.kernels.interface import kernels_for
-from organmotion.registration.learned.features import Pulls, features, splatting_pulls
+from organmotion.registration.learned.features import (
+    Pulls,
+    channels_per_side,
+    features,
+    splatting_pulls,
+)
+
+_VELOCITY_CHANNELS = 3
 
 
 @dataclass(frozen=True)
 class CascadeSettings:
-    """Each stage is its control spacing and then its raster sizes, in mm.
+    """A cascade's architecture. Each stage is its control spacing and its raster sizes, in mm.
 
     `symmetric` makes the cascade inverse-consistent: each stage's velocity is f(F, M) - f(M, F),
-    and moves both clouds half-way.
+    and moves both clouds half-way, as in equation 2.
     """
 
     stages: Sequence[Sequence[float]]
@@ -34,17 +45,18 @@ class CascadeSettings:
 
 @dataclass(frozen=True, eq=False)
 class Velocity:
-    """A (3, z, y, x) field on a grid that is centred on the origin, and the features behind it."""
+    """A (3, z, y, x) field on a grid that is centred on the origin, and its U-Net's input."""
 
     field: Tensor
     grid: Grid
-    seen: Tensor
+    inputs: Tensor
 
     @cached_property
     def _reach(self) -> Tensor:
         return self.field.new_tensor(-self.grid.origin)
 
     def at(self, points: Tensor) -> Tensor:
+        """The field at (n, 3) points, by the trilinear interpolation of equation 1."""
         where = points / self._reach
         values = functional.grid_sample(
             self.field[None], where[None, None, None], padding_mode="border", align_corners=True
@@ -61,7 +73,10 @@ class Velocity:
 
 
 class Cascade(nn.Module):
-    """Works on clouds that are centred on the origin and have equal masses."""
+    """The paper's multi-step cascade of U-Nets or, if symmetric, the two steps of its equation 2.
+
+    It works on clouds that are centred on the origin and have equal masses.
+    """
 
     def __init__(self, settings: CascadeSettings) -> None:
         super().__init__()
@@ -69,8 +84,16 @@ class Cascade(nn.Module):
         self.pulls: Pulls = splatting_pulls
         strides = [1] + [2] * (len(settings.channels) - 2)
         self.unets = nn.ModuleList(
-            UNet(3, 6 * len(stage) - 4, 3, settings.channels, strides, act="relu", norm=None)  # type: ignore[arg-type]
-            for stage in settings.stages
+            UNet(
+                spatial_dims=3,
+                in_channels=2 * channels_per_side(rasters),
+                out_channels=_VELOCITY_CHANNELS,
+                channels=settings.channels,
+                strides=strides,
+                act="relu",
+                norm=None,  # type: ignore[arg-type]
+            )
+            for _, *rasters in settings.stages
         )
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
@@ -80,15 +103,18 @@ class Cascade(nn.Module):
         multiple = 2 ** (len(self.settings.channels) - 2)
         size = np.ceil((2 * reach / cell + 3.1) / multiple) * multiple
         grid = Grid.centred((0, 0, 0), size.astype(int), cell)
-        seen = features(pairs, grid, rasters, self.pulls, kernels_for(self.device.type))
-        sides = torch.stack([torch.cat([*map(torch.as_tensor, layers)], dim=-1) for layers in seen])
-        return self._answer(number, sides.movedim(-1, 1), grid)
+        channels = features(pairs, grid, rasters, self.pulls, kernels_for(self.device.type))
+        sides = torch.stack(
+            [torch.cat([*map(torch.as_tensor, layers)], dim=-1) for layers in channels]
+        )
+        return self._predict(number, sides.movedim(-1, 1), grid)
 
-    def _answer(self, number: int, sides: Tensor, grid: Grid) -> Velocity:
+    def _predict(self, number: int, sides: Tensor, grid: Grid) -> Velocity:
+        """From `sides`, the channels of the fixed and the moving side: (2, c, z, y, x)."""
         if self.settings.symmetric:
             orders = torch.stack([sides.flatten(0, 1), sides.flip(0).flatten(0, 1)])
-            forth, back = self.unets[number](orders).float()
-            field = forth - back
+            f_fm, f_mf = self.unets[number](orders).float()
+            field = f_fm - f_mf
         else:
             field = self.unets[number](sides.flatten(0, 1)[None])[0].float()
         return Velocity(field * self.settings.stages[number][1] / 2, grid, sides)
@@ -118,10 +144,15 @@ class Cascade(nn.Module):
 
     def again(self, velocities: list[Velocity]) -> list[Velocity]:
         """What the present weights make of the same features."""
-        return [self._answer(n, earlier.seen, earlier.grid) for n, earlier in enumerate(velocities)]
+        return [
+            self._predict(n, earlier.inputs, earlier.grid) for n, earlier in enumerate(velocities)
+        ]
 
     def to_moving(self, velocities: list[Velocity], points: Tensor) -> Tensor:
-        """Take fixed points through every stage, and if symmetric, back out on the moving side."""
+        """Take fixed points through every stage, and if symmetric, back out on the moving side.
+
+        That is equation 2's composition: half of the first velocity, the second, and half again.
+        """
         for velocity in velocities + (velocities[::-1] if self.settings.symmetric else []):
             points = self.advance(velocity, points)
         return points

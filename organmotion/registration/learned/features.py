@@ -1,4 +1,8 @@
-"""What a registration network sees of two clouds: their splatted densities, and how each pulls."""
+"""A cascade's input channels: two clouds' splatted densities, and the loss's gradient on each.
+
+The densities are the paper's input, the splat that reverses its equation 1. The gradients, or
+forces, are an addition.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -11,6 +15,12 @@ from organmotion.registration.kernels.interface import Kernels, Values
 # For each of two clouds at one raster size: the points that feel a pull, and that pull.
 Pulls = Callable[[Pair, float, Kernels], list[tuple[Array, Values]]]
 _KNEE = 0.5
+_DENSITY_CHANNELS, _FORCE_CHANNELS = 1, 3
+
+
+def channels_per_side(rasters_mm: Sequence[float]) -> int:
+    """How many channels `features` gives for each of the two clouds."""
+    return _DENSITY_CHANNELS + _FORCE_CHANNELS * len(rasters_mm)
 
 
 def _splatted(cloud: Cloud, raster: Grid, kernels: Kernels) -> tuple[Values, Values, Values]:
@@ -47,7 +57,7 @@ def features(
     wholes = (joined(list(clouds)) for clouds in zip(*pairs, strict=True))
     sides = [[_splatted(cloud, grid, kernels)[2][..., None]] for cloud in wholes]
     both = (sides[0][0] + sides[1][0]) / 2
-    typical, empty = _energy(both) / both.sum(), kernels.zeros((*grid.shape, 3))
+    typical, empty = _energy(both) / both.sum(), kernels.zeros((*grid.shape, _FORCE_CHANNELS))
     for raster_mm in rasters_mm:
         by_label = [pulls(pair, raster_mm, kernels) for pair in pairs]
         for layers, parts in zip(sides, zip(*by_label, strict=True), strict=True):
