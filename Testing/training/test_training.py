@@ -1,3 +1,4 @@
+import hashlib
 import json
 
 import numpy as np
@@ -73,6 +74,21 @@ def test_a_fine_tuned_live_model_still_follows_a_feed(one_heart, tmp_path):
     options = "--model", tmp_path / "live", "--split", "train"
     mean = succeeds("evaluate", "live", one_heart, *options, out=tmp_path / "scores")["mean"]
     assert max(mean["two_breathing"], mean["two_moved"]) < 2.5
+
+
+def test_a_fine_tuned_quality_model_still_passes_a_sound_heart(sample, one_heart, tmp_path):
+    model = tmp_path / "quality"
+    record = trained("quality", one_heart, "--recipe", "smoke", "--effort", 0.05, out=model)
+    assert (record["kind"], record["training"]["stages"]["quality"]["steps"] > 0) == (
+        "quality",
+        True,
+    )
+    own, bundled = (Networks("cpu", folders).quality.parameters() for folders in ([model], []))
+    assert not all(map(torch.equal, own, bundled))
+    scan = sample / "end-diastole.nii.gz"
+    report = succeeds("heart", "shape", scan, "--model", model, out=tmp_path / "heart")
+    weights = hashlib.sha256((model / "weights.safetensors").read_bytes()).hexdigest()
+    assert (report["verdict"], report["settings"]["model_sha256"]["quality"]) == ("passed", weights)
 
 
 def test_a_briefly_trained_cascade_beats_an_untrained_one(tmp_path):
