@@ -1,4 +1,4 @@
-"""The graph convolution that the shape and motion networks share."""
+"""The graph convolution of both heart networks: the GCN of MedTet's equations 2 and 4."""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,4 @@
-"""The network that reads a slice of any direction and quality, guided by the patient's heart."""
+"""The network that segments a slice of any direction and quality, guided by the patient's heart."""
 
 from collections.abc import Sequence
 
@@ -13,20 +13,25 @@ from organmotion.geometry.heart_labels import CLASSES
 from organmotion.heart.networks.unet import SliceUNet
 
 GUIDE_BLUR_MM = 2.6
+# The U-Net reads a guide for each outline. After the class scores, it gives one of soundness.
+_GUIDES, _SOUNDNESS = 3, CLASSES
 
 
 class GuidedReader(nn.Module):
-    """A guide, (n, 3, y, x), is the blurred inside of each outline of the heart as it was built."""
+    """A U-Net that segments one slice, given where the heart's outlines were when it was built.
+
+    A guide, (n, 3, y, x), is the blurred inside of each of those outlines.
+    """
 
     def __init__(self, channels: Sequence[int]) -> None:
         super().__init__()
-        self.unet = SliceUNet(channels, CLASSES + 1, guides=3)
+        self.unet = SliceUNet(channels, CLASSES + 1, guides=_GUIDES)
 
     def forward(self, slices: Tensor, guides: Tensor) -> tuple[Tensor, Tensor]:
         """Class scores, and the log odds that each slice shows this heart about there."""
         scores, _ = self.unet(slices, guides=2 * guides)
         region = guides.amax(dim=1) + 0.01
-        odds = (scores[:, CLASSES] * region).sum(dim=(1, 2)) / region.sum(dim=(1, 2))
+        odds = (scores[:, _SOUNDNESS] * region).sum(dim=(1, 2)) / region.sum(dim=(1, 2))
         return scores[:, :CLASSES], odds
 
     def freeze(self, dtype: torch.dtype) -> None:

@@ -11,6 +11,8 @@ from organmotion.heart.networks.motion_network import MotionNetwork, MotionSetti
 
 @dataclass(frozen=True)
 class LiveSettings(MotionSettings):
+    """The sizes of the live model."""
+
     iterations: int = 3
     distillation: float = 0.0
     node_spacing_mm: float = 12.0
@@ -18,6 +20,8 @@ class LiveSettings(MotionSettings):
 
 
 class LiveNetwork(nn.Module):
+    """A U-Net for slices of any direction, and the motion network that follows it."""
+
     def __init__(self, settings: LiveSettings) -> None:
         super().__init__()
         self.reader = GuidedReader(settings.reader_channels)

@@ -1,4 +1,8 @@
-"""MedTet's motion model: encoders for slices and signals, and a graph-GRU that moves the grid."""
+"""MedTet's motion model: encoders for slices and signals, and a graph-GRU that moves the grid.
+
+It is the deformation model of the paper's equation 1. The encoders are those of its section 3.3,
+and the update is that of its equations 3 to 6, on a control grid that carries the mesh.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,10 +13,28 @@ from torch.nn import functional
 
 from organmotion.heart.networks.graph_conv import GraphConvolution
 from organmotion.heart.representation.heart_grid import NODE_SPACING_MM, HeartGrid
-from organmotion.heart.representation.slice_lookup import LOOKUP_CHANNELS, STEEP_CHANNELS
+from organmotion.heart.representation.slice_lookup import (
+    DISTANCE,
+    INSIDE,
+    LOOKUP_CHANNELS,
+    OBSERVED,
+    STEEP_CHANNELS,
+)
 from organmotion.heart.representation.slice_planes import Planes
 
+_AXES = _OUTLINES = _STRUCTURES = 3
 _ANATOMY_CHANNELS = 11
+# A probe is a point on an outline. Its inputs, in order, with their widths:
+_PROBE_INPUTS = {
+    "lookup": LOOKUP_CHANNELS,
+    "normal": _AXES,
+    "distance_along_normal": _AXES,
+    "inside_along_long_axis": 1,
+    "outline": _OUTLINES,
+}
+_STEEP_PROBE_INPUTS = {"lookup": STEEP_CHANNELS, "distance_along_normal": _AXES}
+_SIGNAL_INPUTS = {"known": _STRUCTURES, "wanted_change": _STRUCTURES, "change_left": _STRUCTURES}
+_MOTION_INPUTS = {"displacement": _AXES, "neighbours_displacement": _AXES}
 _PROBE_CHANNELS = 16
 
 
@@ -27,7 +49,7 @@ class MotionSettings:
     node_spacing_mm: float = NODE_SPACING_MM
 
 
-class Prediction(NamedTuple):
+class NodeMotion(NamedTuple):
     """The nodes' displacements in mm after each iteration, and the encoder's features.
 
     `shift` is the part of the last that moves the heart as a whole, and is no contraction.
@@ -39,7 +61,7 @@ class Prediction(NamedTuple):
 
 
 class _VolumeEncoder(nn.Module):
-    """A 3D U-Net that spreads evidence from the observed slices through the zeros between them."""
+    """The pseudo-3D encoder: a 3D U-Net on a volume that is zero between the observed slices."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -71,24 +93,26 @@ class MotionNetwork(nn.Module):
         super().__init__()
         self.iterations, self.spacing_mm = settings.iterations, settings.node_spacing_mm
         self._live = live
-        probe_inputs = LOOKUP_CHANNELS + 10 + live * (STEEP_CHANNELS + 3)
+        probe_inputs = sum(_PROBE_INPUTS.values()) + live * sum(_STEEP_PROBE_INPUTS.values())
         channels, hidden = settings.encoder_channels, settings.hidden_channels
-        evidence = _PROBE_CHANNELS + 3 * LOOKUP_CHANNELS
+        evidence = _PROBE_CHANNELS + _OUTLINES * LOOKUP_CHANNELS
         self.probe = nn.Sequential(
             nn.Linear(probe_inputs, 32), nn.ReLU(), nn.Linear(32, _PROBE_CHANNELS)
         )
         self.summary = nn.Sequential(
-            nn.Linear(3 * _PROBE_CHANNELS, hidden), nn.ReLU(), nn.Linear(hidden, channels)
+            nn.Linear(_OUTLINES * _PROBE_CHANNELS, hidden), nn.ReLU(), nn.Linear(hidden, channels)
         )
-        self.signal = nn.Sequential(nn.Linear(9, hidden), nn.ReLU(), nn.Linear(hidden, channels))
+        self.signal = nn.Sequential(
+            nn.Linear(sum(_SIGNAL_INPUTS.values()), hidden), nn.ReLU(), nn.Linear(hidden, channels)
+        )
         self.embed = nn.Linear(evidence + _ANATOMY_CHANNELS, channels)
         self.encoder = _VolumeEncoder(channels)
         self.context = nn.Linear(2 * channels + _ANATOMY_CHANNELS, 2 * hidden)
-        self.update = nn.Linear(evidence + channels + 6, hidden)
+        self.update = nn.Linear(evidence + channels + sum(_MOTION_INPUTS.values()), hidden)
         self.graph = nn.ModuleList(GraphConvolution(hidden) for _ in range(2))
         self.gru = nn.GRUCell(hidden, hidden)
-        self.head = nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, 3))
-        self.stillness = nn.Linear(hidden + _ANATOMY_CHANNELS, 3) if live else None
+        self.head = nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, _AXES))
+        self.stillness = nn.Linear(hidden + _ANATOMY_CHANNELS, _AXES) if live else None
 
     def _volume_evidence(self, control: HeartGrid, signal: Tensor, displacement: Tensor) -> Tensor:
         """The 1D encoder: how far the volumes must change in all, and how far they still must."""
@@ -103,28 +127,31 @@ class MotionNetwork(nn.Module):
     def _evidence(
         self, control: HeartGrid, planes: Planes, signal: Tensor, displacement: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """What is observed around each node, and of the heart as a whole, at this pose."""
+        """Features of the observation at the displaced nodes, and of the heart as a whole."""
         ties = control.probe_ties
         places, normals = control.probes + ties.interpolate(displacement), control.normals
         both = planes.look_up(places, control.outline, normals if self._live else None)
         seen, steep = both[:, :LOOKUP_CHANNELS], both[:, LOOKUP_CHANNELS:]
-        push = seen[:, 2:3] * control.normals
-        cap = seen[:, 3:4] * control.normals[:, 2:]
-        inputs = [seen, control.normals, push, cap, functional.one_hot(control.outline, 3)]
-        observed = seen[:, :1]
+        along_normal = seen[:, DISTANCE, None] * normals
+        along_long_axis = seen[:, INSIDE, None] * normals[:, 2:]
+        outline = functional.one_hot(control.outline, _OUTLINES)
+        inputs = [seen, normals, along_normal, along_long_axis, outline]
+        observed = seen[:, OBSERVED, None]
         if self._live:
-            inputs += [steep, steep[:, 2:3] * normals]
-            observed = (observed + steep[:, :1]).clamp_max(1)
+            inputs += [steep, steep[:, DISTANCE, None] * normals]
+            observed = (observed + steep[:, OBSERVED, None]).clamp_max(1)
         probes = self.probe(torch.cat(inputs, dim=1)) * observed
 
-        sums = ties.spread(torch.cat([probes, observed], dim=1))
-        outlines = torch.arange(3, device=control.nodes.device).repeat(len(control.nodes))
+        spread = ties.spread(torch.cat([probes, observed], dim=1))
+        sums, weights = spread.split([_PROBE_CHANNELS, 1], dim=1)
+        outlines = torch.arange(_OUTLINES, device=control.nodes.device).repeat(len(control.nodes))
         at_nodes = planes.look_up(
-            (control.nodes + displacement).repeat_interleave(3, dim=0), outlines
+            (control.nodes + displacement).repeat_interleave(_OUTLINES, dim=0), outlines
         )
-        local = [sums[:, :-1] / (sums[:, -1:] + 0.3), at_nodes.reshape(len(control.nodes), -1)]
+        local = [sums / (weights + 0.3), at_nodes.reshape(len(control.nodes), -1)]
 
-        means = probes.view(3, -1, _PROBE_CHANNELS).sum(1) / (observed.view(3, -1, 1).sum(1) + 10)
+        totals, counts = (each.unflatten(0, (_OUTLINES, -1)).sum(1) for each in (probes, observed))
+        means = totals / (counts + 10)
         whole = self.summary(means.flatten()) + self._volume_evidence(control, signal, displacement)
         return torch.cat(local, dim=1), whole
 
@@ -140,10 +167,10 @@ class MotionNetwork(nn.Module):
         return features, functional.layer_norm(encoded, encoded.shape[1:])
 
     def features(self, control: HeartGrid, planes: Planes, signal: Tensor) -> Tensor:
-        """The encoder's features alone."""
+        """The encoder's features alone, which the distillation loss of equation 8 compares."""
         return self._encode(control, *self._evidence(control, planes, signal, 0 * control.nodes))[1]
 
-    def forward(self, control: HeartGrid, planes: Planes, signal: Tensor) -> Prediction:
+    def forward(self, control: HeartGrid, planes: Planes, signal: Tensor) -> NodeMotion:
         displacement = torch.zeros_like(control.nodes)
         local, whole = self._evidence(control, planes, signal, displacement)
         embedded, encoded = self._encode(control, local, whole)
@@ -155,15 +182,17 @@ class MotionNetwork(nn.Module):
         for iteration in range(self.iterations):
             if iteration:
                 local, whole = self._evidence(control, planes, signal, displacement)
+            # Equation 3: the heart as built, in `context`, joins what is observed at the nodes.
             around = control.around(displacement)
             inputs = [local, whole.expand(len(local), -1), displacement / 8, around - displacement]
             features = context + self.update(torch.cat(inputs, dim=1))
+            # Equations 4 to 6: the graph convolutions, the GRU, and the step.
             for layer in self.graph:
                 features = layer(features, control.neighbours)
             hidden = self.gru(features, hidden)
             displacements.append(displacement + 4 * self.head(hidden))
             displacement = displacements[-1].detach()
         if self.stillness is None:
-            return Prediction(displacements, encoded, displacement.new_zeros(3))
+            return NodeMotion(displacements, encoded, displacement.new_zeros(3))
         weights = 1 + 4 * self.stillness(torch.cat([hidden, control.anatomy], dim=1))
-        return Prediction(displacements, encoded, (weights * displacement).mean(dim=0))
+        return NodeMotion(displacements, encoded, (weights * displacement).mean(dim=0))

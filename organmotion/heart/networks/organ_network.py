@@ -39,6 +39,8 @@ class OrganSettings:
 
 
 class OrganNetwork(SliceUNet):
+    """A U-Net that segments axial slices into a user's labels."""
+
     def __init__(self, settings: OrganSettings) -> None:
         super().__init__(settings.unet_channels, len(settings.labels) + 1)
         self.settings = settings

@@ -1,6 +1,6 @@
 """MedTet's sequence model: one signed-distance shape, and a GRU that moves it by a frame's code.
 
-Points are in a unit box around the origin.
+It follows equations 10 to 12 of the paper's supplement. Points are in a unit box around the origin.
 """
 
 from dataclasses import dataclass
@@ -8,9 +8,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+# What the GRU reads of a point beside the frame's code:
+_POINT_INPUTS = {"position_at_rest": 3, "position_now": 3}
+
 
 @dataclass(frozen=True)
 class SequenceSettings:
+    """The sizes of the sequence model. `cells` span the unit box."""
+
     frames: int
     cells: int = 48
     hidden_channels: int = 64
@@ -19,7 +24,7 @@ class SequenceSettings:
 
 
 class SequenceNetwork(nn.Module):
-    """`distances` and `offsets` belong to the vertices of a tetrahedral lattice."""
+    """A shape and its motion. `distances` and `offsets` belong to a lattice's vertices."""
 
     def __init__(self, settings: SequenceSettings, distances: Tensor) -> None:
         super().__init__()
@@ -29,7 +34,8 @@ class SequenceNetwork(nn.Module):
         # A code is the sum of the steps up to its frame, so a new frame starts where the last is.
         self.steps = nn.Parameter(torch.zeros(settings.frames * settings.code_channels))
         self.clock = nn.Linear(1, settings.code_channels, bias=False)
-        self.embed = nn.Sequential(nn.Linear(6 + settings.code_channels, hidden), nn.SiLU())
+        inputs = settings.code_channels + sum(_POINT_INPUTS.values())
+        self.embed = nn.Sequential(nn.Linear(inputs, hidden), nn.SiLU())
         self.gru = nn.GRUCell(hidden, hidden)
         self.head = nn.Sequential(nn.Linear(hidden + 3, hidden), nn.SiLU(), nn.Linear(hidden, 3))
 
@@ -45,6 +51,7 @@ class SequenceNetwork(nn.Module):
         )
         moved, hidden = points, None
         for _ in range(self.settings.iterations):
+            # Equations 11 and 12.
             hidden = self.gru(self.embed(torch.cat([code, 4 * points, 4 * moved], dim=1)), hidden)
             moved = moved + 0.2 * time.sqrt() * self.head(torch.cat([hidden, moved], dim=1))
         return moved

@@ -1,4 +1,7 @@
-"""MedTet's shape model: a U-Net and a graph network give a deformed grid with signed distances."""
+"""MedTet's shape model: a U-Net and a graph network give a deformed grid with signed distances.
+
+It follows the paper's section 3.2, and is trained by the loss of its equation 7.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +20,9 @@ CELL_MM = 3.5
 _MARGIN_MM = 6.0
 _LARGEST_OFFSET_MM = 0.08 * CELL_MM
 _LARGEST_CORRECTION_MM = 2.0
+# What the graph network reads at a vertex beside the U-Net's features, and what it predicts:
+_VERTEX_INPUTS = {"outline_shares": 3, "outline_distances": 3, "position": 3, "slice_phase": 1}
+_VERTEX_OUTPUTS = {"offset": 3, "distance_corrections": 3}
 
 
 def lattice_around(solid: Solid, crop: Grid) -> Lattice:
@@ -33,13 +39,16 @@ def lattice_around(solid: Solid, crop: Grid) -> Lattice:
 
 
 class GridNetwork(nn.Module):
-    """Predicts each grid vertex's offset, and corrects the distances read off the slices."""
+    """The GCN of MedTet's equation 2: each grid vertex's offset, and its signed distances.
+
+    The distances are predicted as corrections to those of the outlines that the U-Net found.
+    """
 
     def __init__(self, features: int, channels: int) -> None:
         super().__init__()
-        self.embed = nn.Linear(features + 10, channels)
+        self.embed = nn.Linear(features + sum(_VERTEX_INPUTS.values()), channels)
         self.layers = nn.ModuleList(GraphConvolution(channels) for _ in range(3))
-        self.head = nn.Linear(channels, 6)
+        self.head = nn.Linear(channels, sum(_VERTEX_OUTPUTS.values()))
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
@@ -67,6 +76,8 @@ class GridNetwork(nn.Module):
 
 @dataclass(frozen=True)
 class ShapeSettings:
+    """The widths of the shape model's three networks."""
+
     locator_channels: Sequence[int] = (16, 32, 48, 64)
     unet_channels: Sequence[int] = (16, 32, 64, 96, 128)
     graph_channels: int = 32

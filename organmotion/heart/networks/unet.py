@@ -1,4 +1,4 @@
-"""The U-Net that reads slices: a whole stack, a few slices, or one."""
+"""The U-Net that segments a whole stack, a few slices, or one (MedTet's sections 3.2 and 3.3)."""
 
 from collections.abc import Sequence
 from itertools import pairwise
