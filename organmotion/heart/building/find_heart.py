@@ -1,9 +1,12 @@
 """Finding the heart in the full field of view."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 import numpy as np
 
 from organmotion.errors import InputError
-from organmotion.geometry.grid import Grid
+from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.heart_labels import LV, STRUCTURES
 from organmotion.geometry.image import Image
 from organmotion.heart.networks.shape_network import ShapeNetwork
@@ -18,6 +21,7 @@ _SMALLEST_HEART_ML = 40.0
 _LEAST_AGREEMENT = 0.5
 _LEAST_CERTAINTY = 0.85
 _WIDEST_VIEW_MM = 1000.0
+_FRAMES_TO_LOCATE_IN = 5
 
 
 def holds_a_heart(labels: Image) -> bool:
@@ -25,9 +29,9 @@ def holds_a_heart(labels: Image) -> bool:
     return bool(volumes.min() >= _SMALLEST_STRUCTURE_ML and volumes.sum() >= _SMALLEST_HEART_ML)
 
 
-def _segment(network: SliceUNet, stack: Image, grid: Grid) -> tuple[Image, float]:
+def _segment(network: SliceUNet, pixels: Array, grid: Grid) -> tuple[Image, float]:
     """The labels of the largest thing found, and how sure the network is that it is heart."""
-    shares = network.read(cropped(stack, grid))[0]
+    shares = network.read(pixels)[0]
     labels = shares.argmax(axis=1)
     labels = Image(labels * largest_piece(labels > 0), grid)
     if not holds_a_heart(labels):
@@ -47,10 +51,27 @@ def check_stack(stack: Image) -> None:
         raise InputError(f"measures {size} mm, which is no heart scan. Check its voxel spacing.")
 
 
+def locate_roughly(frames: Sequence[Image], network: ShapeNetwork) -> Grid:
+    """A crop around the heart of a cine, by the locator alone.
+
+    It reads the median of a few frames, so that a damaged one does not mislead it. If most of
+    them are damaged, it tries each in turn.
+    """
+    stack, grid = frames[0].grid, overview_grid(frames[0].grid)
+    numbers = np.unique(np.linspace(0, len(frames) - 1, _FRAMES_TO_LOCATE_IN).round().astype(int))
+    views = [cropped(frames[number], grid) for number in numbers]
+    for pixels in (np.median(views, axis=0), *views):
+        with suppress(InputError):
+            return crop_grid(_segment(network.locator, pixels, grid)[0], stack)
+    raise InputError(NO_HEART)
+
+
 def locate(stack: Image, network: ShapeNetwork) -> Grid:
     """The crop around the heart. Two networks must find it in the same place."""
-    rough, _ = _segment(network.locator, stack, overview_grid(stack.grid))
-    fine, certainty = _segment(network.unet, stack, crop_grid(rough, stack.grid))
+    overview = overview_grid(stack.grid)
+    rough, _ = _segment(network.locator, cropped(stack, overview), overview)
+    crop = crop_grid(rough, stack.grid)
+    fine, certainty = _segment(network.unet, cropped(stack, crop), crop)
     agreement = [
         Image((rough.array == label).view("u1"), rough.grid).sample(
             fine.points_where(fine.array == label)

@@ -1,6 +1,5 @@
 """A whole cine: build the heart at end-diastole, follow it, and keep its beat."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,17 +7,16 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from organmotion.errors import InputError, blaming
-from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV, RV
 from organmotion.geometry.image import Cine, Image
 from organmotion.heart.building.breath_holds import realigned
 from organmotion.heart.building.build import build
-from organmotion.heart.building.find_heart import check_stack, locate
+from organmotion.heart.building.find_heart import check_stack, locate_roughly
 from organmotion.heart.building.folder import NOT_A_HEART
 from organmotion.heart.checks.motion_verdict import judge_beat
 from organmotion.heart.measures.function import Motion
 from organmotion.heart.networks.loader import Networks
-from organmotion.heart.networks.shape_network import ShapeNetwork
 from organmotion.heart.representation.crop import cropped
 from organmotion.heart.representation.heart import Heart
 from organmotion.heart.tracking.series import beats_in, follow
@@ -45,23 +43,14 @@ class Analysis:
         return self.motion.findings() | self.motion.function() | self.notes
 
 
-def _crop_of(stacks: list[Image], network: ShapeNetwork) -> Grid:
-    """Around the heart in the first frame or, if that one is damaged, in a later one."""
-    check_stack(stacks[0])
-    *earlier, last = np.unique(np.linspace(0, len(stacks) - 1, 4).round().astype(int))
-    for number in earlier:
-        with suppress(InputError):
-            return locate(stacks[number], network)
-    return locate(stacks[last], network)
-
-
 def _frame_to_build_on(cine: Cine, networks: Networks, labels: Image | None) -> int:
     """Where the LV is widest in the middle slice or, given labels, where it is most like theirs.
 
     Of the frames that come close to that, and look like the rest, the least damaged is taken.
     """
     stacks, unet = [frame.as_stack() for frame in cine.frames()], networks.shape.unet
-    crop = _crop_of(stacks, networks.shape)
+    check_stack(stacks[0])
+    crop = locate_roughly(stacks, networks.shape)
     heights = crop.size[2] * np.array([0.35, 0.5])
     middles = [crop.slice(number) for number in np.unique(heights.astype(int))]
     pixels = np.concatenate([cropped(stack, each) for stack in stacks for each in middles])
