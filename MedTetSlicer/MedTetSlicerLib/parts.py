@@ -25,6 +25,7 @@ _SPANS = {
 }
 _LABEL_ATTRIBUTE = "OrganMotion.Label"
 _WALL_OPACITY = 0.45
+_NOT_MEASURED = 0.3, 0.3, 0.3, 1
 
 
 class Part:
@@ -141,9 +142,9 @@ def set_look(record: Record, look: Look | None) -> None:
                 if look.colour in STRAINS
                 else ("colours", views.RISING)
             )
-            views.colour_by(
-                display, look.colour, views.colour_scale(record, *scale), _SPANS[look.colour]
-            )
+            colours = views.colour_scale(record, *scale)
+            colours.GetLookupTable().SetNanColor(_NOT_MEASURED)
+            views.colour_by(display, look.colour, colours, _SPANS[look.colour])
             views.set_legend(display, _legend(look.colour) if is_wall and shown else "")
         else:
             set_plain(display)

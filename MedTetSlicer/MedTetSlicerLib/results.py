@@ -62,12 +62,15 @@ class Origin:
 
 
 def add_chart(record: Record, table: Any, x_column: str) -> Any:
+    """A plot of the cavities' volumes. It is empty if a failed verdict has withheld them."""
     chart = record.add("chart", "vtkMRMLPlotChartNode")
     chart.SetXAxisTitle(_("Time (s)") if x_column == "time_s" else _("Frame"))
     chart.SetYAxisTitle(_("Volume (ml)"))
     chart.SetTitleVisibility(False)
     chart.SetLegendFontSize(12)
     for side, label in (("lv", LV), ("rv", RV)):
+        if table.GetColumnIndex(f"{side}_ml") < 0:
+            continue
         series = record.add("series", "vtkMRMLPlotSeriesNode")
         series.SetName(side.upper())
         series.SetAndObserveTableNodeID(table.GetID())
