@@ -1,22 +1,26 @@
-"""The heart for Python programs: SimpleITK images in, and VTK meshes in LPS out."""
+"""The heart for Python programs: images or paths in, and VTK meshes and arrays in LPS mm out."""
 
 import logging
 from collections.abc import Sequence
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import SimpleITK as sitk
 from vtkmodules.vtkCommonDataModel import vtkUnstructuredGrid
 
-from organmotion.api.images import ImageLike, as_cine, as_image
+from organmotion.api.frames import Frames
+from organmotion.api.images import ImageLike, as_cine, as_cines, as_image
 from organmotion.devices import resolve_device
 from organmotion.errors import InputError
+from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Cine
 from organmotion.heart.building import folder as folders
 from organmotion.heart.building.build import build
-from organmotion.heart.measures.function import Motion
 from organmotion.heart.networks.loader import Networks
+from organmotion.heart.report import records
+from organmotion.heart.report.stored_report import stored_report
 from organmotion.heart.representation.heart import Heart
 from organmotion.heart.tracking import cine as cines
 from organmotion.heart.tracking.series import Signal, follow
@@ -24,8 +28,9 @@ from organmotion.heart.tracking.tracker import Tracker, any_steep
 from organmotion.io.image.itk import to_itk
 from organmotion.io.images import checked_labels, input_notes
 from organmotion.io.meshes import to_vtk
+from organmotion.io.results.json_csv import write_json, write_report
 from organmotion.io.results.result_folder import result_folder
-from organmotion.io.text.signals import Sample
+from organmotion.io.text.signals import Sample, read_signal
 from organmotion.meshing.label_map import Organ
 from organmotion.progress import Progress
 
@@ -41,31 +46,37 @@ def _told(report: dict[str, Any]) -> dict[str, Any]:
     return report
 
 
-class Frames:
-    """`meshes` has a mesh a frame, and `measures` the rows of `measures.csv`.
-
-    `report` holds the verdict. If that has failed, every measure is None.
-    """
-
-    def __init__(self, motion: Motion, report: dict[str, Any]) -> None:
-        self._motion, self.report = motion, report
-
-    @cached_property
-    def meshes(self) -> list[vtkUnstructuredGrid]:
-        return [to_vtk(self._motion.heart.mesh.moved_to(points)) for points in self._motion.frames]
-
-    @property
-    def measures(self) -> list[dict[str, Any]]:
-        return self._motion.measures
+def _as_signal(signal: Sequence[Sample] | str | PathLike[str] | None) -> Signal | None:
+    if isinstance(signal, str | PathLike):
+        return Signal(str(signal), read_signal(Path(signal)))
+    samples = [signal] if isinstance(signal, Sample) else [*(() if signal is None else signal)]
+    if not all(isinstance(sample, Sample) for sample in samples):
+        raise InputError("signal: must be a list of Sample, or the path of a CSV file.")
+    return Signal("signal", samples) if samples else None
 
 
 class HeartModel:
-    """`mesh` is the heart as built, and `report` what is known about it."""
+    """A heart as it was built. `mesh` is its tetrahedra, and `report` what is known about it."""
 
     def __init__(self, organ: Organ, networks: Networks, report: dict[str, Any]) -> None:
         self._organ, self._networks, self.report = organ, networks, report
         self.mesh: vtkUnstructuredGrid = to_vtk(organ.mesh)
         self._trackers: dict[bool, Tracker] = {}
+
+    @cached_property
+    def vertices(self) -> Array:
+        """(vertices, 3), in LPS mm."""
+        return self._organ.mesh.points.copy()
+
+    @cached_property
+    def tetrahedra(self) -> Array:
+        """(tetrahedra, 4) numbers of vertices. They are the same in every frame."""
+        return self._organ.mesh.tets.copy()
+
+    @cached_property
+    def element_labels(self) -> Array:
+        """Each tetrahedron's label: 1 is the RV cavity, 2 the myocardium and 3 the LV cavity."""
+        return self._organ.mesh.labels.copy()
 
     def _tracker(self, cines: list[Cine]) -> Tracker:
         if not isinstance(self._organ, Heart):
@@ -77,20 +88,22 @@ class HeartModel:
 
     def track(
         self,
-        observation: ImageLike | None = None,
+        observation: ImageLike | Sequence[ImageLike] | None = None,
         *,
         slices: Sequence[int] | None = None,
-        signal: Sequence[Sample] | None = None,
+        signal: Sequence[Sample] | str | PathLike[str] | None = None,
     ) -> Frames:
-        """Follow a 3D or 4D image, a `Sample` a frame, or both."""
-        name = "observation"
-        observed = [] if observation is None else [(name, as_cine(observation, name))]
-        rows = Signal("signal", signal) if signal else None
+        """Follow 3D or 4D images in the order of time, a signal, or both, as `heart track` does.
+
+        A signal is a `Sample` a frame, or a CSV file.
+        """
+        observed = [] if observation is None else as_cines(observation, "observation")
+        rows, chosen = _as_signal(signal), None if slices is None else [*slices]
         tracker = self._tracker([cine for _, cine in observed])
-        motion = follow(tracker, observed, None if slices is None else [*slices], rows)
-        return Frames(
-            motion, _told(motion.findings() | input_notes(observation=[c for _, c in observed]))
-        )
+        motion = follow(tracker, observed, chosen, rows)
+        used = records.track_settings(tracker, chosen, rows is not None, self._networks)
+        report = records.track_results(tracker, motion, observed) | {"settings": used}
+        return Frames(motion, _told(report))
 
     def labels(self) -> sitk.Image:
         """The mesh as built, drawn on its image's grid."""
@@ -98,9 +111,14 @@ class HeartModel:
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write a heart folder. One that holds another heart is replaced only with `overwrite`."""
-        inputs = [self._organ.mesh.points]
+        inputs, report = [self._organ.mesh.points], self.report
         with result_folder(Path(folder), "HeartModel.save", inputs, overwrite=overwrite) as scratch:
             folders.write_heart(scratch, self._organ)
+            # A report that was loaded keeps the versions that made it.
+            if "versions" in report:
+                write_json(scratch / "report.json", report)
+            else:
+                write_report(scratch, report, report.get("settings", {}), self._networks.device, {})
 
 
 def _networks(device: str, models: Folders) -> Networks:
@@ -115,17 +133,15 @@ def build_heart(
     device: str = "auto",
     models: Folders = (),
 ) -> HeartModel:
-    """As `organmotion heart shape`. Raises `InputError` for bad input."""
+    """Build a heart, as `organmotion heart shape` does. Raises `InputError` for bad input."""
     networks, name, labels = _networks(device, models), "segmentation", None
     if segmentation is not None:
         labels = name, checked_labels(as_image(segmentation, name), name)
     scan = "image", as_image(image, "image")
     built = build(scan, labels, networks, align_slices)
-    return HeartModel(
-        built.organ,
-        networks,
-        _told(built.results() | input_notes(image=scan[1], segmentation=labels and labels[1])),
-    )
+    report = built.results() | input_notes(image=scan[1], segmentation=labels and labels[1])
+    report["settings"] = records.shape_settings(built.organ, labels is not None, networks)
+    return HeartModel(built.organ, networks, _told(report))
 
 
 def analyse_cine(
@@ -136,16 +152,20 @@ def analyse_cine(
     device: str = "auto",
     models: Folders = (),
 ) -> tuple[HeartModel, Frames]:
-    """As `organmotion heart cine`. The model's report also holds the rows of `segments.csv`."""
+    """Build and follow a cine's heart, as `organmotion heart cine` does.
+
+    The report also holds the rows of `segments.csv`, as `segments`.
+    """
     networks, name = _networks(device, models), "segmentation"
     labels = None if segmentation is None else (name, as_cine(segmentation, name))
     scan = "cine", as_cine(cine, "cine")
     analysis = cines.analyse_cine(scan, networks, Progress(), labels, align_slices)
-    report = analysis.results() | {"segments": analysis.motion.segments()}
-    return HeartModel(analysis.motion.heart, networks, _told(report)), Frames(
-        analysis.motion, report
-    )
+    motion, used = analysis.motion, records.cine_settings(labels is not None, networks)
+    report = _told(analysis.results() | {"segments": motion.segments(), "settings": used})
+    return HeartModel(motion.heart, networks, report), Frames(motion, report)
 
 
 def load_heart(folder: str | Path, *, device: str = "auto", models: Folders = ()) -> HeartModel:
-    return HeartModel(folders.read_heart(Path(folder)), _networks(device, models), {})
+    """Open a heart folder, with its report."""
+    heart, networks = folders.read_heart(Path(folder)), _networks(device, models)
+    return HeartModel(heart, networks, _told(stored_report(Path(folder), heart, networks)))

@@ -1,5 +1,6 @@
 """The images that a program passes in: SimpleITK images, or paths of files and DICOM folders."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -39,3 +40,11 @@ def as_image(image: ImageLike, name: str) -> Image:
     if isinstance(image, str | PathLike):
         return read_image(Path(image))
     return _converted(image, name, (3,)).frames()[0]
+
+
+def as_cines(images: ImageLike | Sequence[ImageLike], name: str) -> list[tuple[str, Cine]]:
+    """One image or a list of them, each with the name by which messages call it."""
+    if isinstance(images, str) or not isinstance(images, Sequence):
+        return [(name, as_cine(images, name))]
+    named = ((f"{name}[{number}]", image) for number, image in enumerate(images))
+    return [(each, as_cine(image, each)) for each, image in named]

@@ -22,7 +22,7 @@ from organmotion.errors import NOT_TO_BE_TRUSTED, blaming
 from organmotion.io.text.parse import slice_numbers
 
 
-class Job(StrEnum):
+class BatchJob(StrEnum):
     shape = "shape"
     track = "track"
     cine = "cine"
@@ -40,7 +40,7 @@ class Extra(StrEnum):
 
 
 def batch(
-    job: Annotated[Job, Argument(help="What to do with each case.")],
+    job: Annotated[BatchJob, Argument(help="What to do with each case.")],
     cases: Annotated[Path, Argument(help="A folder with an entry a case, or a CSV manifest.")],
     out: Out,
     workers: Annotated[

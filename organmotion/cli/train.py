@@ -117,7 +117,7 @@ def sequence(
     _train("sequence", meshes, out, device, recipe, effort=effort, seed=seed, overwrite=overwrite)
 
 
-class Cascade(StrEnum):
+class CascadeMethod(StrEnum):
     multistep = "multistep"
     two_step = "two-step"
 
@@ -128,7 +128,9 @@ def registration(
         list[Path], Argument(help="Pair folders, label maps, a manifest, or nnU-Net's layout.")
     ],
     out: Out,
-    method: Annotated[Cascade, Option(help="adapt uses the two-step model.")] = Cascade.multistep,
+    method: Annotated[
+        CascadeMethod, Option(help="adapt uses the two-step model.")
+    ] = CascadeMethod.multistep,
     recipe: RecipeName = None,
     start_from: StartFrom = None,
     effort: Effort = 1.0,

@@ -21,13 +21,13 @@ from organmotion.heart.commands import (
     run_shape,
     run_track,
 )
+from organmotion.heart.measures.function import MEASURE_UNITS
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.report.overlays import three_slices
 from organmotion.io.results.json_csv import read_json
 from organmotion.io.text.parse import slice_numbers
 from organmotion.progress import Progress
 
-_MEASURES = ("_ml", "_percent", "_g", "_mm")
 _REMARKS = ("reasons", "repairs", "warnings", "input_notes")
 
 
@@ -62,7 +62,7 @@ def run(case: Case, orders: Orders, folder: Path) -> tuple[dict[str, Any], list[
         scan = ScanFiles(files["image"], files.get("segmentation"))
         report = build(scan, heart, HeartSettings(networks, orders.align_slices), Progress())
         parts.append(str(heart.relative_to(folder)))
-    row = {key: value for key, value in report.items() if key.endswith(_MEASURES)}
+    row = {key: value for key, value in report.items() if key.endswith(MEASURE_UNITS)}
     reports = [report] if report else []
     if orders.job == "track":
         with blaming("slices"):

@@ -16,6 +16,8 @@ from organmotion.meshing.label_map import Organ
 from organmotion.verdict import Verdict
 
 MYOCARDIUM_G_PER_ML = 1.05
+# How the keys of a report's measures end.
+MEASURE_UNITS = ("_ml", "_percent", "_g", "_mm")
 
 
 def volumes_ml(surfaces: Surfaces, points: Array, names: dict[str, int]) -> dict[str, float]:

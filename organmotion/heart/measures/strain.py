@@ -30,18 +30,37 @@ def _by_segment(values: Array, segments: Array) -> list[float | None]:
     ]
 
 
+class TetStrain:
+    """The strain of tetrahedra along the ventricle's three directions.
+
+    It is the change in length of a short line of tissue, in percent of its length at `rest`.
+    """
+
+    def __init__(self, rest: Array, tets: Array, ventricle: Ventricle) -> None:
+        self._tets, rest = tets, rest.astype(float)
+        self.centres = rest[tets].mean(axis=1)
+        self.segments = ventricle.segments(self.centres)
+        # Each direction as a sum of its tetrahedron's edges, which the motion then carries.
+        self._mixes = ventricle.directions(self.centres) @ np.linalg.inv(self._edges(rest))
+
+    def _edges(self, points: Array) -> Array:
+        return points[self._tets[:, 1:]] - points[self._tets[:, :1]]
+
+    def at(self, points: Array) -> Array:
+        """(tetrahedra, STRAINS)."""
+        return np.asarray(100 * (np.linalg.norm(self._mixes @ self._edges(points), axis=2) - 1))
+
+
 class Wall:
-    """Strain is the change in length of short lines of tissue, in percent of that in `mesh`."""
+    """The LV wall's thickness and strain, at samples that each stand for an equal volume."""
 
     def __init__(self, mesh: TetMesh, surfaces: Surfaces, crop: Grid) -> None:
         self.rest, points = mesh.points, mesh.points.astype(float)
         self.ventricle = ventricle = Ventricle(mesh, surfaces, crop)
         tets = mesh.tets[mesh.labels == MYOCARDIUM]
-        self._tets = tets = tets[spread_by_volume(tet_volumes(points, tets), _SAMPLES)]
-        self._centres = centres = points[tets].mean(axis=1)
-        self._tissue_segments = ventricle.segments(centres)
-        # Each direction as a sum of its tetrahedron's edges, which the motion then carries.
-        self._mixes = ventricle.directions(centres) @ np.linalg.inv(self._edges(points))
+        samples = tets[spread_by_volume(tet_volumes(points, tets), _SAMPLES)]
+        self._strain = TetStrain(points, samples, ventricle)
+        self._centres = self._strain.centres
 
         wall = surfaces.inside == MYOCARDIUM
         self._inner = np.unique(surfaces.triangles[wall & (surfaces.outside == LV)])
@@ -50,12 +69,6 @@ class Wall:
         below_the_rim = (normals @ ventricle.axis > -0.7) & (ventricle.depths(spots) > 0.03)
         self._outer = outer[chosen[below_the_rim], 0]
         self._outer_segments = ventricle.segments(points[self._outer])
-
-    def _edges(self, points: Array) -> Array:
-        return points[self._tets[:, 1:]] - points[self._tets[:, :1]]
-
-    def _strains(self, points: Array) -> Array:
-        return np.asarray(100 * (np.linalg.norm(self._mixes @ self._edges(points), axis=2) - 1))
 
     @cached_property
     def _neighbours(self) -> Array:
@@ -66,15 +79,17 @@ class Wall:
 
     def local_strains(self, points: Array) -> Array:
         """(samples, STRAINS), each averaged with its neighbours."""
-        return np.asarray(self._strains(points).astype(np.float32)[self._neighbours.T].mean(axis=0))
+        return np.asarray(
+            self._strain.at(points).astype(np.float32)[self._neighbours.T].mean(axis=0)
+        )
 
     def _values(self, points: Array) -> dict[str, tuple[Array, Array]]:
         """Each measure at its samples, and those samples' segments."""
-        strains = self._strains(points)
+        strains = self._strain.at(points)
         lining = KDTree(points[self._inner], balanced_tree=False, compact_nodes=False)
         values = {"wall_thickness_mm": (lining.query(points[self._outer])[0], self._outer_segments)}
         for name, strain in zip(STRAINS, strains.T, strict=True):
-            values[f"{name}_strain_percent"] = strain, self._tissue_segments
+            values[f"{name}_strain_percent"] = strain, self._strain.segments
         return values
 
     def overall(self, points: Array) -> dict[str, float]:
