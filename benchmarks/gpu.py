@@ -10,12 +10,12 @@ from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
 from organmotion.heart.building.from_scan import build_heart
 from organmotion.heart.networks.loader import Networks
+from organmotion.heart.representation.long_axis_planes import long_axis_grid
 from organmotion.heart.tracking.cine import analyse_cine
-from organmotion.heart.tracking.tracker import Tracker
+from organmotion.heart.tracking.live_tracker import LiveHeartTracker
 from organmotion.live.feed.inbox import Batch
 from organmotion.live.feed.items import Slices, When
 from organmotion.live.follower import Follower
-from organmotion.live.simulator.scanner import long_axis_grid
 from organmotion.phantoms.heart import HeartPhantom
 from organmotion.phantoms.lungs import lung_phantom
 from organmotion.progress import Progress
@@ -29,7 +29,7 @@ def heart_jobs(device):
     phantom, networks = HeartPhantom(3), Networks(device)
     cine, _ = phantom.cine(20)
     heart = build_heart(cine.frames()[0], networks)
-    follower, turns = Follower(Tracker(heart, networks, live=True)), count()
+    follower, turns = Follower(LiveHeartTracker(heart, networks)), count()
     long_axis = long_axis_grid(np.array([0, 0, 40]), heart.crop.grid.direction, "4ch")
     grids = [phantom.grid.slice(5), long_axis]
     images = [phantom.view(grids[n % 2], np.sin(np.pi * n / 20) ** 2) for n in range(20)]

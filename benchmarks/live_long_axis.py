@@ -13,8 +13,8 @@ from organmotion.geometry.rigid import Rigid
 from organmotion.heart.building.from_scan import build_heart
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.tracking.cine import analyse_cine
+from organmotion.heart.tracking.live_tracker import LiveHeartTracker
 from organmotion.heart.tracking.patient_alignment import localise
-from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.images import read_cine
 from organmotion.live.feed.inbox import Batch
 from organmotion.live.feed.items import Slices, When
@@ -56,9 +56,7 @@ def ef(volumes):
 if __name__ == "__main__":
     networks, (stack, views) = Networks(), read_bivme()
     reference = analyse_cine(("bivme", stack), networks, Progress()).motion.lv_ml
-    tracker = Tracker(
-        build_heart(stack.frames()[reference.argmax()], networks), networks, live=True
-    )
+    tracker = LiveHeartTracker(build_heart(stack.frames()[reference.argmax()], networks), networks)
     row("Views", "Correlation", "EF, %", "The stack's EF, %", "Refused")
     trials = [
         ("All five, each frame", LONG_AXIS_SERIES, True),

@@ -18,6 +18,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from organmotion.geometry.image import Image
+from organmotion.heart.building.folder import read_heart
+from organmotion.heart.representation.long_axis_planes import long_axis_plane
 from organmotion.live.igtl.framing import Message
 from organmotion.live.igtl.messages import pack_image, pack_sensor
 from organmotion.live.simulator.replay import read_feed
@@ -77,7 +79,8 @@ if __name__ == "__main__":
         threading.Thread(target=live.stdout.read, daemon=True).start()
         sender, start, sizes = Sender(port), time.monotonic(), []
         faults = cycle(sender.faults())
-        feed = read_feed([folder / "cine.nrrd"], ["5", "4ch"], 25, Disturbance((0, 3, 8)))
+        views = {"4ch": lambda stack: long_axis_plane(read_heart(folder / "shape"), "4ch")}
+        feed = read_feed([folder / "cine.nrrd"], ["5", "4ch"], views, 25, Disturbance((0, 3, 8)))
         for number, slices in enumerate(feed):
             if time.monotonic() > start + seconds:
                 break

@@ -8,8 +8,8 @@ from typing import Any
 from MedTetSlicerLib import stored
 from MedTetSlicerLib.segments import segment_labels
 from organmotion.errors import InputError, blaming
+from organmotion.heart.tracking.signal_names import SIGNALS
 from organmotion.io.text.parse import slice_numbers
-from organmotion.live.feed.items import SIGNALS
 from organmotion.live.igtl.address import Address
 from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.job import model_folders

@@ -25,7 +25,7 @@ _COLUMNS = ("time_s", "lv_ml", "rv_ml", "myocardium_ml")
 
 
 class LiveScene:
-    """The mesh and the targets lie under `alignment`, which the user may drag."""
+    """A live view's nodes. The mesh and targets lie under `alignment`, which the user may drag."""
 
     def __init__(self, heart: Record, mesh: TetMesh, targets: Landmarks | None) -> None:
         self.record = record = Record.create(heart.scene, "live", f"{heart.node.GetName()} live")

@@ -12,10 +12,11 @@ from MedTetSlicerLib.inputs import LiveInputs
 from MedTetSlicerLib.live_scene import LiveScene
 from organmotion.errors import InputError
 from organmotion.geometry.rigid import Rigid
-from organmotion.io.images import write_cine, write_image
+from organmotion.io.images import write_cine
 from organmotion.io.meshes import read_tet_mesh
 from organmotion.io.results.json_csv import read_json
 from organmotion.io.text.landmarks import Landmarks, write_landmarks
+from organmotion.live import view_requests as asked
 from organmotion.live.feed.staleness import State
 from organmotion.live.handover import read_handover, write_handover
 from organmotion.slicer_bridge.job import Job, Steps, all_or_nothing, aside, model_folders
@@ -29,7 +30,7 @@ def _alike(first: Rigid, second: Rigid) -> bool:
 
 
 class LiveView:
-    """Each `job.advance()` shows what is new. After `stop`, the job ends with the run's report.
+    """A live run in the scene. Each `job.advance()` shows what is new; `stop` ends the job.
 
     `state` is `starting`, `aligning`, or one of the engine's. `measures` is empty unless it is
     `tracking`. `event` is the last thing that happened, in words.
@@ -44,21 +45,22 @@ class LiveView:
         self._agreed, self._confirmed, self._seeking = Rigid(), False, False
         self._asked: float | None = None
         self._shown: object = None
+        self._localiser: Steps[Path] | None = None
         self._volume_time, self._sent = 0, Path()
         self._numbers = count()
 
-    def _send(self, **request: Any) -> None:
+    def _send(self, message: asked.Steering) -> None:
         if self.job.worker is not None:
-            self.job.worker.send(request)
+            self.job.worker.send(asked.steering_request(message))
 
     def confirm(self) -> None:
         """Track with the alignment as it stands in the scene."""
         if self.nodes is not None:
             if not _alike(self.nodes.placement(), self._agreed):
                 self._agreed = self.nodes.placement()
-                self._send(align=self._agreed.matrix.tolist())
+                self._send(asked.SetAlignment(self._agreed.matrix.tolist()))
             self._confirmed, self._seeking = True, False
-            self._send(confirmed=True)
+            self._send(asked.ConfirmAlignment(True))
             self._set_state(State.waiting)
             self.nodes.set_handles(False)
 
@@ -66,23 +68,23 @@ class LiveView:
         """Show the heart as built, with handles to drag it by."""
         if self.nodes is not None:
             self._confirmed = False
-            self._send(confirmed=False)
+            self._send(asked.ConfirmAlignment(False))
             self._set_state("aligning")
             self.nodes.come_to_rest()
             self.nodes.set_handles(True)
 
     def find_alignment(self, localiser: Any = None) -> None:
         """On a volume, or else on the feed's last few seconds. It then waits to be confirmed."""
-        path = localiser and self.job.file_for(localiser, ".nrrd")
-        if localiser is not None:
-            image = from_scene.volume_image(localiser)
-            write_image(path, image.array, image.grid)
+        image = None if localiser is None else from_scene.volume_image(localiser)
         self.adjust()
         self._seeking = True
-        self._send(localise=path)
+        if image is None:
+            self._send(asked.FindAlignment(None))
+        else:
+            self._localiser = self.job.exported(localiser, image)
 
     def stop(self) -> None:
-        self._send(stop=True)
+        self._send(asked.StopRun())
 
     def _set_state(self, state: str) -> None:
         changed, self.state = state != self.state, state
@@ -103,22 +105,20 @@ class LiveView:
                 marked.names, stored.placement(self._heart).inverse()(marked.points)
             )
             write_landmarks(targets_file, self._targets)
-        settings = {
-            "heart": (yield from stored.unpack(self._heart, job.folder / "heart")),
-            "out": inputs.out,
-            "targets": targets_file,
-            "record": inputs.record,
-            "push": inputs.push,
-            "image_name": inputs.image_name.strip() or "*",
-            "device": inputs.device,
-            "models": model_folders(inputs.model),
-            **{
-                way: inputs.address if inputs.source == way else None
-                for way in ("listen", "connect")
-            },
-        }
+        settings = asked.ViewSettings(
+            heart=str((yield from stored.unpack(self._heart, job.folder / "heart"))),
+            out=str(inputs.out),
+            listen=inputs.address if inputs.source == "listen" else None,
+            connect=inputs.address if inputs.source == "connect" else None,
+            targets=str(targets_file) if targets_file else None,
+            image_name=inputs.image_name.strip() or "*",
+            record=inputs.record,
+            push=inputs.push,
+            device=inputs.device,
+            models=[*map(str, model_folders(inputs.model))],
+        )
         try:
-            yield from job.request({"kind": "live", "settings": settings}, self._hear)
+            yield from job.request(settings.request(), self._hear)
         finally:
             self._set_state(State.stale)
             if self.nodes is not None and self.nodes.whole():
@@ -147,7 +147,7 @@ class LiveView:
             path = self.job.folder / "cine.nrrd"
             cine = yield from from_scene.sequence_cine(self._inputs.images)
             yield from aside(write_cine, path, cine)
-            self._send(replay=path)
+            self._send(asked.ReplayCine(str(path)))
 
     def _hear(self, event: dict[str, Any]) -> Steps[None]:
         if "ready" in event:
@@ -163,7 +163,20 @@ class LiveView:
             self._asked = None
             self._show(self.nodes, event["view"])
         elif not event:
-            self._between_pictures(self.nodes)
+            yield from self._send_localiser()
+            if self.nodes.whole():
+                self._between_pictures(self.nodes)
+
+    def _send_localiser(self) -> Steps[None]:
+        """It is written while the window redraws. An alignment confirmed meanwhile stands."""
+        export, self._localiser = self._localiser, None
+        try:
+            if export is not None:
+                path = yield from export
+                if self._seeking:
+                    self._send(asked.FindAlignment(str(path)))
+        except InputError as error:
+            self.event = str(error)
 
     def _between_pictures(self, nodes: LiveScene) -> None:
         now = time.monotonic()
@@ -171,7 +184,7 @@ class LiveView:
             self.adjust()
         if self._asked is None:
             self._asked = now
-            self._send(view=self.job.folder / "view.npz")
+            self._send(asked.ShowUpdate(str(self.job.folder / "view.npz")))
         elif self.state == State.tracking and now - self._asked > _ANSWER_WITHIN_S:
             self._set_state(State.stale)
         if self._inputs.source == "volume":
@@ -187,7 +200,7 @@ class LiveView:
             self._sent = self.job.folder / f"image{next(self._numbers)}.npz"
             try:
                 write_handover(self._sent, from_scene.volume_image(volume))
-                self._send(image=self._sent)
+                self._send(asked.FeedImage(str(self._sent)))
             except InputError as error:
                 self.event = str(error)
         self._volume_time = changed

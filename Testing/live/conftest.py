@@ -1,6 +1,6 @@
 import socket
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 
 import numpy as np
@@ -8,13 +8,16 @@ import pytest
 from scipy.spatial import Delaunay
 
 from organmotion.geometry.grid import Grid
+from organmotion.geometry.heart_labels import STRUCTURES
 from organmotion.geometry.mesh import TetMesh
 from organmotion.heart.building.folder import write_heart
 from organmotion.heart.building.from_scan import build_heart
-from organmotion.heart.tracking.tracker import Tracker
+from organmotion.heart.tracking.live_tracker import LiveHeartTracker
+from organmotion.heart.tracking.signal_names import SIGNALS
 from organmotion.live.feed.decode import Names
 from organmotion.live.feed.navigation import Navigation, Position
-from organmotion.live.feed.receiver import Reception
+from organmotion.live.feed.receiver import Receiver
+from organmotion.live.feed.recording import Recorder, Turn
 from organmotion.live.feed.staleness import State
 from organmotion.live.igtl.address import LOOPBACK, Address
 from organmotion.live.igtl.sockets import Link, Port
@@ -22,7 +25,7 @@ from organmotion.live.igtl.sockets import Link, Port
 
 @pytest.fixture(scope="package")
 def tracker(beating, networks):
-    return Tracker(build_heart(beating.frame(0)[0], networks), networks, live=True)
+    return LiveHeartTracker(build_heart(beating.frame(0)[0], networks), networks)
 
 
 @pytest.fixture(scope="package")
@@ -32,8 +35,23 @@ def heart_folder(tracker, tmp_path_factory):
     return folder
 
 
-class Desk:
-    """The sockets and the reception of a run, with a state and position that the test sets."""
+@pytest.fixture
+def recorded(tmp_path):
+    """Writes a recording in which each item is followed on its own."""
+
+    def write(items):
+        path = tmp_path / "recorded.igtl"
+        with closing(Recorder(path, 0, pytest.fail)) as recorder:
+            for item in items:
+                recorder.add(item)
+                recorder.add(Turn())
+        return path
+
+    return write
+
+
+class Endpoint:
+    """The sockets and the receiver of a run, with a state and position that the test sets."""
 
     def __init__(self, stack, names=None, push=False, server=None):
         grid = Grid.centred((5, 10, 15), (4, 4, 4), 10)
@@ -42,11 +60,13 @@ class Desk:
         labels = 1 + np.digitize(self.vertices[tets, 0].mean(axis=1), (0, 10))
         self.surfaces = TetMesh(self.vertices, tets, labels).surfaces()
         self.now, self.items, self.events, self._stack = (State.waiting, None), [], [], stack
-        navigation = Navigation(self.surfaces, ["apex", "scar"], lambda: self.now, push)
-        self.reception = Reception(
-            names or Names(), navigation, self.items.append, self.events.append
+        navigation = Navigation(
+            "heart", self.surfaces, STRUCTURES, ["apex", "scar"], lambda: self.now, push
         )
-        port, self.link = Port(Address(LOOPBACK, 0)), Link(self.reception, self.events.append)
+        self.receiver = Receiver(
+            names or Names(signals=SIGNALS), navigation, self.items.append, self.events.append
+        )
+        port, self.link = Port(Address(LOOPBACK, 0)), Link(self.receiver, self.events.append)
         stack.callback(port.socket.close)
         stack.callback(self.link.close)
         self.link.start(port, server)
@@ -60,6 +80,6 @@ class Desk:
 
 
 @pytest.fixture
-def desk():
+def endpoint():
     with ExitStack() as stack:
-        yield partial(Desk, stack)
+        yield partial(Endpoint, stack)

@@ -9,13 +9,12 @@ from organmotion.geometry.image import Image
 from organmotion.geometry.mesh import tet_volumes
 from organmotion.geometry.rigid import Rigid
 from organmotion.heart.networks.loader import Networks
-from organmotion.heart.tracking.patient_alignment import localise
-from organmotion.heart.tracking.tracker import Tracker
+from organmotion.heart.representation.long_axis_planes import long_axis_grid
+from organmotion.heart.tracking.live_tracker import LiveHeartTracker
 from organmotion.io.text.landmarks import Landmarks
 from organmotion.live.feed.inbox import Batch
-from organmotion.live.feed.items import Reading, Slices, When
+from organmotion.live.feed.items import SignalValue, Slices, When
 from organmotion.live.follower import Follower
-from organmotion.live.simulator.scanner import long_axis_grid
 from organmotion.live.targets import Targets
 
 MOVE = Rigid(Rotation.from_rotvec((9, -8, 9), degrees=True).as_matrix(), np.array([18.0, -20, 13]))
@@ -27,8 +26,8 @@ CROSSING = [
 
 def follow(follower, moment, *images, **signal):
     when = When(moment, moment)
-    readings = [Reading(when, *pair) for pair in signal.items()]
-    return follower.follow(Batch([Slices(when, image) for image in images], readings))
+    signals = [SignalValue(when, *pair) for pair in signal.items()]
+    return follower.follow(Batch([Slices(when, image) for image in images], signals))
 
 
 @pytest.fixture
@@ -40,7 +39,7 @@ def planes(beating, tracker):
 def test_targets_follow_a_beating_breathing_phantom(beating, tracker, planes):
     mesh, follower, misses = tracker.heart.mesh, Follower(tracker), []
     marked = mesh.points[np.unique(mesh.tets[mesh.labels == 2])[::400]].astype(float)
-    targets = Targets(Landmarks([""] * len(marked), marked), mesh.points)
+    targets = Targets(Landmarks([""] * len(marked), marked), tracker)
     for number, time in enumerate(np.arange(0, 2.2, 0.04)):
         contraction = np.sin(np.pi * time / 0.9) ** 2
         breath = np.array([3, -4, 8.7]) * np.sin(np.pi * time / 4) ** 2
@@ -90,7 +89,7 @@ def test_a_patient_who_moved_is_lost_until_aligned(beating, tracker, planes):
     assert follow(follower, 0, moved).update is None
 
     scan = carried(beating.frame(0)[0], MOVE.rotation, MOVE.shift)
-    found = localise(tracker, [scan.resampled(grid) for grid in CROSSING])
+    found = tracker.localise([scan.resampled(grid) for grid in CROSSING])
     assert np.linalg.norm(found.alignment(rest) - MOVE(rest), axis=1).mean() < 1.5
     follower.align(MOVE)
     np.testing.assert_allclose(follow(follower, 1, moved).update.points, MOVE(still), atol=0.3)
@@ -99,7 +98,7 @@ def test_a_patient_who_moved_is_lost_until_aligned(beating, tracker, planes):
 @pytest.mark.parametrize(("contraction", "within_mm"), [(0.5, 2), (1, 4.5)])
 def test_a_localiser_may_catch_the_heart_at_any_phase(beating, tracker, contraction, within_mm):
     scan = carried(beating.frame(contraction)[0], MOVE.rotation, MOVE.shift)
-    found = localise(tracker, [scan.resampled(grid) for grid in CROSSING])
+    found = tracker.localise([scan.resampled(grid) for grid in CROSSING])
     rest = tracker.heart.mesh.points
     assert np.linalg.norm(found.alignment(rest) - MOVE(rest), axis=1).mean() < within_mm
 
@@ -107,8 +106,8 @@ def test_a_localiser_may_catch_the_heart_at_any_phase(beating, tracker, contract
 def test_a_short_stack_finds_a_heart_that_is_far_away(beating, tracker):
     far, rest = Rigid(MOVE.rotation, np.array([40.0, 60, -700])), tracker.heart.mesh.points
     stack = Grid.centred(far(np.array([0, 0, 40])), (150, 150, 4), (2, 2, 14))
-    found = localise(
-        tracker, [carried(beating.frame(0)[0], far.rotation, far.shift).resampled(stack)]
+    found = tracker.localise(
+        [carried(beating.frame(0)[0], far.rotation, far.shift).resampled(stack)]
     )
     assert np.linalg.norm(found.alignment(rest) - far(rest), axis=1).mean() < 1.5
 
@@ -121,7 +120,7 @@ def test_a_localiser_that_cannot_place_the_heart_is_refused(beating, tracker):
     )
     for images, cause in (([image.slice(5)], "three parallel"), ([noise], "not found")):
         with pytest.raises(InputError, match=cause):
-            localise(tracker, images)
+            tracker.localise(images)
 
 
 def test_a_signal_sets_the_volume_while_it_is_fresh(beating, tracker, planes):
@@ -139,9 +138,7 @@ def test_a_signal_sets_the_volume_while_it_is_fresh(beating, tracker, planes):
 
 def test_a_target_off_the_heart_is_refused(tracker):
     with pytest.raises(InputError, match=r"target 2 is \d+ mm from the heart"):
-        Targets(
-            Landmarks(["a", "b"], np.array([[0, 0, 30], [0, 90, 30]])), tracker.heart.mesh.points
-        )
+        Targets(Landmarks(["a", "b"], np.array([[0, 0, 30], [0, 90, 30]])), tracker)
 
 
 def test_a_frozen_picture_goes_stale_and_a_new_one_is_tracked(beating, tracker, planes):
@@ -157,7 +154,7 @@ def test_what_the_planes_cannot_show_is_blank(beating, tracker, planes):
     signal = follow(Follower(tracker), 0, lv_ml=70).update
     assert (signal.shift, signal.misfit_mm) == ([None] * 3, None)
 
-    blind = Tracker(tracker.heart, Networks(), live=True)
+    blind = LiveHeartTracker(tracker.heart, Networks())
     blind.likeness = None
     follower = Follower(blind)
     one, two = (follow(follower, 0, beating.view(plane, 0)).update for plane in planes)

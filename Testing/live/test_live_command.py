@@ -17,6 +17,7 @@ import pytest
 import SimpleITK as sitk
 
 from helpers import carried, command, eventually, room_for, saved, saved_points, succeeds, table
+from organmotion.geometry.image import Image
 from organmotion.io.images import write_cine
 from organmotion.io.results.append_csv import Journal
 from organmotion.live import command as job
@@ -26,7 +27,7 @@ from organmotion.live.simulator import replay
 from organmotion.live.simulator.scanner import Disturbance
 from organmotion.progress import Progress
 
-FLIP = np.array([-1, -1, 1])
+FLIP, NOISE = np.array([-1, -1, 1]), np.random.default_rng(0)
 
 
 class Live:
@@ -74,8 +75,13 @@ def systole(beating):
     return beating.frame(1)[0].slice(5)
 
 
+def afresh(image):
+    """With noise of its own, as a scanner's next picture has. A repeated one counts as frozen."""
+    return Image(image.array + NOISE.random(image.array.shape, np.float32), image.grid)
+
+
 def packed(image, name="Image"):
-    return Message("IMAGE", name, time.time(), pack_image(image)).packed()
+    return Message("IMAGE", name, time.time(), pack_image(afresh(image))).packed()
 
 
 def ask(connection, kind, name=""):
@@ -147,7 +153,7 @@ def test_a_client_reconnects_to_pyigtl_and_a_kill_loses_no_row(start, beating, s
         matrix = np.eye(4)
         matrix[:3] = np.column_stack([systole.grid.axes, systole.grid.origin])
         for version in (1, 2):
-            message = pyigtl.ImageMessage(systole.array, matrix, device_name="Any name")
+            message = pyigtl.ImageMessage(afresh(systole).array, matrix, device_name="Any name")
             message.header_version = version
             with server.accept()[0] as connection:
                 row = live.update(lambda c=connection, m=message: c.sendall(m.pack()))
@@ -225,15 +231,17 @@ def test_a_wrong_name_shows_the_feeds_and_the_right_one_is_pushed(
     assert (heard["STRING"][4:], live.stop()["wrong_names"]) == (b"tracking", None)
 
 
-def test_readers_notes_are_shown(heart_folder, networks, beating, tmp_path, monkeypatch):
+def test_readers_notes_are_shown(tracker, beating, tmp_path, monkeypatch):
     cine = replace(beating.cine(2)[0], notes=("One image was left out.",))
     for module in (job, replay):
         monkeypatch.setattr(module, "read_cine", lambda path: cine)
     told = []
-    replay.read_feed([Path("scans")], ["middle"], 25, Disturbance(), told.append)
-    inputs = job.LiveInputs(heart_folder, [Path("scout")])
-    with job.LiveJob(inputs, job.Source(), networks, Progress()).opened(tmp_path, told.append):
-        assert told[:2] == ["scans: One image was left out.", "localiser: One image was left out."]
+    replay.read_feed([Path("scans")], ["middle"], {}, 25, Disturbance(), told.append)
+    inputs = job.LiveRunInputs(tracker, localisers=[Path("scout")])
+    settings = job.LiveRunSettings(duration_s=0, announce=told.append)
+    report = job.run_live(inputs, tmp_path, settings, Progress())
+    assert told[:2] == ["scans: One image was left out.", "localiser: One image was left out."]
+    assert report == json.loads((tmp_path / "report.json").read_text())
 
 
 def test_rows_that_a_full_disk_refuses_are_written_later(tmp_path):

@@ -12,7 +12,9 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Cine, Image
 from organmotion.heart.building.build import build
+from organmotion.heart.representation.long_axis_planes import long_axis_grid
 from organmotion.heart.tracking.cine import analyse_cine
+from organmotion.heart.tracking.live_tracker import LiveHeartTracker
 from organmotion.heart.tracking.series import follow
 from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.data_sets.acdc import acdc_frames
@@ -20,7 +22,6 @@ from organmotion.io.images import read_cine
 from organmotion.live.feed.inbox import Batch
 from organmotion.live.feed.items import Slices, When
 from organmotion.live.follower import Follower
-from organmotion.live.simulator.scanner import long_axis_grid
 from organmotion.progress import Progress
 from organmotion.training.data.patients import Patient, read_scans
 
@@ -117,7 +118,7 @@ def test_a_study_passes_and_its_long_axis_views_are_used(data, networks, tmp_pat
         archive.extractall(tmp_path, filter="data")
     motion = analyse_cine(("bivme", read_cine(tmp_path)), networks, Progress()).motion
     assert motion.verdict.reasons == ()
-    tracker, outcomes = Tracker(replace(motion.heart, beat=None), networks, live=True), []
+    tracker, outcomes = LiveHeartTracker(replace(motion.heart, beat=None), networks), []
     for series in range(6, 11):
         outcomes += feed(tracker, read_cine(next(tmp_path.rglob(f"Se{series}"))).frames())
     assert np.mean([outcome.update is None for outcome in outcomes]) <= 0.01
@@ -224,7 +225,7 @@ def test_other_patients_are_refused_as_files_and_as_feeds(acdc, networks, built)
             for f in (ed, es)
             for g in (ed.grid.slice(middle_slice(other)), long_axis)
         ]
-        feeds += not any(each.update for each in feed(Tracker(heart, networks, True), images))
+        feeds += not any(each.update for each in feed(LiveHeartTracker(heart, networks), images))
     assert min(files, feeds) >= 9
 
 
@@ -245,7 +246,7 @@ def test_slices_at_another_height_are_followed_there(patient, networks, built, m
 @pytest.mark.parametrize(("crossing", "mm"), [(False, -20), (False, 12), (True, 15), (True, -30)])
 def test_a_feed_at_another_height_is_followed_or_lost(patient, networks, built, crossing, mm):
     heart, ed = built(patient.images[0]).organ, patient.images[0]
-    tracker, shift = Tracker(heart, networks, live=True), mm * ed.grid.normal
+    tracker, shift = LiveHeartTracker(heart, networks), mm * ed.grid.normal
     grids = [ed.grid.slice(middle_slice(patient))]
     grids += [
         long_axis_grid(lv_centre(patient.labels[0]), heart.crop.grid.direction, "4ch")

@@ -10,7 +10,7 @@ from typing import Any
 
 _COLOURS = {"waiting": "blue", "tracking": "green", "stale": "bright_black", "lost": "red"}
 _PACE = "{updates_per_second:4.0f}/s  delay {latency_ms:3.0f} ms"
-_VOLUMES = {"lv_ml": "LV", "rv_ml": "RV", "myocardium_ml": "myocardium"}
+_ABBREVIATIONS = {"lv": "LV", "rv": "RV"}
 _HELP = "a + Enter: align again.  Ctrl-C: stop."
 
 
@@ -33,8 +33,11 @@ def shown_status(status: Callable[[], dict[str, Any]]) -> Iterator[None]:
     def line() -> Text:
         now = status()
         badge = f" {now['state'].upper():^8} ", f"bold white on {_COLOURS[now['state']]}"
-        volumes = (f"{name} {now[key]:3.0f} ml" for key, name in _VOLUMES.items() if now.get(key))
-        measures = "  ".join([_PACE.format(**now), *volumes]) if "lv_ml" in now else ""
+        known = {
+            key.removesuffix("_ml"): ml for key, ml in now.items() if key.endswith("_ml") and ml
+        }
+        volumes = (f"{_ABBREVIATIONS.get(name, name)} {ml:3.0f} ml" for name, ml in known.items())
+        measures = "  ".join([_PACE.format(**now), *volumes]) if now["state"] == "tracking" else ""
         return Text.assemble(badge, " ", measures, "\n", (_HELP, "dim"))
 
     console, redirect = Console(stderr=True), sys.stdout.isatty()

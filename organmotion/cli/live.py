@@ -1,5 +1,7 @@
 """`organmotion live`."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -43,6 +45,16 @@ def _obey(session: "Session", line: str) -> None:
             session.tell("not understood: type align, align FILE or transform FILE")
     except InputError as error:
         session.tell(f"not aligned: {error}")
+
+
+@contextmanager
+def _steered_by_terminal(bar: ExitStack, session: "Session") -> Iterator[None]:
+    """The run's status takes the place of the progress `bar`."""
+    bar.close()
+    console.stop_on_signals(session.stop)
+    with console.shown_status(session.status):
+        console.hear_lines(lambda line: session.later(partial(_obey, session, line)))
+        yield
 
 
 def _show(report: dict[str, Any], out: Path) -> None:
@@ -101,26 +113,29 @@ def live(
 ) -> None:
     """Move HEART with an OpenIGTLink feed. By default, listen on this computer's port 18944."""
     from organmotion.live.igtl.address import LOOPBACK, Address
-    from organmotion.live.igtl.sockets import Port
 
     check_finite(duration=duration)
     if play and (listen or connect):
         raise InputError("Give --play, or --listen and --connect, not both.")
     server = Address.parse(connect) if connect else None
-    port = Port(Address.parse(listen or LOOPBACK)) if listen or not (play or connect) else None
-    with shown_progress() as progress:
-        from organmotion.live.command import LiveInputs, LiveJob, Source
+    port = Address.parse(listen or LOOPBACK) if listen or not (play or connect) else None
+    with ExitStack() as bar:
+        progress = bar.enter_context(shown_progress())
+        from organmotion.heart.building.folder import read_heart
+        from organmotion.heart.tracking.live_tracker import LiveHeartTracker
+        from organmotion.live.command import LiveRunInputs, LiveRunSettings, run_live
         from organmotion.live.feed.decode import Names
 
-        source = Source(
-            port, server, play, Names(name, localiser_name, feed_space and feed_space.upper())
+        chosen = networks(device, models, float32)
+        with progress.stage("read"):
+            built = read_heart(heart)
+        with progress.stage("prepare"):
+            tracker = LiveHeartTracker(built, chosen)
+        inputs = LiveRunInputs(
+            tracker, port, server, play, localiser or (), transform, targets, landmark_space
         )
-        inputs = LiveInputs(
-            heart, localiser or (), transform, targets, landmark_space, record, push
-        )
-        job = LiveJob(inputs, source, networks(device, models, float32), progress)
-    console.stop_on_signals(job.stop)
-    with job.opened(out, console.announce) as session, console.shown_status(session.status):
-        console.hear_lines(lambda line: session.later(partial(_obey, session, line)))
-        job.run(session, duration)
-    _show(job.report, out)
+        names = Names(name, localiser_name, feed_space and feed_space.upper())
+        steering = partial(_steered_by_terminal, bar)
+        settings = LiveRunSettings(names, duration, record, push, console.announce, steering)
+        report = run_live(inputs, out, settings, progress)
+    _show(report, out)

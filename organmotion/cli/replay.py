@@ -1,10 +1,11 @@
 """`organmotion replay`."""
 
 from contextlib import suppress
+from functools import cache, partial
 from itertools import count
 from math import hypot, isfinite
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -20,6 +21,12 @@ from organmotion.cli.shared import (
 )
 from organmotion.errors import InputError
 
+if TYPE_CHECKING:
+    from organmotion.geometry.grid import Grid
+    from organmotion.geometry.image import Image
+    from organmotion.heart.representation.heart import Heart
+    from organmotion.live.simulator.scanner import NamedViews
+
 
 def _breath(size_mm: float, direction: str) -> tuple[float, ...]:
     with suppress(ValueError, ZeroDivisionError):
@@ -27,6 +34,23 @@ def _breath(size_mm: float, direction: str) -> tuple[float, ...]:
         if len(parts) == 3 and all(map(isfinite, parts)):
             return tuple(size_mm * part / hypot(*parts) for part in parts)
     raise InputError(f"--breathing-direction {direction}: give L,P,S, as in 0,0,-1.")
+
+
+def _long_axis_views() -> "NamedViews":
+    """The heart is found only if such a plane is asked for, and once a stack."""
+    from organmotion.heart.representation.long_axis_planes import LONG_AXES, long_axis_plane
+
+    @cache
+    def heart_in(stack: "Image") -> "Heart":
+        from organmotion.heart.building.from_scan import build_heart
+        from organmotion.heart.networks.loader import Networks
+
+        return build_heart(stack, Networks())
+
+    def plan(view: str, stack: "Image") -> "Grid":
+        return long_axis_plane(heart_in(stack), view)
+
+    return {view: partial(plan, view) for view in LONG_AXES}
 
 
 def replay(
@@ -58,7 +82,8 @@ def replay(
     address = Address.parse(listen or connect or LOOPBACK)
     disturbance = Disturbance(_breath(breathing, breathing_direction), noise)
     names = [name.strip().lower() for name in planes.split(",")]
-    items, sent = sending.read_feed(sources, names, rate, disturbance, announce), count()
+    items = sending.read_feed(sources, names, _long_axis_views(), rate, disturbance, announce)
+    sent = count()
     with suppress(KeyboardInterrupt):
         connection = sending.accept(Port(address)) if listen else sending.connect(address)
         sending.send(items, connection, duration, sent.__next__)

@@ -1,11 +1,17 @@
-"""`organmotion live`, from files and addresses to a running session."""
+"""`organmotion live`, from a tracker, files and addresses to a finished run."""
 
 import gc
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,60 +21,60 @@ from threadpoolctl import threadpool_limits
 
 from organmotion.errors import InputError, blaming
 from organmotion.geometry.image import Image
-from organmotion.heart.building.folder import read_heart
-from organmotion.heart.networks.loader import LIVE_MODELS, Networks
-from organmotion.heart.representation.heart import Heart
-from organmotion.heart.tracking.patient_alignment import localise
-from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.images import read_cine
 from organmotion.io.results.json_csv import write_report
 from organmotion.io.results.result_folder import running_folder
-from organmotion.io.text.landmarks import Landmarks, read_landmarks
 from organmotion.io.transforms import read_rigid
 from organmotion.live.feed.decode import Names
 from organmotion.live.feed.recording import read_recording
 from organmotion.live.igtl.address import Address
 from organmotion.live.igtl.sockets import Link, Port
 from organmotion.live.log import FILES
+from organmotion.live.protocol import OrganTracker
 from organmotion.live.session import Session, Setup
-from organmotion.live.targets import Targets
+from organmotion.live.targets import read_targets
 from organmotion.progress import Progress
 
 _REPORT_EVERY_S = 1.0
 
 
 @dataclass(frozen=True)
-class Source:
-    """Where the feed comes from. With a `server`, the `port` may still serve navigation."""
+class LiveRunInputs:
+    """The organ, its feed, and the files that align it and mark targets on it.
 
-    port: Port | None = None
-    server: Address | None = None
+    The feed comes to the address `listen`, from the server `connect`, or from a `recording`. With
+    a server, `listen` may still serve navigation.
+    """
+
+    tracker: OrganTracker
+    listen: Address | None = None
+    connect: Address | None = None
     recording: Path | None = None
-    names: Names = field(default_factory=Names)
-
-
-@dataclass(frozen=True)
-class LiveInputs:
-    heart: Path
     localisers: Sequence[Path] = ()
     transform: Path | None = None
     targets: Path | None = None
     landmark_space: str | None = None
+
+
+@dataclass(frozen=True)
+class LiveRunSettings:
+    """The choices of a live run. `announce` hears each event in words, from any thread.
+
+    `steering` is entered with the session when all is ready, and left when the feed ends. It is
+    how a terminal or Slicer shows the run, aligns it and stops it.
+    """
+
+    names: Names = field(default_factory=Names)
+    duration_s: float | None = None
     record: bool = False
     push: bool = False
+    announce: Callable[[str], None] = lambda event: None
+    steering: Callable[[Session], AbstractContextManager[object]] = nullcontext
 
 
 def read_localiser(paths: Sequence[Path]) -> list[Image]:
     """Of a cine, the first frame is taken."""
     return [read_cine(path).frames()[0] for path in paths]
-
-
-def _targets(inputs: LiveInputs, heart: Heart) -> Targets:
-    marked = Landmarks([], np.empty((0, 3)))
-    if inputs.targets is not None:
-        marked = read_landmarks(inputs.targets, inputs.landmark_space, heart.grid)
-    with blaming(inputs.targets):
-        return Targets(marked, heart.mesh.points)
 
 
 @contextmanager
@@ -87,81 +93,80 @@ def _steady_pace() -> Iterator[None]:
         torch.set_num_threads(usual)
 
 
-class LiveJob:
-    """Every input is checked before anything is written."""
+def _report(session: Session, progress: Progress, finished: bool) -> dict[str, Any]:
+    """Write `report.json` if the disk takes it, and give what it holds."""
+    tracker, results = session.tracker, session.results(finished)
+    seconds = progress.seconds | {"run": round(time.monotonic() - session.start, 3)}
+    with suppress(OSError):
+        return write_report(session.folder, results, tracker.settings(), tracker.device, seconds)
+    return results
 
-    def __init__(
-        self, inputs: LiveInputs, source: Source, networks: Networks, progress: Progress
-    ) -> None:
-        if inputs.localisers and inputs.transform:
-            raise InputError("Give --localiser or --transform, not both.")
-        if inputs.push and source.recording:
-            raise InputError("--push has no peers with --play. Send the recording with `replay`.")
-        self._inputs, self._source, self._networks = inputs, source, networks
-        self._progress, self.stop = progress, threading.Event()
+
+def _receive(
+    session: Session,
+    port: Port | None,
+    server: Address | None,
+    duration_s: float | None,
+    progress: Progress,
+) -> None:
+    """Until the session is stopped, or the time is up."""
+    with closing(Link(session.receiver, session.tell)) as link:
+        link.start(port, server)
+        if port is not None:
+            session.tell(f"listening: {port.address}")
+        end = time.monotonic() + (np.inf if duration_s is None else duration_s)
+        due = 0.0
+        while (now := time.monotonic()) < end and not session.stop.is_set():
+            if not link.alive:
+                raise RuntimeError("The receiver has failed.")
+            if now > due:
+                due = now + _REPORT_EVERY_S
+                _report(session, progress, finished=False)
+            session.turn()
+
+
+def run_live(
+    inputs: LiveRunInputs, out: Path, settings: LiveRunSettings, progress: Progress
+) -> dict[str, Any]:
+    """Follow a feed until it is stopped. Every input is checked before anything is written."""
+    if inputs.localisers and inputs.transform:
+        raise InputError("Give --localiser or --transform, not both.")
+    if settings.push and inputs.recording:
+        raise InputError("--push has no peers with --play. Send the recording with `replay`.")
+    tracker, port, found = inputs.tracker, None, None
+    with ExitStack() as stack:
+        if inputs.listen is not None:
+            port = Port(inputs.listen)
+            stack.callback(port.socket.close)
         with progress.stage("read"):
-            heart, images = read_heart(inputs.heart), read_localiser(inputs.localisers)
-            self._targets = _targets(inputs, heart)
-            self._alignment = read_rigid(inputs.transform) if inputs.transform else None
-            self._entries = read_recording(source.recording) if source.recording else None
+            localisers = read_localiser(inputs.localisers)
+            targets = read_targets(tracker, inputs.targets, inputs.landmark_space)
+            alignment = read_rigid(inputs.transform) if inputs.transform else None
+            recorded = read_recording(inputs.recording) if inputs.recording else None
         with progress.stage("prepare"):
-            self.tracker = Tracker(heart, networks, live=True)
-            self.tracker.prepare()
-        self._localisers, self._found = images, None
-        if images:
-            with progress.stage("align"), blaming(inputs.localisers[0]), _steady_pace():
-                self._found = localise(self.tracker, images)
-            self._alignment = self._found.alignment
+            tracker.prepare()
+        stack.enter_context(_steady_pace())
+        if localisers:
+            with progress.stage("align"), blaming(inputs.localisers[0]):
+                found = tracker.localise(localisers)
+            alignment = found.alignment
 
-    @contextmanager
-    def opened(self, out: Path, announce: Callable[[str], None]) -> Iterator[Session]:
-        """On leaving, `report` is final."""
-        inputs = self._inputs
-        with running_folder(out, "live", FILES) as folder, _steady_pace():
-            names = self._source.names
-            setup = Setup(folder, self._targets, names, inputs.record, announce, inputs.push)
-            session = Session(self.tracker, setup)
-            try:
-                session.tell_notes(self._localisers)
-                for reason in self.tracker.verdict.reasons:
+        folder = stack.enter_context(running_folder(out, "live", FILES))
+        names = replace(settings.names, signals=tracker.signals)
+        setup = Setup(folder, targets, names, settings.record, settings.announce, settings.push)
+        session = Session(tracker, setup)
+        try:
+            with settings.steering(session):
+                session.tell_notes(localisers)
+                for reason in tracker.verdict.reasons:
                     session.tell(f"volumes withheld: {reason}")
-                if self._alignment is not None:
-                    session.align(self._alignment, self._found)
-                yield session
-            finally:
-                session.close()
-                self._write_report(session, finished=True)
-
-    def _write_report(self, session: Session, finished: bool) -> None:
-        results = {"finished": finished, "state": session.told, **session.counts()}
-        results |= session.verdict().report() | session.log.results()
-        results["wrong_names"] = (finished and session.reception.wrong_names()) or None
-        results |= {"alignment": session.alignment_facts, "targets": self._targets.names}
-        self.report: dict[str, Any] = results
-        precision = str(self._networks.live.reader.unet.head.weight.dtype).removeprefix("torch.")
-        settings = {"precision": precision, "model_sha256": self._networks.hashes(LIVE_MODELS)}
-        seconds = self._progress.seconds | {"run": round(time.monotonic() - session.start, 3)}
-        with suppress(OSError):
-            write_report(session.folder, results, settings, self._networks.device, seconds)
-
-    def run(self, session: Session, duration_s: float | None = None) -> None:
-        """Until `stop` is set, the time is up, or the recording ends."""
-        source = self._source
-        if self._entries is not None:
-            session.play(self._entries, self.stop)
-            return
-        with ExitStack() as stack:
-            link = stack.enter_context(closing(Link(session.reception, session.tell)))
-            link.start(source.port, source.server)
-            if source.port is not None:
-                stack.callback(source.port.socket.close)
-                session.tell(f"listening: {source.port.address}")
-            end = time.monotonic() + (np.inf if duration_s is None else duration_s)
-            due = 0.0
-            while (now := time.monotonic()) < end and not self.stop.is_set():
-                if not link.alive:
-                    raise RuntimeError("The receiver has failed.")
-                if now > due:
-                    due = now + _REPORT_EVERY_S
-                    self._write_report(session, finished=False)
-                session.turn()
+                if alignment is not None:
+                    session.align(alignment, found)
+                if recorded is not None:
+                    session.play(recorded)
+                else:
+                    _receive(session, port, inputs.connect, settings.duration_s, progress)
+        finally:
+            session.close()
+            report = _report(session, progress, finished=True)
+    return report

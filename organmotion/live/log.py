@@ -2,25 +2,27 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from organmotion.geometry.grid import Array
 from organmotion.io.results.append_csv import Journal
 from organmotion.live.follower import Update
 
 FILES = ("measures.csv", "events.csv", "report.json", "feed.igtl", "alignment.tfm", "alignment.png")
-_COLUMNS = ["frame", "time_s", "lv_ml", "rv_ml", "myocardium_ml", "state", "latency_ms", "planes"]
 
 
 class Log:
-    """`announce` hears each event, from any thread."""
+    """A run's tables of measures and events. `announce` hears each event, from any thread."""
 
-    def __init__(self, folder: Path, targets: int, announce: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: Path, structures: Iterable[str], targets: int, announce: Callable[[str], None]
+    ) -> None:
         places = ["shift", *(f"target{number + 1}" for number in range(targets))]
-        columns = [f"{place}_{axis}_mm" for place in places for axis in "lps"]
-        self._measures = Journal(folder / "measures.csv", [*_COLUMNS, "misfit_mm", *columns])
+        columns = ["frame", "time_s", *(f"{name}_ml" for name in structures)]
+        columns += ["state", "latency_ms", "planes", "misfit_mm"]
+        columns += [f"{place}_{axis}_mm" for place in places for axis in "lps"]
+        self._measures = Journal(folder / "measures.csv", columns)
         self._events = Journal(folder / "events.csv", ["time_s", "event"])
         self._announce, self._lock = announce, threading.RLock()
         self._frame = 0
@@ -32,10 +34,10 @@ class Log:
             self._events.add([time_s, text])
             self._announce(text)
 
-    def measure(self, time_s: float, values: list[Any], update: Update, targets: Array) -> None:
-        """`values` are the volumes, the state and the latency."""
-        failed, places = self._measures.failure, [*update.shift, *targets.ravel().tolist()]
-        self._measures.add([self._frame, time_s, *values, update.planes, update.misfit_mm, *places])
+    def measure(self, time_s: float, update: Update, state: str, latency_ms: float | None) -> None:
+        failed, places = self._measures.failure, [*update.shift, *update.targets.ravel().tolist()]
+        quality = [state, latency_ms, update.planes, update.misfit_mm]
+        self._measures.add([self._frame, time_s, *update.volumes_ml.values(), *quality, *places])
         self._frame += 1
         if self._measures.failure and not failed:
             self.event(time_s, f"cannot write measures: {self._measures.failure}")

@@ -1,4 +1,4 @@
-"""A live run: the loop that turns what has arrived into the heart's present position."""
+"""A live run: the loop that turns what has arrived into an organ's present position."""
 
 from __future__ import annotations
 
@@ -12,33 +12,30 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+import PIL.Image
+
 from organmotion.errors import InputError
-from organmotion.geometry.heart_labels import STRUCTURES
 from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
-from organmotion.heart.measures.function import volumes_ml
-from organmotion.heart.tracking.patient_alignment import Localised, localise
-from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.transforms import write_rigid
-from organmotion.live.alignment_picture import write_alignment_picture
 from organmotion.live.feed.decode import Names
 from organmotion.live.feed.inbox import Batch
 from organmotion.live.feed.navigation import Navigation, Position
-from organmotion.live.feed.receiver import Reception
-from organmotion.live.feed.recording import Entry, Recorder, Turn
+from organmotion.live.feed.receiver import Receiver
+from organmotion.live.feed.recording import Recorded, Recorder, Turn
 from organmotion.live.feed.staleness import State
 from organmotion.live.follower import Follower
 from organmotion.live.log import Log
+from organmotion.live.protocol import Localised, OrganTracker
 from organmotion.live.targets import Targets
-from organmotion.verdict import Verdict
 
 _IDLE_S = 0.02
-_LOCALISER_ENDS_S, _RECENT_S = 1.0, 3.0
+_LOCALISER_ENDS_S = 1.0
 
 
 @dataclass(frozen=True)
 class Setup:
-    """`announce` hears each event in words, from any thread."""
+    """What a session writes, follows and sends. `announce` hears each event, from any thread."""
 
     folder: Path
     targets: Targets
@@ -49,7 +46,7 @@ class Setup:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class LatestUpdate:
     """The last update, for a display. It is current only while the state is `tracking`."""
 
     position: Position
@@ -58,25 +55,33 @@ class View:
 
 
 class Session:
-    """Other threads may read `view` and `status()`, `put` to `reception`, and use `later`.
+    """One live run: its follower, its peers and its files.
 
-    `updated` is set with each new `view`. Peers get positions only while `confirmed` is true.
+    Other threads may read `latest` and `status()`, `put` to `receiver`, use `later` and set `stop`.
+    `updated` is set with each new `latest`. Peers get positions only while `confirmed` is true.
     """
 
-    def __init__(self, tracker: Tracker, setup: Setup) -> None:
-        self._tracker, self._setup, self.start = tracker, setup, time.monotonic()
-        self.folder, self.follower = setup.folder, Follower(tracker)
-        self.log = Log(setup.folder, len(setup.targets.names), setup.announce)
+    def __init__(self, tracker: OrganTracker, setup: Setup) -> None:
+        self.tracker, self._setup, self.start = tracker, setup, time.monotonic()
+        self.folder, self.follower = setup.folder, Follower(tracker, setup.targets)
+        self.log = Log(setup.folder, tracker.structures, len(setup.targets.names), setup.announce)
         self._recorder = None
         if setup.record:
             self._recorder = Recorder(setup.folder / "feed.igtl", self.start, self.tell)
-        navigation = Navigation(tracker.surfaces, setup.targets.names, self._current, setup.push)
-        self.reception = Reception(setup.names, navigation, self._record, self.tell)
-        self.view: View | None = None
+        navigation = Navigation(
+            tracker.name,
+            tracker.surfaces,
+            tracker.structures,
+            setup.targets.names,
+            self._current,
+            setup.push,
+        )
+        self.receiver = Receiver(setup.names, navigation, self._record, self.tell)
+        self.latest: LatestUpdate | None = None
         self.confirmed = True
-        self.updated = threading.Event()
-        self.alignment_facts: dict[str, Any] | None = None
-        self.told: State | None = None
+        self.updated, self.stop = threading.Event(), threading.Event()
+        self._alignment_facts: dict[str, Any] | None = None
+        self._told: State | None = None
         self._chores: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._last_moment = float("-inf")
 
@@ -87,7 +92,7 @@ class Session:
         """Have the loop do this between two updates."""
         self._chores.put(chore)
 
-    def _record(self, entry: Entry) -> None:
+    def _record(self, entry: Recorded) -> None:
         if self._recorder is not None:
             self._recorder.add(entry)
 
@@ -96,57 +101,65 @@ class Session:
             self.tell(f"localiser: {note}")
 
     def _current(self) -> tuple[State, Position | None]:
-        state, view = self.follower.state(time.monotonic()), self.view
+        state, latest = self.follower.state(time.monotonic()), self.latest
         if state is not State.tracking:
             return state, None
-        return (state, view.position) if view and self.confirmed else (State.waiting, None)
+        return (state, latest.position) if latest and self.confirmed else (State.waiting, None)
 
     def status(self) -> dict[str, Any]:
         """Measures are given only while they are current."""
-        state, view = self.follower.state(time.monotonic()), self.view
-        if view is None or state is not State.tracking:
+        state, latest = self.follower.state(time.monotonic()), self.latest
+        if latest is None or state is not State.tracking:
             return {"state": State.waiting if state is State.tracking else state}
-        return {"state": state, **self.reception.tally.lately(), **view.volumes_ml}
+        return {"state": state, **self.receiver.counters.lately(), **latest.volumes_ml}
 
-    def counts(self) -> dict[str, Any]:
-        reception = self.reception
-        with reception.changed:
-            return reception.tally.results(reception.inbox.dropped + len(reception.inbox))
-
-    def verdict(self) -> Verdict:
-        """It fails for a heart that failed, and for a feed that was not this heart's."""
-        with self.reception.changed:
-            return self._tracker.verdict + self.reception.tally.verdict()
+    def results(self, finished: bool) -> dict[str, Any]:
+        """For the report. The verdict fails with the organ's, or for a feed that was not its."""
+        receiver, tracker = self.receiver, self.tracker
+        with receiver.changed:
+            counts = receiver.counters.results(receiver.inbox.dropped + len(receiver.inbox))
+            verdict = tracker.verdict + receiver.counters.verdict(tracker.name)
+        return {
+            "finished": finished,
+            "state": self._told,
+            **counts,
+            **verdict.report(),
+            **self.log.results(),
+            "wrong_names": (finished and receiver.wrong_names()) or None,
+            "alignment": self._alignment_facts,
+            "targets": self._setup.targets.names,
+        }
 
     def align(self, alignment: Rigid, found: Localised | None = None) -> None:
-        with self.reception.changed:
+        with self.receiver.changed:
             self._record(alignment)
-        self.view = None
+        self.latest = None
         self.follower.align(alignment)
-        centre = self._tracker.heart.crop.grid.centre
+        centre = self.tracker.centre
         moved = float(((alignment(centre) - centre) ** 2).sum() ** 0.5)
-        self.alignment_facts = {
+        self._alignment_facts = {
             "shift_mm": round(moved, 2),
             "turn_degrees": round(alignment.degrees, 2),
             "match": found and round(found.match, 3),
             "matrix": alignment.matrix.tolist(),
         }
         match = f", match {found.match:.2f}" if found else ""
-        self.tell(
-            f"aligned: the heart moved {moved:.0f} mm, {alignment.degrees:.0f} degrees{match}"
-        )
+        how_far = f"{moved:.0f} mm, {alignment.degrees:.0f} degrees"
+        self.tell(f"aligned: the {self.tracker.name} moved {how_far}{match}")
         picture = self.folder / "alignment.png"
         with suppress(OSError, InputError):
             picture.unlink(missing_ok=True)
             write_rigid(self.folder / "alignment.tfm", alignment)
             if found:
-                write_alignment_picture(picture, self._tracker.heart, found)
+                PIL.Image.fromarray(self.tracker.alignment_picture(found).astype("u1")).save(
+                    picture
+                )
 
     def localise(self, images: Sequence[Image] | None = None) -> None:
         """Align again, by default on the feed's last few seconds. A failure changes nothing."""
         self.tell_notes(images or ())
         try:
-            found = localise(self._tracker, images or self.follower.recent_images(_RECENT_S))
+            found = self.tracker.localise(images or self.follower.recent_images())
         except InputError as error:
             self.tell(f"not aligned: {error}")
         else:
@@ -154,8 +167,8 @@ class Session:
 
     def _localiser_from_the_feed(self) -> None:
         """It is whole when its images stop coming, or others follow them."""
-        inbox = self.reception.inbox
-        with self.reception.changed:
+        inbox = self.receiver.inbox
+        with self.receiver.changed:
             if not inbox.localisers:
                 return
             if (
@@ -169,54 +182,50 @@ class Session:
 
     def _follow(self, batch: Batch, clock: Callable[[], float] | None) -> None:
         """Without a `clock`, the batch is a recorded one, and no time passes."""
-        outcome, tally = self.follower.follow(batch), self.reception.tally
-        with self.reception.changed:
-            tally.processed += outcome.used
-            unread = len(batch.slices) + len(batch.readings) - outcome.used - len(outcome.refusals)
-            tally.passed_over += unread
+        outcome, counters = self.follower.follow(batch), self.receiver.counters
+        with self.receiver.changed:
+            counters.processed += outcome.used
+            unread = len(batch.slices) + len(batch.signals) - outcome.used - len(outcome.refusals)
+            counters.passed_over += unread
             for cause in outcome.refusals:
-                self.reception.reject(cause)
+                self.receiver.reject(cause)
         update = outcome.update
         if update is None:
             return
-        targets = self._setup.targets.at(update.points, self.follower.alignment.rotation)
-        volumes = self._tracker.verdict.vouched(
-            volumes_ml(self._tracker.surfaces, update.points, STRUCTURES)
-        )
-        volumes |= {
-            f"{name}_ml": None for name, label in STRUCTURES.items() if label in update.unseen
-        }
         moment = self._last_moment = max(update.when.moment, self._last_moment)
-        image = update.image or (self.view.image if self.view else None)
-        self.view = View(Position(moment, update.points, targets), volumes, image)
+        image = update.image or (self.latest.image if self.latest else None)
+        self.latest = LatestUpdate(
+            Position(moment, update.points, update.targets), update.volumes_ml, image
+        )
         self.updated.set()
         now = clock() if clock else moment
         latency = 1000 * (now - update.when.sent) if clock else None
-        tally.updated(now, latency)
-        values = [*volumes.values(), self.follower.state(now), latency]
-        self.log.measure(moment - self.start * bool(clock), values, update, targets)
+        counters.updated(now, latency)
+        self.log.measure(
+            moment - self.start * bool(clock), update, self.follower.state(now), latency
+        )
 
     def turn(self) -> None:
         """Wait a moment for something to arrive, and act on it."""
         while not self._chores.empty():
             self._chores.get()()
         self._localiser_from_the_feed()
-        batch = self.reception.take(_IDLE_S)
+        batch = self.receiver.take(_IDLE_S)
         if batch is not None:
             self._follow(batch, time.monotonic)
         state = self.status()["state"]
-        if state is not self.told:
-            self.told = state
+        if state is not self._told:
+            self._told = state
             self.tell(state)
 
-    def play(self, entries: Iterable[Entry], stop: threading.Event) -> None:
+    def play(self, entries: Iterable[Recorded]) -> None:
         """Do exactly what a recorded run did, as fast as it goes."""
-        for entry in takewhile(lambda _: not stop.is_set(), entries):
+        for entry in takewhile(lambda _: not self.stop.is_set(), entries):
             if isinstance(entry, Rigid):
                 self.align(entry)
             elif not isinstance(entry, Turn):
-                self.reception.put(entry)
-            elif batch := self.reception.take(0):
+                self.receiver.put(entry)
+            elif batch := self.receiver.take(0):
                 self._follow(batch, None)
 
     def close(self) -> None:

@@ -22,8 +22,8 @@ def image(name="Image"):
 @pytest.mark.parametrize(
     "chatter", [b"", b"GET / HTTP/1.1", Message("STATUS", "", 0, b"").packed()]
 )
-def test_idle_connections_never_evict_the_scanner(desk, chatter):
-    run = desk()
+def test_idle_connections_never_evict_the_scanner(endpoint, chatter):
+    run = endpoint()
     scanner = run.connection()
     scanner.sendall(image())
     eventually(lambda: run.items)
@@ -35,8 +35,8 @@ def test_idle_connections_never_evict_the_scanner(desk, chatter):
     assert "disconnected" in run.events
 
 
-def test_a_peer_that_never_reads_holds_up_no_other(desk):
-    run = desk(push=True)
+def test_a_peer_that_never_reads_holds_up_no_other(endpoint):
+    run = endpoint(push=True)
     deaf, viewer, decoder = run.connection(), run.connection(), Decoder()
     deaf.sendall(Message("GET_POLYDATA", "", 0, b"").packed() * 3000)
     run.track()
@@ -47,29 +47,29 @@ def test_a_peer_that_never_reads_holds_up_no_other(desk):
     assert eventually(lambda: any(wanted in m.content for m in decoder.feed(viewer.recv(2**20))))
 
 
-def test_wrong_names_are_told_once_and_few_and_plain(desk):
-    run = desk(Names("Mag"))
+def test_wrong_names_are_told_once_and_few_and_plain(endpoint):
+    run = endpoint(Names("Mag"))
     names = ["=1+1", "\x1b[2J\n", "é", *(f"Image_{n}" for n in range(99))]
     run.connection().sendall(b"".join(map(image, names)))
     (words,) = eventually(lambda: [event for event in run.events if "Mag" in event])
-    assert words == run.reception.wrong_names()
+    assert words == run.receiver.wrong_names()
     assert words == (
         'wrong name: no image is named "Mag". The feed has "=1+1", "?[2J?", "?", "Image_0", '
         '"Image_1", "Image_2", "Image_3", "Image_4" and others.'
     )
 
 
-def test_a_signals_wrong_name_is_told(desk):
-    run = desk()
+def test_a_signals_wrong_name_is_told(endpoint):
+    run = endpoint()
     run.connection().sendall(Message("SENSOR", "Volume", 0, pack_sensor(1)).packed())
-    assert 'phase. The feed has "Volume".' in eventually(run.reception.wrong_names)
+    assert 'phase. The feed has "Volume".' in eventually(run.receiver.wrong_names)
 
 
-def test_no_name_is_told_while_the_wanted_images_come_too(desk):
-    run = desk(Names("Mag"))
+def test_no_name_is_told_while_the_wanted_images_come_too(endpoint):
+    run = endpoint(Names("Mag"))
     run.connection().sendall(image("DOE") + image("Mag") + image("DOE"))
-    eventually(lambda: run.reception.tally.skipped.total() == 2)
-    assert run.reception.wrong_names(time.monotonic() + 9) == ""
+    eventually(lambda: run.receiver.counters.skipped.total() == 2)
+    assert run.receiver.wrong_names(time.monotonic() + 9) == ""
 
 
 def test_a_name_that_changes_during_the_run_is_told():

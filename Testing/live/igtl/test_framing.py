@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from helpers import oblique_grid
 from organmotion.geometry.image import Image
-from organmotion.live.feed.decode import Clock, Intake, Names
+from organmotion.live.feed.decode import Clock, ItemDecoder, Names
 from organmotion.live.igtl.framing import Damage, Decoder, Message
 from organmotion.live.igtl.messages import ContentError, pack_image, pack_points, unpack_image
 
@@ -79,11 +79,11 @@ def test_pyigtl_reads_what_we_pack():
 
 
 def test_sub_volumes_lie_in_their_place_and_tiles_are_joined():
-    image, intake = an_image(), Intake(Names())
+    image, decoder = an_image(), ItemDecoder(Names())
 
     def send(z, y):
         body = content(image.array[z, y], image.grid, start=(0, y.start, z.start))
-        return intake.read(Message("IMAGE", "", 0, body))
+        return decoder.read(Message("IMAGE", "", 0, body))
 
     same(
         Image(send(np.s_[3:5], np.s_[0:10]).image.array, image.grid),
@@ -105,9 +105,9 @@ def test_impossible_geometry_is_refused(value):
 
 
 def test_names_are_filtered_and_other_types_skipped():
-    intake, body = Intake(Names("Mag*", "Loc?")), pack_image(an_image())
+    decoder, body = ItemDecoder(Names("Mag*", "Loc?")), pack_image(an_image())
     kinds = [("IMAGE", "Mag_1"), ("IMAGE", "Loc2"), ("IMAGE", "Phase"), ("STATUS", "Mag")]
-    image, localiser, *skipped = (intake.read(Message(*each, 0, body)) for each in kinds)
+    image, localiser, *skipped = (decoder.read(Message(*each, 0, body)) for each in kinds)
     assert (image.localiser, localiser.localiser) == (False, True)
     assert skipped == ["other_name", "other_type"]
 
@@ -175,7 +175,7 @@ def test_any_content_gives_a_placed_image_or_a_cause(at, noise, kind):
     body = pack_image(an_image())
     message = Message(kind, "phase", 0, body[:at] + noise + body[at + len(noise) :])
     try:
-        image = Intake(Names()).read(message).image
+        image = ItemDecoder(Names(signals=["phase"])).read(message).image
     except ContentError as error:
         assert error.args[0] in ("malformed", "bad_geometry", "not_grey")
     else:

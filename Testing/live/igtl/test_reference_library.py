@@ -14,7 +14,7 @@ import pytest
 
 from helpers import eventually, oblique_grid
 from organmotion.geometry.image import Image
-from organmotion.live.feed.items import Reading, Slices, When
+from organmotion.live.feed.items import SignalValue, Slices, When
 from organmotion.live.feed.staleness import State
 from organmotion.live.igtl.address import LOOPBACK, Address
 from organmotion.live.simulator import replay
@@ -73,23 +73,23 @@ def is_withdrawn(points):
 
 
 @versions
-def test_its_images_and_signals_are_read(desk, reference, version):
-    run = desk()
+def test_its_images_and_signals_are_read(endpoint, reference, version):
+    run = endpoint()
     peer = reference(run.port)
     peer.send("IMAGE", "Scanner", version)
     peer.send("SENSOR", "lv_ml", version)
-    slices, reading = eventually(lambda: len(run.items) == 2 and run.items)
+    slices, signal = eventually(lambda: len(run.items) == 2 and run.items)
     grid = slices.image.grid
     assert slices.image.array.tolist() == np.arange(300, 324).reshape(2, 3, 4).tolist()
     np.testing.assert_allclose(grid.centre, (-10, -20, 30), atol=1e-5)
     np.testing.assert_allclose(grid.axes, [[0, 2, 0], [-1.5, 0, 0], [0, 0, 8]], atol=1e-5)
-    assert (reading.name, reading.value) == ("lv_ml", 77.25)
+    assert (signal.name, signal.value) == ("lv_ml", 77.25)
 
 
 @versions
 @pytest.mark.parametrize(("name", "labels"), [("-", [1, 2, 3]), ("LV", [3]), ("RV", [1])])
-def test_it_unpacks_each_surface(desk, reference, version, name, labels):
-    run = desk()
+def test_it_unpacks_each_surface(endpoint, reference, version, name, labels):
+    run = endpoint()
     run.track()
     surface = reference(run.port).ask("GET_POLYDATA", name, version)
     corners = np.reshape(surface["corners"], (-1, 3))
@@ -100,8 +100,8 @@ def test_it_unpacks_each_surface(desk, reference, version, name, labels):
 
 
 @versions
-def test_it_unpacks_targets_and_their_withdrawal(desk, reference, version):
-    run = desk()
+def test_it_unpacks_targets_and_their_withdrawal(endpoint, reference, version):
+    run = endpoint()
     peer = reference(run.port)
     assert peer.ask("GET_POINT", "-", version)["body"] == 0
     run.track()
@@ -117,8 +117,8 @@ def test_it_unpacks_targets_and_their_withdrawal(desk, reference, version):
 
 
 @versions
-def test_every_query_is_answered(desk, reference, version):
-    run = desk()
+def test_every_query_is_answered(endpoint, reference, version):
+    run = endpoint()
     peer = reference(run.port)
     for state, code in (("waiting", 13), ("stale", 7), ("lost", 4), ("tracking", 1)):
         run.now = State(state), None
@@ -134,8 +134,8 @@ def test_every_query_is_answered(desk, reference, version):
     assert [refusal[key] for key in ("type", "name", "bytes")] == ["RTS_TDATA", "Mine", [1]]
 
 
-def test_it_unpacks_a_stream_of_surfaces(desk, reference):
-    run = desk()
+def test_it_unpacks_a_stream_of_surfaces(endpoint, reference):
+    run = endpoint()
     peer = reference(run.port)
     assert peer.ask("STT_POLYDATA", "LV")["bytes"] == [0]
     run.track()
@@ -145,8 +145,8 @@ def test_it_unpacks_a_stream_of_surfaces(desk, reference):
     assert peer.ask("STP_POLYDATA", "LV")["bytes"] == [0]
 
 
-def test_it_unpacks_all_that_is_pushed_until_the_run_ends(desk, reference):
-    run = desk(push=True)
+def test_it_unpacks_all_that_is_pushed_until_the_run_ends(endpoint, reference):
+    run = endpoint(push=True)
     peer = reference(run.port)
 
     def shows_nothing(state):
@@ -171,9 +171,9 @@ def test_it_unpacks_what_replay_sends_and_answers(reference):
     image = Image(np.random.default_rng(0).integers(0, 999, grid.shape).astype("u2"), grid)
 
     def feed():
-        yield from (Slices(When(0, 0), image), Reading(When(0, 0), "phase", 0.25))
+        yield from (Slices(When(0, 0), image), SignalValue(When(0, 0), "phase", 0.25))
         while True:
-            yield Reading(When(0, 0), "lv_ml", 1)
+            yield SignalValue(When(0, 0), "lv_ml", 1)
             time.sleep(0.05)
 
     with socket.create_server((LOOPBACK, 0)) as server, ThreadPoolExecutor() as pool:
@@ -194,13 +194,13 @@ def test_it_unpacks_what_replay_sends_and_answers(reference):
     assert "STT_IMAGE" in heard["CAPABILITY"]["types"]
 
 
-def test_a_server_that_waits_is_asked_for_images(desk, reference):
+def test_a_server_that_waits_is_asked_for_images(endpoint, reference):
     """The library's own servers listen on every interface, so its client is handed the bytes."""
     with socket.create_server((LOOPBACK, 0)) as server:
         port = server.getsockname()[1]
         peer = reference(port)
         with server.accept()[0] as theirs:
-            desk(server=Address(LOOPBACK, port))
+            endpoint(server=Address(LOOPBACK, port))
             with server.accept()[0] as ours:
                 theirs.sendall(ours.recv(58, socket.MSG_WAITALL))
             assert peer.read() == {"type": "STT_IMAGE", "name": "", "seconds": 0, "body": 0}

@@ -2,6 +2,8 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -10,54 +12,54 @@ from typing import Any
 import numpy as np
 
 from organmotion.cli.shared import Device, networks, tell_parent, tell_progress
-from organmotion.geometry.heart_labels import LV
+from organmotion.geometry.grid import Grid
 from organmotion.geometry.rigid import Rigid
+from organmotion.heart.building.folder import read_heart
+from organmotion.heart.representation.long_axis_planes import long_axis_plane
+from organmotion.heart.tracking.live_tracker import LiveHeartTracker
 from organmotion.io.images import read_cine
-from organmotion.live.command import LiveInputs, LiveJob, Source, read_localiser
+from organmotion.live import view_requests as asked
+from organmotion.live.command import LiveRunInputs, LiveRunSettings, read_localiser, run_live
 from organmotion.live.feed.decode import Names
 from organmotion.live.feed.items import Slices, When
+from organmotion.live.feed.staleness import State
 from organmotion.live.handover import read_handover, write_handover
 from organmotion.live.igtl.address import Address
-from organmotion.live.igtl.sockets import Port
 from organmotion.live.session import Session
-from organmotion.live.simulator.scanner import Disturbance, Plane, long_axis_grid, scan
+from organmotion.live.simulator.scanner import Disturbance, Plane, scan
 from organmotion.progress import Progress
 
 _REPLAY_RATE, _LONGEST_WAIT_S = 25, 0.06
 
 
-def _replay(path: Path, job: LiveJob, session: Session) -> None:
+def _replay(path: Path, long_axis: Grid, session: Session) -> None:
     """A short-axis and a long-axis plane through the cine, as a scanner would interleave them."""
-    cine, heart = read_cine(path), job.tracker.heart
-    alignment, mesh, stack = (
-        session.follower.alignment,
-        heart.mesh,
-        cine.frames()[0].as_stack().grid,
-    )
-    centre = alignment(mesh.points[mesh.tets[mesh.labels == LV, 0]].mean(axis=0))
-    grids = [stack.slice(int(np.clip(round(stack.to_index(centre)[2]), 0, stack.size[2] - 1)))]
+    cine, long_axis = read_cine(path), session.follower.alignment.grid(long_axis)
+    stack = cine.frames()[0].as_stack().grid
+    middle = np.clip(round(stack.to_index(long_axis.centre)[2]), 0, stack.size[2] - 1)
+    grids = [stack.slice(int(middle))]
     if stack.size[2] > 3:
-        grids.append(long_axis_grid(centre, alignment.rotation @ heart.crop.grid.direction, "4ch"))
+        grids.append(long_axis)
     start = time.monotonic()
     for at, image in scan([Plane(cine, grid) for grid in grids], _REPLAY_RATE, Disturbance()):
-        if job.stop.wait(start + at - time.monotonic()):
+        if session.stop.wait(start + at - time.monotonic()):
             return
         now = time.monotonic()
-        session.reception.put(Slices(When(now, now), image))
+        session.receiver.put(Slices(When(now, now), image))
 
 
 def _show(path: Path, session: Session) -> None:
-    status, view, alignment = session.status(), session.view, session.follower.alignment
-    if view is not None and "lv_ml" in status:
-        position = view.position
-        write_handover(path, view.image, vertices=position.vertices, targets=position.targets)
-        status |= view.volumes_ml | {"time_s": position.moment - session.start}
+    status, latest, alignment = session.status(), session.latest, session.follower.alignment
+    if latest is not None and status["state"] is State.tracking:
+        position = latest.position
+        write_handover(path, latest.image, vertices=position.vertices, targets=position.targets)
+        status |= latest.volumes_ml | {"time_s": position.moment - session.start}
     else:
         write_handover(path, session.follower.latest_image)
     tell_parent(view=status | {"alignment": alignment.matrix.tolist()})
 
 
-def _answer(paths: SimpleQueue[Path | None], job: LiveJob, session: Session) -> None:
+def _answer(paths: SimpleQueue[Path | None], session: Session) -> None:
     """Each request waits a moment for an update that has not been shown yet."""
     try:
         while path := paths.get():
@@ -65,55 +67,62 @@ def _answer(paths: SimpleQueue[Path | None], job: LiveJob, session: Session) -> 
             session.updated.clear()
             _show(path, session)
     finally:
-        job.stop.set()
+        session.stop.set()
 
 
-def _obey(requests: SimpleQueue[Any], job: LiveJob, session: Session) -> None:
+def _obey(requests: SimpleQueue[Any], long_axis: Grid, session: Session) -> None:
     paths: SimpleQueue[Path | None] = SimpleQueue()
-    threading.Thread(target=_answer, args=(paths, job, session), daemon=True).start()
+    threading.Thread(target=_answer, args=(paths, session), daemon=True).start()
     try:
-        while "stop" not in (request := requests.get()):
-            ((word, value),) = request.items()
-            if word == "view":
-                paths.put(Path(value))
-            elif word == "image":
-                image, now = read_handover(Path(value))[0], time.monotonic()
-                Path(value).unlink()
-                if image is not None:
-                    session.reception.put(Slices(When(now, now), image.as_stack()))
-            elif word == "align":
-                matrix = np.array(value)
-                session.later(partial(session.align, Rigid(matrix[:3, :3], matrix[:3, 3])))
-            elif word == "confirmed":
-                session.later(partial(setattr, session, "confirmed", value))
-            elif word == "localise":
-                images = read_localiser([Path(value)]) if value else None
-                session.later(partial(session.localise, images))
-            elif word == "replay":
-                replay = partial(_replay, Path(value), job, session)
-                session.later(threading.Thread(target=replay, daemon=True).start)
+        while True:
+            match asked.steering_of(requests.get()):
+                case asked.ShowUpdate(path):
+                    paths.put(Path(path))
+                case asked.FeedImage(path):
+                    image, now = read_handover(Path(path))[0], time.monotonic()
+                    Path(path).unlink()
+                    if image is not None:
+                        session.receiver.put(Slices(When(now, now), image.as_stack()))
+                case asked.ReplayCine(path):
+                    replay = partial(_replay, Path(path), long_axis, session)
+                    session.later(threading.Thread(target=replay, daemon=True).start)
+                case asked.SetAlignment(rows):
+                    matrix = np.array(rows)
+                    session.later(partial(session.align, Rigid(matrix[:3, :3], matrix[:3, 3])))
+                case asked.FindAlignment(localiser):
+                    images = read_localiser([Path(localiser)]) if localiser else None
+                    session.later(partial(session.localise, images))
+                case asked.ConfirmAlignment(confirmed):
+                    session.later(partial(setattr, session, "confirmed", confirmed))
+                case asked.StopRun():
+                    return
     finally:
         paths.put(None)
 
 
-def serve_live_view(settings: dict[str, Any], requests: SimpleQueue[Any]) -> None:
-    listen, connect, targets = settings["listen"], settings["connect"], settings["targets"]
-    port, server = listen and Port(Address.parse(listen)), connect and Address.parse(connect)
-    source = Source(port, server, names=Names(settings["image_name"]))
-    inputs = LiveInputs(
-        Path(settings["heart"]),
-        targets=targets and Path(targets),
-        record=settings["record"],
-        push=settings["push"],
+@contextmanager
+def _steered(requests: SimpleQueue[Any], long_axis: Grid, session: Session) -> Iterator[None]:
+    session.confirmed = False
+    threading.Thread(target=_obey, args=(requests, long_axis, session), daemon=True).start()
+    tell_parent(ready=True)
+    yield
+
+
+def serve_live_view(fields: dict[str, Any], requests: SimpleQueue[Any]) -> None:
+    """Run the view whose `ViewSettings` have these fields, until it is told to stop."""
+    view, progress = asked.ViewSettings(**fields), Progress(tell_progress)
+    listen, connect = (Address.parse(a) if a else None for a in (view.listen, view.connect))
+    with progress.stage("read"):
+        heart = read_heart(Path(view.heart))
+    with progress.stage("prepare"):
+        tracker = LiveHeartTracker(heart, networks(Device(view.device), [*map(Path, view.models)]))
+    targets = Path(view.targets) if view.targets else None
+    settings = LiveRunSettings(
+        Names(view.image_name),
+        record=view.record,
+        push=view.push,
+        announce=lambda event: tell_parent(event=event),
+        steering=partial(_steered, requests, long_axis_plane(heart, "4ch")),
     )
-    chosen = networks(Device(settings["device"]), [*map(Path, settings["models"])])
-    try:
-        job = LiveJob(inputs, source, chosen, Progress(tell_progress))
-        with job.opened(Path(settings["out"]), lambda event: tell_parent(event=event)) as session:
-            session.confirmed = False
-            threading.Thread(target=_obey, args=(requests, job, session), daemon=True).start()
-            tell_parent(ready=True)
-            job.run(session)
-    finally:
-        if source.port is not None:
-            source.port.socket.close()
+    inputs = LiveRunInputs(tracker, listen, connect, targets=targets)
+    run_live(inputs, Path(view.out), settings, progress)

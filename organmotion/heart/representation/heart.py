@@ -10,7 +10,7 @@ from organmotion.verdict import Verdict
 
 @dataclass(frozen=True, eq=False)
 class Heart(Organ):
-    """`crop` is the image, cut to the heart's own frame.
+    """A heart as built. `crop` is its image, cut to the heart's own frame.
 
     `reader` is the hash of the shape model that built the mesh, or None if a user's labels did.
     `beat` is the patient's own motion, if known: the vertices at even phases from the R wave.

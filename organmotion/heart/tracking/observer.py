@@ -39,6 +39,8 @@ _MOST_BLANK = 0.15
 
 
 class Observer(ABC):
+    """Segments the heart in observed slices, and places their outlines in its frame."""
+
     def __init__(self, heart: Heart, device: torch.device) -> None:
         self._crop, self._device = heart.crop.grid, device
         self._outline = heart.mesh.points[:: len(heart.mesh.points) // 500 + 1]
@@ -47,6 +49,12 @@ class Observer(ABC):
         """The chosen slices that cross the heart as it was built, or else all of them."""
         heights, numbers = stack.to_index(self._outline)[:, 2], _chosen(stack, slices)
         return [n for n in numbers if heights.min() <= n <= heights.max()] or numbers
+
+    def check_crossing(self, stack: Grid, shift: Array) -> None:
+        """Refuse slices that all miss the heart as it was built, moved by `shift`."""
+        heights = stack.to_index(self._outline + self._crop.direction @ shift)[:, 2]
+        if heights.max() < -0.5 or heights.min() > stack.size[2] - 0.5:
+            raise UselessSlicesError(*_MISS)
 
     def _windows(self, stack: Grid, slices: list[int] | None, shift: Array) -> dict[int, Grid]:
         """The heart's crop, moved by `shift` and laid onto each chosen slice."""

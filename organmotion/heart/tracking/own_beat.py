@@ -15,7 +15,7 @@ _EVERY = 3
 
 
 class OwnBeat:
-    """`poses` holds the vertices at even phases. A *moment* is a fractional index into it."""
+    """A heart's stored beat: `poses` has its vertices at even phases, which a *moment* indexes."""
 
     def __init__(self, poses: Array, rest: DeformableMesh[HeartGrid], surfaces: Surfaces) -> None:
         self.poses, self._rest = poses, rest

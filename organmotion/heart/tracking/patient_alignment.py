@@ -1,7 +1,6 @@
 """Finding where the patient lies now, by matching localiser slices to the pre-operative scan."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -18,6 +17,7 @@ from organmotion.heart.representation.heart import Heart
 from organmotion.heart.representation.outlines import sample_crop
 from organmotion.heart.tracking.simulated_phases import scan_at_other_phases
 from organmotion.heart.tracking.tracker import Tracker
+from organmotion.live.protocol import Localised
 
 _MOST_SLICES = 12
 _SURROUNDINGS_MM = 28.0
@@ -26,15 +26,6 @@ _SEARCH_MM, _SEARCH_STEP_MM = 48.0, 12.0
 _STAGES = ((8.0, 16, 25, 3.0), (5.0, 5, 25, 1.5), (2.5, 1, 30, 0.7))
 _TURN_ARM_MM = 50.0
 _LEAST_MATCH, _LEAST_SHOWN = 0.4, 0.6
-
-
-@dataclass(frozen=True)
-class Localised:
-    """`match` is the correlation of `slices` with the scan, around the heart."""
-
-    alignment: Rigid
-    match: float
-    slices: list[Image]
 
 
 def _chosen_slices(images: Sequence[Image]) -> list[Image]:
@@ -74,7 +65,7 @@ class _Match:
     ) -> None:
         sigma = (0, *(0.45 * pixel_mm / crop.spacing[:2]))
         scans = [ndimage.gaussian_filter(scan, sigma, mode="nearest") for scan in phases]
-        # The rim of zeros ends the scan's say where its voxels end.
+        # Zero padding makes points outside the scan add nothing to the correlation.
         self._layers = torch.from_numpy(
             np.stack([*(np.pad(scan, 1, "edge") for scan in scans), np.pad(near, 1)])
         ).float()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -27,6 +27,7 @@ from organmotion.heart.representation.heart import Heart
 from organmotion.heart.representation.heart_grid import HeartGrid, MeshSamples, probe_count
 from organmotion.heart.representation.slice_lookup import OBSERVED
 from organmotion.heart.representation.slice_planes import Planes
+from organmotion.heart.tracking.breathing_shift import fit_with_shift
 from organmotion.heart.tracking.observer import NO_SHIFT, GuidedObserver, Observer, StackObserver
 from organmotion.heart.tracking.own_beat import OwnBeat
 from organmotion.io.text.signals import Sample
@@ -39,7 +40,6 @@ _SPARSE_COVERAGE = 0.75
 _VOLUME_RATIOS = (0.08, 6.0)
 _PLACING_SLICES = 4
 _SMALL_CHANGE = 0.1
-_SMALL_SHIFT_MM, _LARGE_SHIFT_MM, _SHIFT_ROUNDS = 3.0, 5.0, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +69,6 @@ def any_steep(heart: Heart, cines: Iterable[Cine]) -> bool:
     return any(is_steep(cine.frames()[0].as_stack().grid.normal @ axis) for cine in cines)
 
 
-def _beyond_a_beat(shift: Array) -> Array:
-    """A small shift is more likely this heart's own way of beating, so it counts for none."""
-    return np.asarray(
-        shift * (1 - _SMALL_SHIFT_MM**2 / max(float(shift @ shift), _SMALL_SHIFT_MM**2))
-    )
-
-
 def _as_read(heart: Heart, mesh: TetMesh, networks: Networks) -> TetMesh:
     """The heart as the present network reads its scan.
 
@@ -92,7 +85,7 @@ def _as_read(heart: Heart, mesh: TetMesh, networks: Networks) -> TetMesh:
 
 
 class Tracker:
-    """Holds all that depends on the pre-operative heart alone, so that a step is quick.
+    """Fits a heart's mesh to slices and signals. What depends on the heart alone is done once.
 
     A `live` tracker takes slices of any direction and follows breathing. The other is slower,
     and a little more exact on short-axis slices, which are all that it takes.
@@ -233,23 +226,6 @@ class Tracker:
                 return Fit(points, 0, NO_SHIFT)
         return self._predict(self._stored_pose(beat, beat.nearest(moment)), planes, sample)
 
-    def _move_and_shift(self, planes: Planes, sample: Sample, shift: Array) -> tuple[Fit, Array]:
-        """Fit the mesh and the breathing shift; repeat while the shift changes by over 5 mm.
-
-        Along a direction in which the outlines are blind, the shift stays as it was given.
-        """
-        blind = planes.blind_direction()
-        held = np.zeros((3, 3)) if blind is None else np.outer(blind, blind)
-        given = held @ shift
-        for _ in range(_SHIFT_ROUNDS):
-            used = _beyond_a_beat(shift - given) + _beyond_a_beat(given)
-            fit = self._move(planes.without(used), sample)
-            change = fit.shift - held @ fit.shift
-            shift = _beyond_a_beat(shift - given) + change + given
-            if np.linalg.norm(change) < _LARGE_SHIFT_MM:
-                break
-        return replace(fit, shift=shift), used
-
     @torch.no_grad()
     def fit(
         self, planes: Planes | None = None, sample: Sample | None = None, shift: Array = NO_SHIFT
@@ -258,11 +234,11 @@ class Tracker:
         sample = sample or Sample()
         self.check(sample, planes is not None)
         if planes is not None and self.live:
-            fit, shift = self._move_and_shift(planes, sample, shift)
+            fit, shift, found = fit_with_shift(partial(self._move, sample=sample), planes, shift)
         else:
-            fit = replace(self._move(planes and planes.without(shift), sample), shift=shift)
+            fit, found = self._move(planes and planes.without(shift), sample), shift
         points = self._rest.with_volumes(fit.points, sample.volumes_ml, NAMES)
-        return replace(fit, points=self._in_patient(points, shift))
+        return Fit(self._in_patient(points, shift), fit.misfit_mm, found)
 
     def step(self, planes: Planes | None = None, sample: Sample | None = None) -> Array:
         """The vertices of a fit that can be trusted."""

@@ -10,8 +10,8 @@ from organmotion.verdict import Verdict
 _BIN_MS, _BINS = 0.1, 100_000
 
 
-class Tally:
-    """Every message that is `received` is in the end processed, dropped or rejected."""
+class Counters:
+    """Counts and latencies. Each message `received` ends as processed, dropped or rejected."""
 
     def __init__(self) -> None:
         self.received = self.processed = self.passed_over = self.updates = 0
@@ -34,10 +34,10 @@ class Tally:
         rate = (len(times) - 1) / ((times[-1] - times[0]) or 1)
         return {"updates_per_second": rate, "latency_ms": float(np.median(latencies))}
 
-    def verdict(self) -> Verdict:
+    def verdict(self, organ: str) -> Verdict:
         strangers, causes = self.rejected["another_patient"], self.rejected.most_common(1)
         if strangers > self.processed:
-            return Verdict(("most slices do not look like the heart's scan",))
+            return Verdict((f"most slices do not look like the {organ}'s scan",))
         if causes and not self.processed:
             return Verdict((f"nothing in the feed was of use ({causes[0][0].replace('_', ' ')})",))
         return Verdict()

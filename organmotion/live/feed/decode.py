@@ -1,7 +1,8 @@
-"""From one sender's messages to timed slices and readings."""
+"""From one sender's messages to timed slices and signals."""
 
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -9,9 +10,9 @@ import numpy as np
 
 from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Image
-from organmotion.live.feed.items import SIGNALS, Reading, Slices, When
+from organmotion.live.feed.items import SignalValue, Slices, When
 from organmotion.live.igtl.framing import Message
-from organmotion.live.igtl.messages import ContentError, Part, unpack_image, unpack_sensor
+from organmotion.live.igtl.messages import ContentError, SubVolume, unpack_image, unpack_sensor
 
 _SAME_CLOCK_S = (-0.002, 1.0)
 _CLOCK_DRIFT = 0.001
@@ -21,11 +22,15 @@ _MOST_TILES = 256
 
 @dataclass(frozen=True)
 class Names:
-    """Patterns, with * and ?, for the device names of images. `space` overrides RAS or LPS."""
+    """The device names to use: patterns with * and ? for images, and the tracker's `signals`.
+
+    `space` overrides the images' own flag for RAS or LPS.
+    """
 
     images: str = "*"
     localiser: str | None = None
     space: str | None = None
+    signals: Sequence[str] = ()
 
     def wants(self, name: str) -> bool:
         return fnmatchcase(name, self.images)
@@ -61,9 +66,9 @@ class Tiles:
     """Joins the pieces of slices that come in several sub-volumes."""
 
     def __init__(self) -> None:
-        self._parts: list[Part] = []
+        self._parts: list[SubVolume] = []
 
-    def add(self, part: Part) -> Image | None:
+    def add(self, part: SubVolume) -> Image | None:
         """The box that this frame's pieces fill, or None while it has gaps."""
         if part.array.shape[1:] == part.whole.shape[1:]:
             return part.image
@@ -77,14 +82,14 @@ class Tiles:
         array = np.empty((end - first)[::-1], part.array.dtype)
         for each, (low, high) in zip(self._parts, boxes - first, strict=True):
             array[tuple(map(slice, low[::-1], high[::-1]))] = each.array
-        return Part(array, part.whole, tuple(first)).image
+        return SubVolume(array, part.whole, tuple(first)).image
 
 
-def _box(part: Part) -> Array:
+def _box(part: SubVolume) -> Array:
     return np.array([part.start, np.add(part.start, part.array.shape[::-1])])
 
 
-def _beside(new: Part, old: Part) -> bool:
+def _beside(new: SubVolume, old: SubVolume) -> bool:
     """Whether both are pieces of the same slices, and do not overlap."""
     (low, high), (old_low, old_high) = _box(new), _box(old)
     return bool(
@@ -94,24 +99,26 @@ def _beside(new: Part, old: Part) -> bool:
     )
 
 
-class Intake:
+class ItemDecoder:
+    """Decodes one sender's messages into slices and signals."""
+
     def __init__(self, names: Names) -> None:
         self._names, self._tiles = names, Tiles()
-        self._clocks = {name: Clock() for name in ("IMAGE", *SIGNALS)}
+        self._clocks = {name: Clock() for name in ("IMAGE", *names.signals)}
 
     def _when(self, stream: str, message: Message) -> When:
         return self._clocks[stream].when(message.time, time.monotonic(), time.time())
 
-    def read(self, message: Message) -> Slices | Reading | str:
+    def read(self, message: Message) -> Slices | SignalValue | str:
         """An item, or the reason to skip the message. Raises ContentError if it is damaged."""
         if message.kind == "SENSOR":
             name = re.sub(r"\W+", "_", message.name.strip().lower())
-            if name not in SIGNALS:
+            if name not in self._names.signals:
                 return "other_name"
             value = unpack_sensor(message.content)
             if not np.isfinite(value):
                 raise ContentError("not_finite")
-            return Reading(self._when(name, message), name, value)
+            return SignalValue(self._when(name, message), name, value)
         if message.kind != "IMAGE":
             return "other_type"
         names = self._names

@@ -19,6 +19,8 @@ class _Picture:
 
 
 class Freezes:
+    """Detects a plane whose picture has stopped changing."""
+
     def __init__(self) -> None:
         self._pictures: list[_Picture] = []
 

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from organmotion.geometry.grid import Grid
-from organmotion.live.feed.items import Reading, Slices, same_plane
+from organmotion.live.feed.items import SignalValue, Slices, same_plane
 
 _MOST_PLANES, _MOST_LOCALISERS = 12, 64
 _LONGEST_WAIT_S = 0.15
@@ -21,29 +21,29 @@ class _Plane:
 
 @dataclass(frozen=True)
 class Batch:
-    """`slices` are of one plane, newest first; the first that is of use is used."""
+    """The items of one update: slices of one plane, newest first, and the newest signals."""
 
     slices: list[Slices]
-    readings: list[Reading]
+    signals: list[SignalValue]
 
 
 class Inbox:
-    """Planes take turns. `dropped` counts the items that newer ones pushed out."""
+    """The queue of items, in which planes take turns. `dropped` counts those pushed out."""
 
     def __init__(self) -> None:
         self.dropped = 0
         self.localisers: deque[Slices] = deque(maxlen=_MOST_LOCALISERS)
         self._planes: list[_Plane] = []
-        self._readings: dict[str, Reading] = {}
+        self._signals: dict[str, SignalValue] = {}
         self._turns = 0
 
     def __len__(self) -> int:
-        return len(self._readings) + sum(len(plane.waiting) for plane in self._planes)
+        return len(self._signals) + sum(len(plane.waiting) for plane in self._planes)
 
-    def put(self, item: Slices | Reading) -> None:
+    def put(self, item: Slices | SignalValue) -> None:
         before = len(self)
-        if isinstance(item, Reading):
-            self._readings[item.name] = item
+        if isinstance(item, SignalValue):
+            self._signals[item.name] = item
         elif item.localiser:
             self.localisers.append(item)
             return
@@ -59,7 +59,7 @@ class Inbox:
         self.dropped += before + 1 - len(self)
 
     def take(self) -> Batch:
-        batch, self._readings = Batch([], list(self._readings.values())), {}
+        batch, self._signals = Batch([], list(self._signals.values())), {}
         ready = [plane for plane in self._planes if plane.waiting]
         if ready:
             plane = min(ready, key=lambda each: each.turn)

@@ -8,13 +8,12 @@ import numpy as np
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
 
-SIGNALS = ("lv_ml", "rv_ml", "phase")
 _SAME_PLANE_MM, _SAME_PLANE_COSINE = 3.0, np.cos(np.radians(6))
 
 
 @dataclass(frozen=True)
 class When:
-    """Seconds by our monotonic clock.
+    """The times of an item, in seconds by our monotonic clock.
 
     `moment` is when an item would have come at the feed's least delay. Latency counts from `sent`.
     """
@@ -33,8 +32,8 @@ class Slices:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One SENSOR message. `name` is one of SIGNALS."""
+class SignalValue:
+    """One SENSOR message: the value of one of the tracker's signals."""
 
     when: When
     name: str

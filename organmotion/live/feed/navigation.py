@@ -1,7 +1,7 @@
 """Giving navigation systems the targets, the surfaces and the state, asked or unasked."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from weakref import WeakKeyDictionary, WeakSet
@@ -9,7 +9,6 @@ from weakref import WeakKeyDictionary, WeakSet
 import numpy as np
 
 from organmotion.geometry.grid import Array
-from organmotion.geometry.heart_labels import STRUCTURES
 from organmotion.geometry.mesh import Surfaces
 from organmotion.live.feed.staleness import State
 from organmotion.live.igtl.framing import Message
@@ -27,7 +26,7 @@ _UNDERSTOOD = (
     *("IMAGE", "SENSOR", "GET_POINT", "GET_POLYDATA", "STT_POLYDATA", "STP_POLYDATA"),
     *("GET_STATUS", "GET_STRING", "GET_CAPABIL"),
 )
-_USUAL_NAMES = {"STATUS": "Status", "STRING": "State", "POINT": "Targets", "POLYDATA": "Heart"}
+_USUAL_NAMES = {"STATUS": "Status", "STRING": "State", "POINT": "Targets"}
 # The protocol's codes for OK, not ready, timed out and not found.
 _STATUS_CODES = {State.tracking: 1, State.waiting: 13, State.stale: 7, State.lost: 4}
 _REPEAT_S = 1.0
@@ -52,23 +51,26 @@ class _Stream:
 
 
 class Navigation:
-    """`current` gives the state, and the position only while that is `tracking`.
+    """Answers peers' queries. With `push`, each also gets every new state and position unasked.
 
-    With `push`, every peer gets each new state and position without asking.
+    `current` gives the state, and the position only while that is `tracking`.
     """
 
     def __init__(
         self,
+        organ: str,
         surfaces: Surfaces,
+        structures: Mapping[str, int],
         targets: list[str],
         current: Callable[[], tuple[State, Position | None]],
         push: bool = False,
     ) -> None:
         self._targets, self._current, self._push = targets, current, push
-        self._heart = Polydata(surfaces.triangles, surfaces.inside)
+        self._names = _USUAL_NAMES | {"POLYDATA": organ.capitalize()}
+        self._whole = Polydata(surfaces.triangles, surfaces.inside)
         self._structures = {
             name: Polydata(surfaces.of(label), np.full(len(surfaces.of(label)), label))
-            for name, label in STRUCTURES.items()
+            for name, label in structures.items()
         }
         self._surface = lru_cache(1)(self._pack_surface)
         self._streams: WeakKeyDictionary[Peer, _Stream] = WeakKeyDictionary()
@@ -76,11 +78,11 @@ class Navigation:
         self._holding_targets: WeakSet[Peer] = WeakSet()
 
     def _pack_surface(self, name: str, position: Position) -> bytes:
-        return self._structures.get(name.lower(), self._heart).pack(position.vertices)
+        return self._structures.get(name.lower(), self._whole).pack(position.vertices)
 
     def _message(self, kind: str, name: str, state: State, position: Position | None) -> Message:
         """Without a position, POINT and POLYDATA take the last ones off the peer's display."""
-        name, stamp = name or _USUAL_NAMES[kind], time.time()
+        name, stamp = name or self._names[kind], time.time()
         if kind == "STATUS":
             return Message(kind, name, stamp, pack_status(_STATUS_CODES[state], state))
         if kind == "STRING":
@@ -100,12 +102,12 @@ class Navigation:
             self._holding_targets.add(peer)
         withdraws = kind == "POINT" and (self._push or peer in self._holding_targets)
         if kind in ("POINT", "POLYDATA") and position is None and not withdraws:
-            return Message(kind, name or _USUAL_NAMES[kind], time.time(), b"")
+            return Message(kind, name or self._names[kind], time.time(), b"")
         return self._message(kind, name, state, position)
 
     def answer(self, peer: Peer, request: Message) -> None:
         verb, kind = query_of(request) or ("", "")
-        if verb == "GET" and kind in _USUAL_NAMES:
+        if verb == "GET" and kind in self._names:
             peer.send(self._asked(peer, kind, request.name))
             return
         if kind == "POLYDATA":

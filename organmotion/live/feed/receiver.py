@@ -1,16 +1,16 @@
-"""The desk between the link's thread and the tracker's: who may send, and what is waiting."""
+"""Decodes messages on the network thread, and queues the newest for the tracker."""
 
 import threading
 import time
 from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
-from organmotion.live.feed.counters import Tally
-from organmotion.live.feed.decode import Intake, Names
+from organmotion.live.feed.counters import Counters
+from organmotion.live.feed.decode import ItemDecoder, Names
 from organmotion.live.feed.inbox import Batch, Inbox
-from organmotion.live.feed.items import SIGNALS, Reading, Slices
+from organmotion.live.feed.items import SignalValue, Slices
 from organmotion.live.feed.navigation import Navigation
-from organmotion.live.feed.recording import Entry, Turn
+from organmotion.live.feed.recording import Recorded, Turn
 from organmotion.live.feed.staleness import Rhythm
 from organmotion.live.feed.wrong_names import WrongNames
 from organmotion.live.igtl.framing import Damage, Message
@@ -19,8 +19,8 @@ from organmotion.live.igtl.queries import query_of
 from organmotion.live.igtl.sockets import Peer
 
 
-class Reception:
-    """Slices are taken from one sender, until that one leaves or falls silent.
+class Receiver:
+    """Takes a feed's messages. Slices come from one sender, until it leaves or falls silent.
 
     `record` hears every item and turn, in order, and `tell` the first fault of each kind.
     """
@@ -29,38 +29,38 @@ class Reception:
         self,
         names: Names,
         navigation: Navigation,
-        record: Callable[[Entry], None],
+        record: Callable[[Recorded], None],
         tell: Callable[[str], None],
     ) -> None:
-        self.inbox, self.tally, self.changed = Inbox(), Tally(), threading.Condition()
+        self.inbox, self.counters, self.changed = Inbox(), Counters(), threading.Condition()
         self._names, self._navigation, self._record, self._tell = names, navigation, record, tell
-        self._intakes: WeakKeyDictionary[Peer, Intake] = WeakKeyDictionary()
+        self._decoders: WeakKeyDictionary[Peer, ItemDecoder] = WeakKeyDictionary()
         self._sender: Peer | None = None
         self._rhythm = Rhythm()
         self._wrong = {
             "IMAGE": WrongNames("image", f'"{names.images}"'),
-            "SENSOR": WrongNames("signal", " or ".join(SIGNALS)),
+            "SENSOR": WrongNames("signal", " or ".join(names.signals)),
         }
         self._told_wrong = ""
 
     def wrong_names(self, now: float = float("inf")) -> str:
         """Which names came in place of the wanted ones. Stray signals count only on their own."""
         with self.changed:
-            signals = "" if self.tally.received else self._wrong["SENSOR"].words(now)
+            signals = "" if self.counters.received else self._wrong["SENSOR"].words(now)
             return self._wrong["IMAGE"].words(now) or signals
 
     def reject(self, cause: str) -> None:
         with self.changed:
-            self.tally.rejected[cause] += 1
-            if self.tally.rejected[cause] == 1:
+            self.counters.rejected[cause] += 1
+            if self.counters.rejected[cause] == 1:
                 self._tell(f"rejected: {cause}")
 
-    def put(self, item: Slices | Reading) -> None:
+    def put(self, item: Slices | SignalValue) -> None:
         with self.changed:
             if isinstance(item, Slices) and item.localiser:
-                self.tally.skipped["localiser"] += 1
+                self.counters.skipped["localiser"] += 1
             else:
-                self.tally.received += 1
+                self.counters.received += 1
             self._record(item)
             self.inbox.put(item)
             self.changed.notify()
@@ -91,12 +91,12 @@ class Reception:
         if message.kind == "IMAGE" and self._names.wants(message.name):
             with self.changed:
                 self._wrong["IMAGE"].used()
-        if peer not in self._intakes:
-            self._intakes[peer] = Intake(self._names)
-        item = self._intakes[peer].read(message)
+        if peer not in self._decoders:
+            self._decoders[peer] = ItemDecoder(self._names)
+        item = self._decoders[peer].read(message)
         if isinstance(item, str):
             with self.changed:
-                self.tally.skipped[item] += 1
+                self.counters.skipped[item] += 1
                 if item == "other_name":
                     self._wrong[message.kind].skipped(message.name, time.monotonic())
             return
@@ -110,7 +110,7 @@ class Reception:
             self._read(peer, message)
         except ContentError as error:
             with self.changed:
-                self.tally.received += 1
+                self.counters.received += 1
                 self.reject(error.args[0])
 
     def tick(self, peers: Sequence[Peer]) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from organmotion.errors import InputError
 from organmotion.geometry.rigid import Rigid
 from organmotion.io.files import require_file
-from organmotion.live.feed.items import SIGNALS, Reading, Slices, When
+from organmotion.live.feed.items import SignalValue, Slices, When
 from organmotion.live.igtl.framing import Damage, Decoder, Message
 from organmotion.live.igtl.messages import (
     ContentError,
@@ -34,11 +34,11 @@ class Turn:
     """The tracker took what was waiting."""
 
 
-Entry = Slices | Reading | Rigid | Turn
+Recorded = Slices | SignalValue | Rigid | Turn
 
 
-def message_of(item: Slices | Reading, time: float) -> Message:
-    if isinstance(item, Reading):
+def message_of(item: Slices | SignalValue, time: float) -> Message:
+    if isinstance(item, SignalValue):
         return Message("SENSOR", item.name, time, pack_sensor(item.value))
     return Message(
         "IMAGE", "Localiser" if item.localiser else "Image", time, pack_image(item.image)
@@ -46,7 +46,7 @@ def message_of(item: Slices | Reading, time: float) -> Message:
 
 
 class Recorder:
-    """When the disk fails, it stops and tells why. What it wrote until then can be replayed."""
+    """Writes a recording. If the disk fails, it tells why and stops; the file still plays."""
 
     def __init__(self, path: Path, start: float, tell: Callable[[str], None]) -> None:
         self._file, self._start, self._tell = path.open("xb", buffering=0), start, tell
@@ -61,7 +61,7 @@ class Recorder:
             self.close()
             self._tell(f"recording stopped: {error.strerror}")
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: Recorded) -> None:
         if self._file.closed:
             return
         if isinstance(entry, Turn):
@@ -76,14 +76,14 @@ class Recorder:
             self._file.close()
 
 
-def _entry(message: Message | Damage) -> Entry:
+def _entry(message: Message | Damage) -> Recorded:
     if isinstance(message, Damage):
         raise ContentError(message.cause)
     when = When(message.time - _EPOCH_S, message.time - _EPOCH_S)
     if message.kind == "IMAGE":
         return Slices(when, unpack_image(message.content).image, message.name == "Localiser")
-    if message.kind == "SENSOR" and message.name in SIGNALS:
-        return Reading(when, message.name, unpack_sensor(message.content))
+    if message.kind == "SENSOR":
+        return SignalValue(when, message.name, unpack_sensor(message.content))
     if message.kind == "ALIGNMENT":
         matrix = np.frombuffer(message.content, ">f8").reshape(4, 4).astype(float)
         return Rigid(matrix[:3, :3], matrix[:3, 3])
@@ -97,7 +97,7 @@ def _messages(path: Path) -> Iterator[Message | Damage]:
             yield from decoder.feed(block)
 
 
-def read_recording(path: Path) -> Iterator[Entry]:
+def read_recording(path: Path) -> Iterator[Recorded]:
     """One that a kill cut short ends at its last whole message."""
     require_file(path)
     messages = _messages(path)
@@ -107,7 +107,7 @@ def read_recording(path: Path) -> Iterator[Entry]:
     if opening.name != str(FORMAT_VERSION):
         raise InputError(f"{path}: this recording needs a newer release of OrganMotion.")
 
-    def entries() -> Iterator[Entry]:
+    def entries() -> Iterator[Recorded]:
         try:
             yield from map(_entry, messages)
         except (ContentError, ValueError):

@@ -8,6 +8,8 @@ _GAPS_MISSED = 2.2
 
 
 class State(StrEnum):
+    """Whether the mesh is current and, if not, why."""
+
     waiting = "waiting"
     tracking = "tracking"
     stale = "stale"
@@ -15,7 +17,7 @@ class State(StrEnum):
 
 
 class Rhythm:
-    """`limit_s` is how long after the `last` beat the next is overdue.
+    """The pace of a stream: `limit_s` after its `last` item, the next is overdue.
 
     It follows the longest gap that recurs, so that neither bursts nor one outage mislead it.
     """

@@ -30,7 +30,7 @@ class ContentError(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class SubVolume:
     """The pixels that an IMAGE message carries: those from index `start` of the grid `whole`."""
 
     array: Array
@@ -65,7 +65,7 @@ def _grid(size: tuple[int, ...], numbers: tuple[float, ...], space: str) -> Grid
     return Grid.centred(centre, size, spacing, axes / spacing)
 
 
-def unpack_image(content: bytes, space: str | None = None) -> Part:
+def unpack_image(content: bytes, space: str | None = None) -> SubVolume:
     """`space` overrides what the message says, RAS or LPS."""
     if len(content) < _IMAGE.size:
         raise ContentError("malformed")
@@ -81,7 +81,7 @@ def unpack_image(content: bytes, space: str | None = None) -> Part:
         raise ContentError("malformed")
     array = np.frombuffer(content, dtype, offset=_IMAGE.size).reshape(count[::-1])
     grid = _grid(tuple(size), tuple(vectors), space or _SPACES[frame])
-    return Part(array, grid, tuple(start))
+    return SubVolume(array, grid, tuple(start))
 
 
 def pack_image(image: Image) -> bytes:

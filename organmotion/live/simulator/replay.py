@@ -9,16 +9,16 @@ from pathlib import Path
 
 from organmotion.errors import InputError, blaming
 from organmotion.io.images import read_cine
-from organmotion.live.feed.items import Reading, Slices, When
+from organmotion.live.feed.items import SignalValue, Slices, When
 from organmotion.live.feed.recording import SUFFIX, message_of, read_recording
 from organmotion.live.igtl.address import Address
 from organmotion.live.igtl.framing import Decoder, Message
 from organmotion.live.igtl.messages import pack_status
 from organmotion.live.igtl.queries import DEVICE, plain_answer, query_of
 from organmotion.live.igtl.sockets import Port
-from organmotion.live.simulator.scanner import Disturbance, choose_planes, scan
+from organmotion.live.simulator.scanner import Disturbance, NamedViews, choose_planes, scan
 
-Item = Slices | Reading
+Item = Slices | SignalValue
 _PATIENCE_S = 30.0
 _RESTAMP_AFTER_S, _PARTING_S = 0.02, 0.5
 _UNDERSTOOD = ("STT_IMAGE", "GET_STATUS", "GET_CAPABIL")
@@ -27,6 +27,7 @@ _UNDERSTOOD = ("STT_IMAGE", "GET_STATUS", "GET_CAPABIL")
 def read_feed(
     sources: Sequence[Path],
     planes: Sequence[str],
+    views: NamedViews,
     rate: float,
     disturbance: Disturbance,
     tell: Callable[[str], None] = lambda note: None,
@@ -40,7 +41,7 @@ def read_feed(
         for note in cine.notes:
             tell(f"{path}: {note}")
         with blaming(path):
-            chosen += choose_planes(cine, planes)
+            chosen += choose_planes(cine, planes, views)
     return (Slices(When(at, at), image) for at, image in scan(chosen, rate, disturbance))
 
 

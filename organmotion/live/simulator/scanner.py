@@ -1,6 +1,6 @@
 """A made-up scanner: it cuts planes from beating cines, with breathing and noise if asked."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -10,15 +10,15 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Cine, Image
 
-LONG_AXES = ("4ch", "2ch")
+# For each of an organ's standard views, by name, what plans it on a stack of slices.
+NamedViews = Mapping[str, Callable[[Image], Grid]]
 BREATH_S = 4.0
 _USUAL_BEAT_S = 1.0
-_LONG_AXIS_PIXELS, _LONG_AXIS_PIXEL_MM = (160, 160, 1), 1.5
 
 
 @dataclass(frozen=True)
 class Disturbance:
-    """`breath` is the LPS shift at full inspiration. `noise` is a share of the brightest tissue."""
+    """Breathing, as the LPS shift at full inspiration; and noise, as a share of bright tissue."""
 
     breath: tuple[float, ...] = (0.0, 0.0, 0.0)
     noise: float = 0.0
@@ -54,25 +54,8 @@ class Plane:
         return Image(pixels, grid)
 
 
-def long_axis_grid(centre: Array, axes: Array, view: str) -> Grid:
-    """`axes` has the heart's frame in its columns."""
-    across, down = axes[:, LONG_AXES.index(view)], axes[:, 2]
-    direction = np.column_stack([across, down, np.cross(across, down)])
-    return Grid.centred(centre, _LONG_AXIS_PIXELS, _LONG_AXIS_PIXEL_MM, direction)
-
-
-def _ventricle(image: Image) -> tuple[Array, Array]:
-    from organmotion.geometry.heart_labels import LV
-    from organmotion.heart.building.from_scan import build_heart
-    from organmotion.heart.networks.loader import Networks
-
-    heart = build_heart(image, Networks())
-    mesh = heart.mesh
-    return mesh.points[mesh.tets[mesh.labels == LV, 0]].mean(axis=0), heart.crop.grid.direction
-
-
-def choose_planes(cine: Cine, names: Sequence[str]) -> list[Plane]:
-    """A name is a slice's number, `middle`, or one of LONG_AXES. A lone slice needs none."""
+def choose_planes(cine: Cine, names: Sequence[str], views: NamedViews) -> list[Plane]:
+    """A name is a slice's number, `middle`, or one of the `views`. A lone slice needs none."""
     stack = cine.frames()[0].as_stack()
     slices = stack.grid.size[2]
     if slices == 1:
@@ -80,13 +63,10 @@ def choose_planes(cine: Cine, names: Sequence[str]) -> list[Plane]:
     grids = {str(n): stack.grid.slice(n) for n in range(slices)}
     grids["middle"] = grids[str(slices // 2)]
     for name in names:
-        if name not in (*grids, *LONG_AXES):
-            raise InputError(
-                f"has no plane {name!r}. Choose from 0 to {slices - 1}, middle, 4ch, 2ch."
-            )
-    if set(names) & set(LONG_AXES):
-        ventricle = _ventricle(stack)
-        grids |= {view: long_axis_grid(*ventricle, view) for view in LONG_AXES}
+        if name not in (*grids, *views):
+            choices = ", ".join([f"0 to {slices - 1}", "middle", *views])
+            raise InputError(f"has no plane {name!r}. Choose from {choices}.")
+    grids |= {name: plan(stack) for name, plan in views.items() if name in names}
     return [Plane(cine, grids[name]) for name in names]
 
 

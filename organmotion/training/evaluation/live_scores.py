@@ -13,12 +13,11 @@ from organmotion.geometry.rigid import Rigid
 from organmotion.heart.building.from_scan import build_heart
 from organmotion.heart.measures.metrics import chamfer
 from organmotion.heart.networks.loader import Networks
-from organmotion.heart.tracking.patient_alignment import localise
-from organmotion.heart.tracking.tracker import Tracker
+from organmotion.heart.representation.long_axis_planes import long_axis_grid
+from organmotion.heart.tracking.live_tracker import LiveHeartTracker
 from organmotion.live.feed.inbox import Batch
 from organmotion.live.feed.items import Slices, When
 from organmotion.live.follower import Follower
-from organmotion.live.simulator.scanner import long_axis_grid
 from organmotion.training.data.patients import Patient
 from organmotion.training.evaluation.evaluate import Scored
 from organmotion.training.evaluation.heart_scores import slices_with_heart
@@ -27,7 +26,9 @@ BREATH_MM, MOVE_MM, TURN_DEGREES = 10.0, 30.0, 15.0
 COARSE_MM, NOISE = 2.5, 0.06
 
 
-def fed(tracker: Tracker, images: Sequence[Image], alignment: Rigid | None = None) -> Array | None:
+def fed(
+    tracker: LiveHeartTracker, images: Sequence[Image], alignment: Rigid | None = None
+) -> Array | None:
     """The vertices after these slices at 25 a second, or None if all were refused."""
     follower, points = Follower(tracker), None
     follower.align(alignment or Rigid())
@@ -73,7 +74,7 @@ class _Trial:
 
     def __init__(self, patient: Patient, networks: Networks) -> None:
         self._patient, self._rng = patient, np.random.default_rng(0)
-        self._tracker = Tracker(build_heart(patient.images[0], networks), networks, live=True)
+        self._tracker = LiveHeartTracker(build_heart(patient.images[0], networks), networks)
         labels = patient.labels[0]
         self._centre = labels.points_where(labels.array == LV).mean(axis=0)
         holding, axes = slices_with_heart(labels), self._tracker.heart.crop.grid.direction
@@ -89,7 +90,7 @@ class _Trial:
     def _after_moving(self, move: Rigid, grids: list[Grid], phase: int) -> Rigid:
         image = _moved(self._patient.images[phase], move)
         try:
-            return localise(self._tracker, [image.resampled(grid) for grid in grids]).alignment
+            return self._tracker.localise([image.resampled(grid) for grid in grids]).alignment
         except InputError:
             return Rigid()
 
