@@ -17,6 +17,8 @@ from FastForwardRegistrationLib.widget import FastForwardRegistrationWidget  # n
 
 
 class FastForwardRegistration(ScriptedLoadableModule):
+    """The module's entry in Slicer: its title, category and help."""
+
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
         parent.title = _("Fast Forward Registration")

@@ -22,7 +22,10 @@ def _declared_kind(volume: Any) -> str:
 
 
 class Deformer:
-    """Once it has exported its node, the user may go on working while the engine runs."""
+    """Moves one node through the transform, by `organmotion warp`.
+
+    Once it has exported its node, the user may go on working while the engine runs.
+    """
 
     def __init__(self, job: Job[Any], node: Any, exported: Path | None = None) -> None:
         """A volume that is `exported` already is not written again."""

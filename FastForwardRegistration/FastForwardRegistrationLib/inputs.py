@@ -25,7 +25,9 @@ PRESETS = {
 
 @dataclass(frozen=True)
 class Outputs:
-    """`transform` and `warped` are True for a new node, or a node to fill, or False.
+    """What a registration is to add to the scene.
+
+    `transform` and `warped` are True for a new node, or a node to fill, or False.
 
     `deform` has segmentations, models or volumes that lie on the moving scan.
     """
@@ -40,7 +42,9 @@ class Outputs:
 
 @dataclass(frozen=True)
 class RegistrationInputs:
-    """Scans and masks are volume or segmentation nodes; landmarks are point lists.
+    """The nodes and choices of one registration.
+
+    Scans and masks are volume or segmentation nodes; landmarks are point lists.
 
     `initial_transform` is one under which the moving scan would be roughly aligned.
     """

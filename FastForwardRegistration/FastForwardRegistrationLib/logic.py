@@ -22,7 +22,9 @@ _FACTS = ("verdict", "reasons", "tre_mm", "tre_before_mm")
 
 @dataclass(frozen=True)
 class RegistrationResult:
-    """Each node is None unless it was asked for. `errors` and `dice` are tables.
+    """What a registration added to the scene.
+
+    Each node is None unless it was asked for. `errors` and `dice` are tables.
 
     `left_out` names the structures that only one scan has. `node` knows all the rest.
     """
@@ -174,6 +176,8 @@ class _Run:
 
 
 class FastForwardRegistrationLogic(Logic):
+    """Runs registrations on the scene's nodes, for the form and for scripts."""
+
     def run(self, inputs: RegistrationInputs) -> RegistrationResult:
         """Do what Apply does, and wait for it."""
         return self.job(inputs).wait()

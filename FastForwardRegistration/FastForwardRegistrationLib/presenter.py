@@ -32,6 +32,8 @@ DEFAULTS: dict[str, Any] = {
 
 
 class RegistrationPresenter(Presenter):
+    """The form's state, and what its buttons do, without Qt."""
+
     def __init__(self, scene: Any, python: str | None = None) -> None:
         super().__init__(scene, "FastForwardRegistration", DEFAULTS)
         logic, inputs = FastForwardRegistrationLogic(scene, python), self._inputs

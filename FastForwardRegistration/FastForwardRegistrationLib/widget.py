@@ -21,6 +21,8 @@ def _fill(table: Any, rows: list[list[Any]]) -> None:
 
 
 class FastForwardRegistrationWidget(Form):
+    """The Qt form, bound to its presenter."""
+
     def make_presenter(self) -> Any:
         from FastForwardRegistrationLib.presenter import RegistrationPresenter
         from FastForwardRegistrationLib.results import KIND

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from helpers import blobs, command, saved, succeeds, two_abdomens
+from organmotion.cli.app import main
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
 from organmotion.heart.networks.loader import Networks
@@ -77,16 +78,18 @@ def test_a_fine_tuned_live_model_still_follows_a_feed(one_heart, tmp_path):
 
 
 def test_a_fine_tuned_quality_model_still_passes_a_sound_heart(sample, one_heart, tmp_path):
-    model = tmp_path / "quality"
-    record = trained("quality", one_heart, "--recipe", "smoke", "--effort", 0.05, out=model)
-    assert (record["kind"], record["training"]["stages"]["quality"]["steps"] > 0) == (
-        "quality",
-        True,
-    )
+    def run(*words, out):
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main([*map(str, words), "--out", str(out)])
+        return out
+
+    options = "--recipe", "smoke", "--effort", 0.05
+    model = run("train", "quality", one_heart, *options, out=tmp_path / "quality")
     own, bundled = (Networks("cpu", folders).quality.parameters() for folders in ([model], []))
     assert not all(map(torch.equal, own, bundled))
     scan = sample / "end-diastole.nii.gz"
-    report = succeeds("heart", "shape", scan, "--model", model, out=tmp_path / "heart")
+    heart = run("heart", "shape", scan, "--model", model, out=tmp_path / "heart")
+    report = json.loads((heart / "report.json").read_text())
     weights = hashlib.sha256((model / "weights.safetensors").read_bytes()).hexdigest()
     assert (report["verdict"], report["settings"]["model_sha256"]["quality"]) == ("passed", weights)
 

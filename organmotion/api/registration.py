@@ -33,7 +33,10 @@ def _source(data: ImageLike | ArrayLike, mask: ImageLike | None, name: str) -> S
 
 
 class Alignment:
-    """`transform` takes a fixed point to its moving position. `report` holds the verdict."""
+    """The result of `register`.
+
+    `transform` takes a fixed point to its moving position. `report` holds the verdict.
+    """
 
     def __init__(self, result: engine.Registration) -> None:
         self._result = result

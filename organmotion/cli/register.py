@@ -23,6 +23,8 @@ from organmotion.errors import NOT_TO_BE_TRUSTED
 
 
 class CloudKind(StrEnum):
+    """The values of `--cloud`."""
+
     auto = "auto"
     vessels = "vessels"
     edges = "edges"

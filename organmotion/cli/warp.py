@@ -10,6 +10,8 @@ from organmotion.cli.shared import Device, DeviceOption, LandmarkSpace, check_de
 
 
 class ImageKind(StrEnum):
+    """The values of `--kind`."""
+
     auto = "auto"
     ct = "ct"
     image = "image"
@@ -18,6 +20,8 @@ class ImageKind(StrEnum):
 
 
 class Interpolation(StrEnum):
+    """The values of `--interpolation`."""
+
     auto = "auto"
     linear = "linear"
     nearest = "nearest"

@@ -64,7 +64,10 @@ class Surfaces:
 
 @dataclass(frozen=True, eq=False)
 class TetMesh:
-    """Points in mm, four point numbers a tetrahedron, and a label above 0 for each tetrahedron."""
+    """A labelled tetrahedral mesh.
+
+    Points in mm, four point numbers a tetrahedron, and a label above 0 for each tetrahedron.
+    """
 
     points: Array
     tets: Array

@@ -11,7 +11,7 @@ from organmotion.geometry.grid import Array, Grid
 
 @dataclass(frozen=True, eq=False)
 class Rigid:
-    """Takes the LPS point p to `rotation @ p + shift`."""
+    """A rigid transform. Takes the LPS point p to `rotation @ p + shift`."""
 
     rotation: Array = field(default_factory=lambda: np.eye(3))
     shift: Array = field(default_factory=lambda: np.zeros(3))

@@ -11,7 +11,9 @@ from organmotion.geometry.grid import Array, Grid
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    """`displacement` is (z, y, x, 3) in LPS mm, and is interpolated linearly between nodes.
+    """A displacement field on a grid.
+
+    `displacement` is (z, y, x, 3) in LPS mm, and is interpolated linearly between nodes.
 
     Beyond the grid, the displacement at its edge continues.
     """

@@ -22,6 +22,8 @@ from organmotion.io.meshes import points_of, read_mesh, surface_to_vtk
 
 @dataclass(frozen=True, eq=False)
 class Surface:
+    """A closed triangle mesh."""
+
     points: Array
     triangles: Array
 

@@ -42,7 +42,10 @@ def _thinned(cloud: Cloud, rng: np.random.Generator) -> Cloud:
 
 @dataclass(frozen=True, eq=False)
 class SolvedPair:
-    """`matches` is (side, n, 3): points in and around the structures that belong together."""
+    """A pair of clouds that the optimiser has aligned.
+
+    `matches` is (side, n, 3): points in and around the structures that belong together.
+    """
 
     pairs: list[Pair]
     matches: Array

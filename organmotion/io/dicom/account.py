@@ -21,7 +21,9 @@ def of_series(numbers: Iterable[int]) -> str:
 
 
 class Account:
-    """Reasons for leaving images out, as plural nouns, and the `repairs` made to the rest.
+    """The record of which DICOM images were left out or repaired.
+
+    Reasons for leaving images out, as plural nouns, and the `repairs` made to the rest.
 
     It starts with the `unusable` images, which gave no frame: their series numbers, by reason.
     """

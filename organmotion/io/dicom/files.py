@@ -49,7 +49,10 @@ _PIXEL_TAGS = [*map(Tag, _PIXEL_FIELDS.split())]
 
 @dataclass(frozen=True, eq=False)
 class PixelFile:
-    """The pixels start at `offset`. `fields` say how they are stored, and nothing else."""
+    """Where a DICOM file's pixels lie.
+
+    The pixels start at `offset`. `fields` say how they are stored, and nothing else.
+    """
 
     path: Path
     offset: int

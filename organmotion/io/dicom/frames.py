@@ -44,7 +44,9 @@ class FrameKind(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """`layout` is rows, columns, the two pixel spacings and the six cosines.
+    """One 2D DICOM image, placed in space and time.
+
+    `layout` is rows, columns, the two pixel spacings and the six cosines.
 
     `phase` is a place in the cycle that the header states, in any unit. `acquired` sorts frames
     from early to late. `series` is a UID, and the words that tell one series' kinds of image apart.
@@ -84,7 +86,9 @@ class Frame:
 
 @dataclass
 class Contents:
-    """Of a folder. `unusable` has a series number for each image that gave no frame, by reason."""
+    """The frames that a DICOM folder holds.
+
+    `unusable` has a series number for each image that gave no frame, by reason."""
 
     frames: list[Frame] = field(default_factory=list)
     unusable: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))

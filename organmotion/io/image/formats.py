@@ -29,7 +29,9 @@ _ITK_SAYS = {
 
 @dataclass(frozen=True)
 class ImageFile:
-    """`ending` is that of the true format, or blank if the format is not one that we know.
+    """An image file and its format.
+
+    `ending` is that of the true format, or blank if the format is not one that we know.
 
     `head` is the start of the header, and `beside` is as for `itk_reading`.
     """

@@ -13,7 +13,9 @@ _MOST_HELD_BYTES = 8 * 2**20
 
 
 class Journal:
-    """Rows that the disk refuses are held, and written when it has room again.
+    """A CSV table that grows a row at a time.
+
+    Rows that the disk refuses are held, and written when it has room again.
 
     `failure` is the system's message while that lasts.
     """

@@ -33,6 +33,8 @@ _Parsed = tuple[list[str], list[list[float]], str | None]
 
 @dataclass(frozen=True, eq=False)
 class Landmarks:
+    """Named (n, 3) points in LPS millimetres."""
+
     names: list[str]
     points: Array
 

@@ -15,6 +15,8 @@ _FILE_COLUMNS = (("image", "labels"), ("fixed", "moving"))
 
 @dataclass(frozen=True)
 class Row:
+    """One line of a manifest."""
+
     manifest: Path
     line: int
     cells: dict[str, str]

@@ -43,7 +43,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Table:
-    """The rows begin at `lines[first]`."""
+    """A delimited text table. The rows begin at `lines[first]`."""
 
     lines: list[str]
     first: int

@@ -45,6 +45,8 @@ def _linear(points: Tensor, shape: torch.Size) -> tuple[Tensor, Tensor]:
 
 
 class TorchKernels:
+    """The kernels in torch, on one device."""
+
     def __init__(self, device: str) -> None:
         self.device = device
 

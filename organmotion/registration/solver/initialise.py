@@ -28,7 +28,10 @@ def unmoved(points: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """Apply `first`, then shift and scale each axis. The two sides meet half-way, at the origin."""
+    """The initial alignment of two clouds.
+
+    Apply `first`, then shift and scale each axis. The two sides meet half-way, at the origin.
+    """
 
     first: PointMap
     fixed_centre: Array

@@ -1,4 +1,4 @@
-"""The optimiser: descend on a control grid, coarse to fine, under any terms of evidence."""
+"""The optimiser: descend on a control grid, coarse to fine, under any similarity terms."""
 
 from collections.abc import Callable, Sequence
 
@@ -19,7 +19,7 @@ _MOMENTUM, _MEMORY = 0.85, 0.95
 
 
 class Objective:
-    """The terms, plus bending, plus a barrier against folding."""
+    """The optimiser's loss. The terms, plus bending, plus a barrier against folding."""
 
     def __init__(
         self, terms: Sequence[Term], schedule: SolverSchedule, control: Grid, kernels: Kernels

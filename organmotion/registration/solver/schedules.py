@@ -1,4 +1,4 @@
-"""The optimiser's coarse-to-fine settings for each kind of evidence."""
+"""The optimiser's coarse-to-fine settings for each kind of cloud and each last stage."""
 
 from dataclasses import dataclass, replace
 
@@ -7,6 +7,8 @@ from organmotion.registration.clouds.cloud import BALANCE
 
 @dataclass(frozen=True)
 class Level:
+    """One coarse-to-fine level: the sizes of its raster and grids, and its descent."""
+
     raster_mm: float
     pooling_mm: float
     control_mm: float
@@ -16,7 +18,9 @@ class Level:
 
 @dataclass(frozen=True)
 class SolverSchedule:
-    """`bending` and `barrier` weigh smoothness and the barrier against folding.
+    """The optimiser's levels, and the weights of its loss.
+
+    `bending` and `barrier` weigh smoothness and the barrier against folding.
 
     `blur_cells` smooths each update. `knee` is where the loss turns from L2 to L1, as a share of
     the typical density. With `common_view`, what only one scan's field of view holds is ignored.

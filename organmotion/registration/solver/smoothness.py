@@ -39,6 +39,8 @@ def _roughness(size: int, order: int) -> Array:
 
 
 class Smoothness:
+    """The bending penalty and the blur of updates, for one control grid."""
+
     def __init__(self, shape: tuple[int, ...], sigma: float, kernels: Kernels) -> None:
         self.blur = _AxisMatrices([_gaussian(n, sigma) for n in shape], kernels)
         self.blur_adjoint = _AxisMatrices([_gaussian(n, sigma).T for n in shape], kernels)

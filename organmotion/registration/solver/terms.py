@@ -1,4 +1,4 @@
-"""The evidence that pulls on the fixed scan's points."""
+"""The loss's similarity terms, and their gradients at the fixed scan's points."""
 
 from typing import Protocol
 
@@ -14,6 +14,8 @@ _NO_LIMIT = 1e30
 
 
 class Term(Protocol):
+    """A similarity term of the loss, which gives a gradient at each of its points."""
+
     points: Array
     mass: float
 

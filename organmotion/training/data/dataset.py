@@ -24,7 +24,9 @@ def fingerprint(image: Image) -> bytes:
 
 
 class Dataset:
-    """`of_hearts` says that the labels are two cavities and a wall, in any numbering.
+    """A checked set of labelled scans, split by patient.
+
+    `of_hearts` says that the labels are two cavities and a wall, in any numbering.
 
     A set that must `beat` needs hearts with two labelled frames each.
     """

@@ -20,7 +20,7 @@ _LANDMARKS = [f"{side}_landmarks" for side in SIDES]
 
 @dataclass(frozen=True)
 class ScanPair:
-    """Fixed, and then moving."""
+    """The files of one registration pair. Fixed, and then moving."""
 
     name: str
     images: list[Path]
@@ -44,6 +44,8 @@ def _listed(manifest: Path, problems: Problems) -> list[tuple[Entry, ScanPair]]:
 
 @dataclass(frozen=True)
 class PairSet:
+    """A checked set of registration pairs and label maps."""
+
     pairs: list[ScanPair]
     maps: list[Path]
 

@@ -19,7 +19,10 @@ _PATIENCE = timedelta(hours=4)
 
 @dataclass(frozen=True)
 class Team:
-    """The process of rank 0 leads: it alone writes."""
+    """The processes of one distributed training run.
+
+    The process of rank 0 leads: it alone writes.
+    """
 
     rank: int = 0
     size: int = 1

@@ -24,7 +24,10 @@ _FINE_TUNING_STEPS, _FINE_TUNING_RATE = 0.1, 0.15
 
 @dataclass(frozen=True)
 class Schedule:
-    """A step learns from `batches` batches, which several processes share between them."""
+    """The optimiser's settings for one stage of training.
+
+    A step learns from `batches` batches, which several processes share between them.
+    """
 
     steps: int
     rate: float = 4e-3

@@ -33,6 +33,8 @@ def overlays(pixels: Tensor, scores: Tensor, truth: Tensor) -> Array:
 
 
 class Board:
+    """Writes one stage's TensorBoard log."""
+
     def __init__(self, folder: Path, stage: str, task: Task) -> None:
         self._writer, self._stage, self._task = SummaryWriter(str(folder)), stage, task
 

@@ -31,7 +31,9 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Run:
-    """`effort` multiplies every stage's steps. `start_from` is `bundled` or a model folder.
+    """The choices of one training run.
+
+    `effort` multiplies every stage's steps. `start_from` is `bundled` or a model folder.
 
     A model in `out` that was trained on other `data` is replaced only with `overwrite`.
     """

@@ -21,7 +21,10 @@ _WORST = 4
 
 
 class Scored(NamedTuple):
-    """Cases with most `badness` are shown, each by its `picture` under a `caption`."""
+    """One case's row of metrics.
+
+    Cases with most `badness` are shown, each by its `picture` under a `caption`.
+    """
 
     row: Row
     badness: float = 0
@@ -31,7 +34,10 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True)
 class Trial(Generic[Model]):
-    """`score` takes a case's number and a model."""
+    """The cases of an evaluation, and the models to score on them.
+
+    `score` takes a case's number and a model.
+    """
 
     names: Sequence[str]
     score: Callable[[int, Model], Scored]

@@ -27,7 +27,9 @@ _SIGNALS, _SIGNAL_ODDS = np.array([(0, 0, 1), (1, 0, 1), (1, 0, 0)], bool), (0.7
 
 @dataclass(frozen=True)
 class Example:
-    """`surface` (structure, n, 3), `volumes_ml` and `shift` are the answer.
+    """One training example for the motion network.
+
+    `surface` (structure, n, 3), `volumes_ml` and `shift` are the answer.
 
     `whole` holds every slice, to distil from. `tissue` is where the probes go, if known.
     """

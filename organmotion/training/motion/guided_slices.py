@@ -140,6 +140,8 @@ def _resliced(scan: _Scan, built: _Scan, rng: np.random.Generator, off_mm: float
 
 
 class GuidedBatches:
+    """Random batches of slices with their guides, for the live model's U-Net."""
+
     def __init__(self, patients: list[Patient]) -> None:
         self._scans = []
         for patient in patients:

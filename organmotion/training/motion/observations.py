@@ -27,7 +27,7 @@ _HEART_FRAME = Grid.centred((0, 0, 0), (1, 1, 1), 1)
 
 @dataclass(frozen=True)
 class Scene:
-    """The observed heart: a reading at one phase, at `warp @ point + shift`."""
+    """The observed heart: a segmentation at one phase, at `warp @ point + shift`."""
 
     beat: Beat
     reading: Segmented

@@ -1,4 +1,4 @@
-"""All that motion training works out once for a patient: readings, hearts and truths, by phase."""
+"""What motion training works out once for a patient: segmentations, hearts and truths."""
 
 from __future__ import annotations
 
@@ -32,7 +32,10 @@ _TRUE_POINTS = 3000
 
 @dataclass(frozen=True)
 class Truth:
-    """`surface` is (structure, n, 3), in the heart's frame."""
+    """A heart's true surfaces and volumes at one phase.
+
+    `surface` is (structure, n, 3), in the heart's frame.
+    """
 
     surface: Array
     volumes_ml: Array
@@ -72,6 +75,8 @@ class Segmented:
 
 
 class Beat:
+    """One patient's segmentations, hearts and truths over the phases of a beat."""
+
     def __init__(self, patient: Patient, unet: SliceUNet) -> None:
         self.phantom = patient.phantom
         self.crop = crop = crop_grid(patient.labels[0], patient.images[0].grid)

@@ -22,7 +22,10 @@ _CHAMFER_WEIGHT = 0.3
 
 
 class GridExample(NamedTuple):
-    """`surfaces` has points on each true structure, in the heart's frame."""
+    """One training example for the shape model's graph network.
+
+    `surfaces` has points on each true structure, in the heart's frame.
+    """
 
     crop: Grid
     pixels: Array
