@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from organmotion.errors import InputError, blaming
+from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.networks.organ_network import OrganNetwork, OrganSettings
@@ -24,15 +25,15 @@ _PIXELS_ACROSS = 128
 _RUNS, _SLICES_A_RUN = 3, 4
 
 
-def _from_data(patients: Iterable[Patient]) -> dict[str, Any]:
+def _from_data(label_maps: list[tuple[Grid, Array]]) -> dict[str, Any]:
     """Pixels that fit the usual field of view, and slices no thinner than those pixels."""
     values: set[int] = set()
     sizes = []
-    for labels in (labels for patient in patients for labels in patient.labels):
-        values |= set(labels.label_values().tolist())
-        width = np.ptp(labels.grid.corners(), axis=0)[:2].max() / (_PIXELS_ACROSS - 1)
-        pixel = max(width, labels.grid.spacing.min())
-        sizes.append((pixel, max(pixel, np.abs(labels.grid.axes[2]).max())))
+    for grid, labels in label_maps:
+        values |= set(labels.tolist())
+        width = np.ptp(grid.corners(), axis=0)[:2].max() / (_PIXELS_ACROSS - 1)
+        pixel = max(width, grid.spacing.min())
+        sizes.append((pixel, max(pixel, np.abs(grid.axes[2]).max())))
     if len(values) > MOST_LABELS:
         raise InputError(f"The data have {len(values)} labels; the limit is {MOST_LABELS}.")
     pixel_mm, slice_mm = np.median(sizes, axis=0).round(2).tolist()
@@ -82,7 +83,7 @@ def train_organ(dataset: Dataset, trainer: Trainer) -> None:
     """Of the bundled models, only the heart's U-Net is like enough to start from."""
     trainer.choose("organ", bundled_kind="shape")
     with trainer.progress.stage("read"):
-        found = _from_data(dataset.patients("train"))
+        found = _from_data(dataset.label_maps("train"))
         settings = trainer.settings(OrganSettings, **found)
         if not set(found["labels"]) <= set(settings.labels):
             raise InputError(

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from organmotion.errors import InputError, Problems
+from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.io.files import picked_series
 from organmotion.progress import Progress
@@ -27,7 +28,6 @@ class Dataset:
     """A checked set of labelled scans, split by patient.
 
     `of_hearts` says that the labels are two cavities and a wall, in any numbering.
-
     A set that must `beat` needs hearts with two labelled frames each.
     """
 
@@ -39,11 +39,13 @@ class Dataset:
         for entry in entries:
             self._entries[entry.patient].append(entry)
         self._seen: dict[bytes, Entry] = {}
+        self._label_maps: dict[str, list[tuple[Grid, Array]]] = {}
         frames = {}
         with progress.stage("check"):
             for number, name in enumerate(self.splits):
                 progress.advance(number / len(self.splits))
                 if scans := self._checked(name, problems):
+                    self._label_maps[name] = [(m.grid, m.label_values()) for _, m in scans]
                     heart = as_heart(Patient.of(name, scans))
                     frames[name] = len(heart.images) if heart else 0
         self.of_hearts = 2 * np.count_nonzero(list(frames.values())) > len(frames)
@@ -95,6 +97,10 @@ class Dataset:
         if not self.names(split):
             raise InputError(f"{self._data}: has no patient in the {split} split.")
         return self.names(split)
+
+    def label_maps(self, split: str) -> list[tuple[Grid, Array]]:
+        """The grid and the label values of each scan, as the check found them."""
+        return [each for name in self.required_names(split) for each in self._label_maps[name]]
 
     def patients(self, split: str) -> Iterator[Patient]:
         return map(self.patient, self.required_names(split))
