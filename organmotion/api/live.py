@@ -1,0 +1,151 @@
+"""Live tracking for Python programs: slices in one at a time, and NumPy arrays in LPS mm out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isfinite
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+
+from organmotion.api.images import ImageLike, as_cine, as_image, is_image
+from organmotion.errors import InputError, blaming
+from organmotion.geometry.grid import Array
+from organmotion.geometry.image import Image
+from organmotion.geometry.rigid import Rigid
+from organmotion.io.image.itk import from_itk
+from organmotion.io.text.landmarks import Landmarks
+from organmotion.io.transforms import read_rigid
+from organmotion.live.feed.inbox import Batch
+from organmotion.live.feed.items import SignalValue, Slices, When
+from organmotion.live.feed.staleness import State
+from organmotion.live.follower import Follower
+from organmotion.live.protocol import OrganTracker
+from organmotion.live.targets import Targets, read_targets
+
+__all__ = ["LiveTracker", "LiveUpdate"]
+TargetsLike: TypeAlias = str | PathLike[str] | ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class LiveUpdate:
+    """What came of one `feed`, in the feed's coordinates.
+
+    The arrays are None unless it moved the mesh and the `state` is `tracking`. `volumes_ml` follows
+    the tracker's `structures`. In it and in the breathing `shift`, what is not known is NaN.
+    `refused` has the words for each cause for which the slice or a signal was of no use.
+    """
+
+    state: str
+    refused: dict[str, str]
+    vertices: Array | None = None
+    targets: Array | None = None
+    volumes_ml: Array | None = None
+    shift: Array | None = None
+    misfit_mm: float | None = None
+
+
+def _targets(tracker: OrganTracker, marked: TargetsLike | None) -> Targets:
+    if marked is None or isinstance(marked, str | PathLike):
+        return read_targets(tracker, None if marked is None else Path(marked))
+    with blaming("targets"):
+        try:
+            points = np.asarray(marked, float)
+        except (TypeError, ValueError):
+            points = np.empty(0)
+        if points.shape[1:] != (3,) or not np.isfinite(points).all():
+            raise InputError("must be a path, or (n, 3) numbers in LPS mm.")
+        return Targets(Landmarks([f"target{n + 1}" for n in range(len(points))], points), tracker)
+
+
+def _slices(image: ImageLike) -> Image:
+    """Pixels that are not numbers are left for the follower to refuse, as in any feed."""
+    if isinstance(image, sitk.Image):
+        if (image.GetDimension(), image.GetNumberOfComponentsPerPixel()) == (3, 1):
+            return from_itk(image).as_stack()
+        if image.GetDimension() == 2:
+            raise InputError("image: is 2D, and so has no place. Give a 3D image of one slice.")
+    return as_image(image, "image").as_stack()
+
+
+def _rigid(transform: sitk.Transform | str | PathLike[str]) -> Rigid:
+    if isinstance(transform, str | PathLike):
+        return read_rigid(Path(transform))
+    if isinstance(transform, sitk.Transform) and transform.GetDimension() == 3:
+        places = np.array([transform.TransformPoint(p) for p in np.eye(4, 3).tolist()])
+        rigid = Rigid.of(np.vstack([places[:3] - places[3], places[3]]).T)
+        if rigid is not None and transform.IsLinear():
+            return rigid
+    raise InputError("transform: must be a rigid SimpleITK transform in 3D, or a path.")
+
+
+class LiveTracker:
+    """Follows one feed, as `organmotion live` does, but with no socket and no files.
+
+    `structures` names the volumes, and `signals` what `feed` takes besides an image. `report` holds
+    the verdict on the organ as built: if that has failed, every volume is NaN.
+    """
+
+    def __init__(self, tracker: OrganTracker, targets: TargetsLike | None = None) -> None:
+        self._tracker, self._follower = tracker, Follower(tracker, _targets(tracker, targets))
+        self._time_s = float("-inf")
+        self.structures, self.signals = tuple(tracker.structures), tuple(tracker.signals)
+        self.report: dict[str, Any] = tracker.verdict.report()
+        tracker.prepare()
+
+    @property
+    def state(self) -> str:
+        """`waiting`, `tracking`, `stale` or `lost`, at the time of the last `feed`."""
+        return self._follower.state(self._time_s).value if isfinite(self._time_s) else "waiting"
+
+    def feed(
+        self, image: ImageLike | None = None, *, time_s: float, **signals: float
+    ) -> LiveUpdate:
+        """Follow an image of one or more slices, signals such as `lv_ml=80`, or both.
+
+        `time_s` is when they were acquired, by any clock. With neither, only the time moves on.
+        """
+        if not isfinite(time_s) or time_s < self._time_s:
+            raise InputError(f"time_s is {time_s:g}. It must be a number, and must not run back.")
+        if unknown := [name for name in signals if name not in self.signals]:
+            raise InputError(f"{unknown[0]} is no signal. Choose from {', '.join(self.signals)}.")
+        when = When(time_s, time_s)
+        slices = [] if image is None else [Slices(when, _slices(image))]
+        values = [SignalValue(when, name, float(value)) for name, value in signals.items()]
+        self._time_s, outcome = time_s, self._follower.follow(Batch(slices, values))
+        update, state = outcome.update, self.state
+        refused = {cause: outcome.reasons[cause] for cause in outcome.refusals}
+        if update is None or state != State.tracking:
+            return LiveUpdate(state, refused)
+        volumes = np.array([*update.volumes_ml.values()], float)
+        shift = np.array(update.shift, float) if update.planes else None
+        return LiveUpdate(
+            state, refused, update.points, update.targets, volumes, shift, update.misfit_mm
+        )
+
+    def align(
+        self,
+        *,
+        transform: sitk.Transform | str | PathLike[str] | None = None,
+        localiser: ImageLike | Sequence[ImageLike] | None = None,
+    ) -> sitk.Transform:
+        """Say where the patient lies now, and get the transform from the scan to the feed.
+
+        With neither a `transform` nor a `localiser`, the feed's last three seconds are the
+        localiser. An alignment that fails raises `InputError`, and changes nothing.
+        """
+        if transform is not None and localiser is not None:
+            raise InputError("Give a transform or a localiser, not both.")
+        if transform is not None:
+            alignment = _rigid(transform)
+        elif localiser is None:
+            alignment = self._tracker.localise(self._follower.recent_images()).alignment
+        else:
+            given: Any = [localiser] if is_image(localiser) else localiser
+            images = [as_cine(each, "localiser").frames()[0] for each in given]
+            alignment = self._tracker.localise(images).alignment
+        self._follower.align(alignment)
+        return sitk.AffineTransform(alignment.rotation.ravel().tolist(), alignment.shift.tolist())
