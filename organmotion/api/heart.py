@@ -12,6 +12,7 @@ from vtkmodules.vtkCommonDataModel import vtkUnstructuredGrid
 
 from organmotion.api.frames import Frames
 from organmotion.api.images import ImageLike, as_cine, as_cines, as_image
+from organmotion.api.live import LiveTracker, TargetsLike
 from organmotion.devices import resolve_device
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
@@ -23,6 +24,7 @@ from organmotion.heart.report import records
 from organmotion.heart.report.stored_report import stored_report
 from organmotion.heart.representation.heart import Heart
 from organmotion.heart.tracking import cine as cines
+from organmotion.heart.tracking.live_tracker import LiveHeartTracker
 from organmotion.heart.tracking.series import Signal, follow
 from organmotion.heart.tracking.tracker import Tracker, any_steep
 from organmotion.io.image.itk import to_itk
@@ -104,6 +106,18 @@ class HeartModel:
         used = records.track_settings(tracker, chosen, rows is not None, self._networks)
         report = records.track_results(tracker, motion, observed) | {"settings": used}
         return Frames(motion, _told(report))
+
+    @cached_property
+    def _live_tracker(self) -> LiveHeartTracker:
+        if not isinstance(self._organ, Heart):
+            raise InputError(f"This mesh {folders.NOT_A_HEART}")
+        return LiveHeartTracker(self._organ, self._networks)
+
+    def live(self, *, targets: TargetsLike | None = None) -> LiveTracker:
+        """Start a feed of slices. `targets`, a point file or (n, 3) LPS points, move with it."""
+        tracker = LiveTracker(self._live_tracker, targets)
+        _told(tracker.report)
+        return tracker
 
     def labels(self) -> sitk.Image:
         """The mesh as built, drawn on its image's grid."""
