@@ -1,5 +1,6 @@
 """The form's rules, and what it puts on the screen."""
 
+import json
 import os
 import select
 import signal
@@ -228,6 +229,29 @@ def test_a_replayed_cine_moves_mesh_targets_and_plot(
     built.steer("stop")
     assert "Stopped after" in press(built)
     assert (built.indicator()[0], is_grey(built)) == ("OFF", True)
+
+
+def test_a_failed_heart_moves_with_blank_volumes(slicer, built, press, screen, cine, monkeypatch):
+    from MedTetSlicerLib import stored
+
+    def unpack_as_failed(heart, folder, unpack=stored.unpack):
+        path = (yield from unpack(heart, folder)) / "heart.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"reasons": ["it is cut off"]}))
+        return path.parent
+
+    def plotted(name):
+        return slicer.util.arrayFromTableColumn(built.view.nodes.record.get("measures"), name)
+
+    monkeypatch.setattr(stored, "unpack", unpack_as_failed)
+    built.settings["observation"] = cine[0]
+    press(built, "replay", until=lambda: built.indicator()[0] == "TRACKING")
+    press(built, until=lambda: built.live.measures and len(plotted("time_s")) > 5)
+    word, _, detail = built.indicator()
+    assert (word, is_grey(built), "LV not known" in detail) == ("TRACKING", False, True)
+    assert np.isnan([plotted(name) for name in ("lv_ml", "rv_ml", "myocardium_ml")]).all()
+    assert len(screen.places(COLOURS[1], "Red")) > 100
+    built.steer("stop")
+    assert "it is cut off" in press(built)
 
 
 def test_a_volume_is_followed_once_its_alignment_is_confirmed(slicer, built, press, load, beating):
