@@ -90,10 +90,10 @@ def press():
 
 @pytest.fixture
 def cine(scene, load, beating):
-    """Three frames in a browser, as Slicer loads a cine."""
+    """A beat of four frames in a browser, as Slicer loads a cine."""
     sequence = scene.AddNewNodeByClass("vtkMRMLSequenceNode", "cine")
     sequence.SetIndexUnit("ms")
-    for time_ms, contraction in (("0", 0), ("150", 0.5), ("300", 1)):
+    for time_ms, contraction in (("0", 0), ("150", 0.5), ("300", 1), ("450", 0.5)):
         sequence.SetDataNodeAtValue(load(f"frame{time_ms}", beating.frame(contraction)[0]), time_ms)
     browser = scene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode")
     browser.SetAndObserveMasterSequenceNodeID(sequence.GetID())

@@ -111,7 +111,7 @@ def test_a_cine_plays_is_coloured_and_goes_on_after_reopening(
     before, form.settings["heart"] = column(slicer, form, "lv_ml"), heart
     reopen()
     assert (form.settings["slices"], form.settings["cutaway"]) == ("5", True)
-    assert form.record.get("browser").GetNumberOfItems() == 3
+    assert form.record.get("browser").GetNumberOfItems() == 4
     assert "<html" in form.report()
     assert press(form, "track").startswith("Added")
     np.testing.assert_allclose(column(slicer, form, "lv_ml"), before, atol=0.01)

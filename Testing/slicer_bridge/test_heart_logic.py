@@ -32,7 +32,7 @@ def test_a_cine_gives_a_mesh_that_plays_with_it(slicer, run, cine, beating):
     assert result.browser is browser
     table = slicer.util.arrayFromTableColumn(result.measures, "lv_ml")
     assert slicer.util.arrayFromTableColumn(result.measures, "time_s") == pytest.approx(
-        [0, 0.15, 0.3]
+        [0, 0.15, 0.3, 0.45]
     )
     for frame, contraction in ((2, 1), (0, 0)):
         browser.SetSelectedItemNumber(frame)
