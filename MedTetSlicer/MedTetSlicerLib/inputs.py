@@ -28,7 +28,9 @@ def _check_observation(observation: Any, slices: str) -> None:
 
 @dataclass(frozen=True)
 class HeartInputs:
-    """`scan` and `observation` are volumes, sequences or MultiVolumes; `slices` is as `2,4,6`.
+    """What Build takes.
+
+    `scan` and `observation` are volumes, sequences or MultiVolumes; `slices` is as `2,4,6`.
 
     `segments` has segment IDs by `lv`, `rv` and `myocardium`, where the match is not to be used.
     `model` is a model folder, or a folder of them.
@@ -56,7 +58,10 @@ class HeartInputs:
 
 @dataclass(frozen=True)
 class TrackInputs:
-    """`heart` is a result's `heart` node. The table's `column` holds `meaning`, a row a frame."""
+    """What Track takes.
+
+    `heart` is a result's `heart` node. The table's `column` holds `meaning`, a row a frame.
+    """
 
     heart: Any
     observation: Any = None

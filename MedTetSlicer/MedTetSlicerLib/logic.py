@@ -71,6 +71,8 @@ def _follow(
 
 
 class MedTetSlicerLogic(Logic):
+    """Builds, tracks and follows hearts, for the form and for scripts."""
+
     def run(self, inputs: HeartInputs) -> HeartResult:
         """Do what Build does, and wait for it."""
         return self.job(inputs).wait()

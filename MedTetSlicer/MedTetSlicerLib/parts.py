@@ -114,7 +114,10 @@ def _legend(colour: str) -> str:
 
 @dataclass(frozen=True)
 class Look:
-    """`colour` is one of `colourings`."""
+    """How a heart is coloured, and whether it is cut open.
+
+    `colour` is one of `colourings`.
+    """
 
     colour: str = "structure"
     cutaway: bool = False

@@ -50,7 +50,10 @@ def _failure(report: dict[str, Any]) -> list[str]:
 
 
 class HeartPresenter(Presenter):
-    """Live measures go into `usual_folder`, unless the user names another."""
+    """The heart form's settings, buttons and messages.
+
+    Live measures go into `usual_folder`, unless the user names another.
+    """
 
     def __init__(self, scene: Any, usual_folder: Path, python: str | None = None) -> None:
         super().__init__(scene, "MedTetSlicer", DEFAULTS)

@@ -34,7 +34,9 @@ _VIEW_MM = 170
 
 @dataclass(frozen=True)
 class HeartResult:
-    """`heart` is the node from which tracking goes on, and `model` the tetrahedra.
+    """The nodes and the report of a built or tracked heart.
+
+    `heart` is the node from which tracking goes on, and `model` the tetrahedra.
 
     `measures` is None if nothing was tracked, `browser` if only one frame was, and `segmentation`
     unless the network found the outlines.
@@ -50,7 +52,9 @@ class HeartResult:
 
 @dataclass(frozen=True)
 class Origin:
-    """`followed` is the scan or observation that the frames belong to, if any.
+    """A result's name, and the nodes that it was made from.
+
+    `followed` is the scan or observation that the frames belong to, if any.
 
     A result that goes on from an `earlier` one shares its heart. `drawn` asks for a segmentation.
     """
@@ -154,7 +158,10 @@ def _read_playback(path: Path) -> list[Array]:
 
 
 class Loader:
-    """`heart` is a heart folder, and `latest` the result of the last command."""
+    """Reads the engine's result folders into the scene.
+
+    `heart` is a heart folder, and `latest` the result of the last command.
+    """
 
     def __init__(self, heart: Path, latest: Path, origin: Origin) -> None:
         self._heart, self._latest, self._origin = heart, latest, origin

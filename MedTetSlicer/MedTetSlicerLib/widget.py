@@ -13,6 +13,8 @@ _INDICATOR = "color: white; font-size: 28px; font-weight: bold; padding: 10px; b
 
 
 class MedTetSlicerWidget(Form):
+    """The module's panel."""
+
     def make_presenter(self) -> Any:
         from MedTetSlicerLib.presenter import HeartPresenter
         from MedTetSlicerLib.stored import KIND

@@ -23,6 +23,8 @@ from organmotion.io.text.parse import slice_numbers
 
 
 class BatchJob(StrEnum):
+    """The jobs that a batch can run."""
+
     shape = "shape"
     track = "track"
     cine = "cine"
@@ -30,6 +32,8 @@ class BatchJob(StrEnum):
 
 
 class Extra(StrEnum):
+    """The optional outputs of a batch of registrations."""
+
     inverse = "inverse"
     warped = "warped"
     field = "field"

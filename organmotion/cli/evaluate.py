@@ -22,6 +22,8 @@ app = Typer(no_args_is_help=True, help="Measure accuracy on labelled data.")
 
 
 class Split(StrEnum):
+    """The parts of a data set."""
+
     test = "test"
     validation = "validation"
     train = "train"

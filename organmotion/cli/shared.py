@@ -26,12 +26,16 @@ _PRINTING = threading.Lock()
 
 
 class Device(StrEnum):
+    """Where to compute."""
+
     auto = "auto"
     cpu = "cpu"
     cuda = "cuda"
 
 
 class Method(StrEnum):
+    """The registration methods."""
+
     optimise = "optimise"
     multistep = "multistep"
     two_step = "two-step"
@@ -39,12 +43,16 @@ class Method(StrEnum):
 
 
 class Space(StrEnum):
+    """The coordinate systems of a point file."""
+
     lps = "lps"
     ras = "ras"
     dirlab = "dirlab"
 
 
 class WireSpace(StrEnum):
+    """The coordinate systems of an OpenIGTLink feed."""
+
     lps = "lps"
     ras = "ras"
 

@@ -118,6 +118,8 @@ def sequence(
 
 
 class CascadeMethod(StrEnum):
+    """The registration methods that have a model to train."""
+
     multistep = "multistep"
     two_step = "two-step"
 

@@ -29,7 +29,10 @@ COLUMNS = {
 
 @dataclass(frozen=True)
 class Case:
-    """`name` is also its folder's. A case with a `fault` is reported, and not run."""
+    """One case of a cohort, and its files.
+
+    `name` is also its folder's. A case with a `fault` is reported, and not run.
+    """
 
     name: str
     files: dict[str, Path] = field(default_factory=dict)

@@ -6,7 +6,10 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Orders:
-    """The same for every case. `weights` are the hashes of all models that the job may use."""
+    """A batch's job and settings.
+
+    `weights` are the hashes of all models that the job may use.
+    """
 
     job: str
     out: Path

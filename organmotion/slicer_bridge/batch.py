@@ -1,4 +1,4 @@
-"""The frame of a script that runs a module over a folder, in a Slicer without a window."""
+"""Running a module over a folder of cases, in a Slicer without a window."""
 
 import sys
 import traceback

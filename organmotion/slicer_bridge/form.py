@@ -53,7 +53,9 @@ def _set_value(widget: Any, value: Any) -> None:
 
 
 class Form(ScriptedLoadableModuleWidget):
-    """Each setting has a widget of its name, and each action a `<name>Button` and `<name>Reason`.
+    """A module's widget, kept in step with its presenter.
+
+    Each setting has a widget of its name, and each action a `<name>Button` and `<name>Reason`.
 
     The form also has `statusLabel`, `progressBar` and `cancelButton`.
     """

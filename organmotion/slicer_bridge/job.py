@@ -34,7 +34,9 @@ def aside(work: Callable[..., T], *arguments: Any) -> Steps[T]:
 
 
 class Job(Generic[T]):
-    """Steps change the scene only in `all_or_nothing`, so one that is cut short leaves no trace.
+    """One run of the engine, done in steps and with its own temporary folder.
+
+    Steps change the scene only in `all_or_nothing`, so one that is cut short leaves no trace.
 
     `python` runs the engine; by default it is Slicer's own interpreter.
     """

@@ -11,6 +11,8 @@ _NOTES = "OrganMotion.Notes"
 
 
 class Logic:
+    """The base of a module's logic: its scene, its engine, and loading images."""
+
     def __init__(self, scene: Any, python: str | None = None) -> None:
         """`python` runs the engine; by default it is Slicer's own interpreter."""
         self.scene, self.python = scene, python

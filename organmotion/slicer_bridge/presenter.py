@@ -28,7 +28,10 @@ class Action:
 
 
 class Presenter(ABC):
-    """`message` is the status line. One job runs at a time."""
+    """The base of a form's state and rules.
+
+    `message` is the status line. One job runs at a time.
+    """
 
     def __init__(self, scene: Any, module: str, defaults: Mapping[str, Any]) -> None:
         self.scene = scene

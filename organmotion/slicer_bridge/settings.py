@@ -5,7 +5,10 @@ from typing import Any
 
 
 class Settings:
-    """A field whose default is None holds a node, and one whose default is a list holds several."""
+    """A form's fields by name.
+
+    A field whose default is None holds a node, and one whose default is a list holds several.
+    """
 
     def __init__(self, scene: Any, module: str, defaults: Mapping[str, Any]) -> None:
         self._scene, self._module, self.defaults = scene, module, defaults

@@ -30,7 +30,10 @@ def interpreter() -> str:
 
 
 class Worker:
-    """`messages` are the last lines that it printed, other than events."""
+    """A running engine process, which takes requests and prints events.
+
+    `messages` are the last lines that it printed, other than events.
+    """
 
     def __init__(self, python: str) -> None:
         self._python, self._unfinished = python, b""

@@ -1,4 +1,4 @@
-"""Slices that lie beside the rest, because the breath was held at another depth."""
+"""Finding and realigning slices that are shifted because the breath was held at another depth."""
 
 from dataclasses import dataclass, replace
 
@@ -18,7 +18,10 @@ _FEWEST_SLICES = 5
 
 @dataclass(frozen=True, eq=False)
 class Shift:
-    """`slice` counts along the scan's slice axis, and `lps_mm` is how far it is off."""
+    """The in-plane offset of one misaligned slice.
+
+    `slice` counts along the scan's slice axis, and `lps_mm` is how far it is off.
+    """
 
     slice: int
     lps_mm: Array

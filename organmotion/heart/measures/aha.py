@@ -46,7 +46,10 @@ def _anterior_sign(crop: Grid) -> int:
 
 
 class Ventricle:
-    """Takes LPS points. `oriented` says whether anterior can be told from inferior."""
+    """The LV's coordinate system, for LPS points.
+
+    `oriented` says whether anterior can be told from inferior.
+    """
 
     def __init__(self, mesh: TetMesh, surfaces: Surfaces, crop: Grid) -> None:
         rng, along = np.random.default_rng(0), crop.direction[:, 2]

@@ -79,9 +79,8 @@ class Wall:
 
     def local_strains(self, points: Array) -> Array:
         """(samples, STRAINS), each averaged with its neighbours."""
-        return np.asarray(
-            self._strain.at(points).astype(np.float32)[self._neighbours.T].mean(axis=0)
-        )
+        strains = self._strain.at(points).astype(np.float32)
+        return np.asarray(strains[self._neighbours.T].mean(axis=0))
 
     def _values(self, points: Array) -> dict[str, tuple[Array, Array]]:
         """Each measure at its samples, and those samples' segments."""

@@ -40,7 +40,10 @@ _PROBE_CHANNELS = 16
 
 @dataclass(frozen=True)
 class MotionSettings:
-    """`distillation` weighs the training loss that draws sparse features towards full ones."""
+    """The sizes of the motion network.
+
+    `distillation` weighs the training loss that draws sparse features towards full ones.
+    """
 
     encoder_channels: int = 24
     hidden_channels: int = 64

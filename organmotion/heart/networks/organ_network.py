@@ -17,7 +17,10 @@ _SLICES_AT_ONCE, _OVERLAP = 32, 4
 
 @dataclass(frozen=True)
 class OrganSettings:
-    """`labels` are the values in the label maps. Scans are read in axial slices of these sizes."""
+    """The labels, voxel sizes and widths of an organ model.
+
+    `labels` are the values in the label maps. Scans are read in axial slices of these sizes.
+    """
 
     labels: Sequence[int]
     pixel_mm: float

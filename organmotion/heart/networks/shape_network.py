@@ -84,7 +84,10 @@ class ShapeSettings:
 
 
 class ShapeNetwork(nn.Module):
-    """The locator reads the whole field of view; the U-Net and the graph network read the crop."""
+    """The three networks that find a heart and mesh it.
+
+    The locator reads the whole field of view; the U-Net and the graph network read the crop.
+    """
 
     def __init__(self, settings: ShapeSettings) -> None:
         super().__init__()

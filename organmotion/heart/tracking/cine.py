@@ -33,7 +33,10 @@ _UNLIKE_THE_REST = 0.35
 
 @dataclass(frozen=True)
 class Analysis:
-    """`cine` is as it was tracked, after any alignment of its slices."""
+    """A tracked cine, with the notes for its report.
+
+    `cine` is as it was tracked, after any alignment of its slices.
+    """
 
     motion: Motion
     cine: Cine

@@ -13,7 +13,10 @@ KIND_ATTRIBUTE = "OrganMotion.Result"
 
 
 class Record:
-    """All of it is saved with the scene."""
+    """The node that lists a result's other nodes.
+
+    All of it is saved with the scene.
+    """
 
     def __init__(self, node: Any) -> None:
         if int(node.GetParameter("format_version") or 0) > FORMAT_VERSION:
