@@ -5,7 +5,7 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from organmotion.api.heart import Sample, analyse_cine, build_heart, load_heart
 from organmotion.errors import InputError
-from organmotion.heart.tracking.series import smoothed
+from organmotion.heart.tracking.smoothing import smoothed
 from organmotion.io.image.itk import to_itk
 from organmotion.io.meshes import points_of
 

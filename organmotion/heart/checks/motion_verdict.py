@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV, MYOCARDIUM, RV
 from organmotion.heart.measures.function import Motion
-from organmotion.heart.representation.crop import stack_grid
-from organmotion.heart.representation.heart import Heart
 from organmotion.verdict import Verdict, numbered
 
 _MOST_DISAGREEMENT = 0.1
 # Experts' labels of the wall grow by up to 41% from ED to ES, as trabeculae pack together.
-_LARGEST_WALL_RATIO = 1.5
+_MOST_SWELLING = 0.5
 _EF_PERCENT = (3.0, 93.0)
 _FEWEST_FOR_A_CURVE = 8
 _MOST_ROUGHNESS = 0.22
 _SHORTEST_BEAT_S = 0.25
 _MOST_SLIDE_MM = 7.0
+# By ES the base has come down, so a whole stack has next to nothing beyond it.
+_MOST_BEYOND_AT_ES = 0.1
 _LONGEST_GAP = 0.2
 _LEAST_STROKE_RATIO, _LARGEST_STROKE_GAP_ML = 0.7, 20.0
 # As shares of the stroke volume.
@@ -25,30 +25,35 @@ _WIDEST_OPENING, _AT_THE_R_WAVE, _JITTER = 0.45, 0.85, 0.2
 _STEEP = 0.7
 
 
-def second_opinion(
-    heart: Heart, points: Array, grid: Grid, lv_mm2: dict[int, float], frame: int
-) -> Verdict:
-    """Compare a tracked LV with the quality model's areas, by the slices of an observed `grid`."""
-    stack = stack_grid(grid)
+def _disagreement(motion: Motion, frame: int) -> float:
+    """How far a frame's LV is from the quality model's reading, as a share of its volume."""
+    heart, evidence = motion.heart, motion.evidence[frame]
+    grid, numbers = evidence.grid, list(evidence.lv_mm2)
     tracked, built = (
-        np.count_nonzero(heart.drawn(each, stack) == LV, axis=(1, 2)) * stack.spacing[:2].prod()
-        for each in (points, heart.mesh.points)
+        np.count_nonzero(heart.drawn(points, grid) == LV, axis=(1, 2)) * grid.spacing[:2].prod()
+        for points in (motion.frames[frame], heart.mesh.points)
     )
-    numbers = list(lv_mm2)
     # On a few slices, the two may fairly differ by more of what those slices show.
     whole = max(tracked[numbers].sum(), built[numbers].sum(), 2.5 * built.max(), 1)
-    share = abs(tracked[numbers].sum() - sum(lv_mm2.values())) / whole
-    words = f"two readings of the LV in frame {frame} differ by {share:.0%} of its volume"
-    return Verdict.of([(share > _MOST_DISAGREEMENT, words)])
+    return float(abs(tracked[numbers].sum() - sum(evidence.lv_mm2.values())) / whole)
 
 
-def wall_keeps_its_volume(motion: Motion) -> Verdict:
+def judge_motion(motion: Motion) -> Verdict:
+    """For frames that images moved. The fullest and the emptiest stand for all."""
+    lost, count = len(motion.left_out), len(motion.frames)
     poses = [motion.heart.mesh.points, motion.frames[motion.ed], motion.frames[motion.es]]
-    volumes = [motion.surfaces.volume_ml(points, MYOCARDIUM) for points in poses]
-    ratio = max(volumes) / min(volumes)
-    return Verdict.of(
-        [(ratio > _LARGEST_WALL_RATIO, f"the wall's volume changes by {ratio - 1:.0%}")]
-    )
+    walls = [motion.surfaces.volume_ml(points, MYOCARDIUM) for points in poses]
+    swelling = max(walls) / min(walls) - 1
+    checks = [
+        (2 * lost > count, f"{lost} of {count} frames are of no use"),
+        (swelling > _MOST_SWELLING, f"the wall's volume changes by {swelling:.0%}"),
+    ]
+    # A user's labels may follow another convention than both networks.
+    for frame in sorted({motion.ed, motion.es}) if motion.heart.reader else ():
+        share = _disagreement(motion, frame) if motion.evidence[frame].lv_mm2 else 0
+        words = f"two readings of the LV in frame {frame} differ by {share:.0%} of its volume"
+        checks.append((share > _MOST_DISAGREEMENT, words))
+    return Verdict.of(checks)
 
 
 def is_whole_beat(lv_ml: Array) -> bool:
@@ -110,11 +115,12 @@ def judge_beat(motion: Motion) -> Verdict:
     """For a cine, from which ED and ES are to be taken."""
     if len(motion.seen) < 2:
         return Verdict(("only one frame is left, and a beat needs several",))
-    lv_ml, hidden = motion.unsmoothed_lv_ml[motion.seen], _hides_an_extreme(motion)
+    lv_ml, hidden = motion.lv_ml[motion.seen], _hides_an_extreme(motion)
     ef = 100 * np.ptp(lv_ml) / lv_ml.max()
     if not _EF_PERCENT[0] < ef < _EF_PERCENT[1]:
         return Verdict((f"the LV's volume changes by {ef:.0f}%, which is no heartbeat",))
-    slid = abs(motion.shifts[motion.ed, 2] - motion.shifts[motion.es, 2])
+    ed, es = motion.evidence[motion.ed], motion.evidence[motion.es]
+    slid = abs(ed.shift[2] - es.shift[2])
     first, last = motion.times_s[0], motion.times_s[-1]
     brief = (
         len(lv_ml) > 3
@@ -126,6 +132,7 @@ def judge_beat(motion: Motion) -> Verdict:
         [
             (brief or not is_whole_beat(lv_ml), "the cine does not cover a whole beat"),
             (_roughness(lv_ml) > _MOST_ROUGHNESS, "the LV's volume jumps from frame to frame"),
+            (es.beyond_the_base > _MOST_BEYOND_AT_ES, "the stack ends short of the base"),
             (slid > _MOST_SLIDE_MM, f"ED and ES were scanned {slid:.0f} mm apart along the heart"),
             (hidden, f"ED or ES may lie in {hidden and numbered('frame', hidden)}"),
         ]

@@ -1,12 +1,13 @@
 """A heart in many frames, and what is measured on it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from organmotion.geometry.grid import Array
+from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.heart_labels import LV, STRUCTURES
 from organmotion.geometry.mesh import Surfaces
 from organmotion.heart.measures.aha import segment_names
@@ -31,20 +32,35 @@ def structure_names(organ: Organ) -> dict[str, int]:
 
 
 @dataclass(frozen=True, eq=False)
+class FrameEvidence:
+    """What one observed frame showed, for the verdict. Slices are numbered along its `grid`.
+
+    `shift` is how far the whole heart lay from its scan, in its own frame. `damaged` slices were
+    left out. The quality model gives the LV's area in each of the others, and the share of the LV
+    that lies beyond the most basal.
+    """
+
+    grid: Grid
+    shift: Array
+    damaged: Sequence[int] = ()
+    lv_mm2: Mapping[int, float] = field(default_factory=dict)
+    beyond_the_base: float = 0
+
+
+@dataclass(frozen=True, eq=False)
 class Motion:
     """The heart's LPS vertices in each frame, and each frame's time if it is known.
 
     Strain is measured from the heart as built or, for a `whole_beat`, from end-diastole. Frames
     that were `left_out` lie between their neighbours, and have no measures. Nor has any frame if
-    the `verdict` has failed. `shifts` are of the whole heart, in its own frame.
+    the `verdict` has failed. `evidence` is by the numbers of the frames that images moved.
     """
 
     heart: Heart
     surfaces: Surfaces
     frames: list[Array]
     times_s: list[float | None]
-    unsmoothed_lv_ml: Array
-    shifts: Array
+    evidence: Mapping[int, FrameEvidence] = field(default_factory=dict)
     left_out: tuple[int, ...] = ()
     verdict: Verdict = field(default_factory=Verdict)
     whole_beat: bool = False

@@ -5,11 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
-from organmotion.geometry.heart_labels import LV
 from organmotion.heart.building.build import Built
 from organmotion.heart.checks.shape_verdict import judge_heart
 from organmotion.heart.measures.function import MEASURE_UNITS, Motion
@@ -44,8 +41,7 @@ def _verdict(heart: Heart, networks: Networks) -> Verdict:
 
 def _function_of_beat(heart: Heart, beat: Array, verdict: Verdict) -> dict[str, Any]:
     surfaces, count = heart.mesh.surfaces(), len(beat)
-    lv_ml = np.array([surfaces.volume_ml(points, LV) for points in beat])
-    motion = Motion(heart, surfaces, list(beat), [None] * count, lv_ml, np.zeros((count, 3)))
+    motion = Motion(heart, surfaces, list(beat), [None] * count)
     function = replace(motion, verdict=verdict, whole_beat=True).function()
     # The beat starts at the R wave, so its frames' numbers need not be the cine's.
     del function["ed_frame"], function["es_frame"]

@@ -19,7 +19,8 @@ from organmotion.heart.measures.function import Motion
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.representation.crop import cropped
 from organmotion.heart.representation.heart import Heart
-from organmotion.heart.tracking.series import beats_in, follow
+from organmotion.heart.tracking.series import follow
+from organmotion.heart.tracking.smoothing import beats_in
 from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.images import checked_labels, input_notes
 from organmotion.io.text.signals import Sample

@@ -1,13 +1,12 @@
 """One observed frame, checked before it may move the heart: whose it is, where, and how sound."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
 from organmotion.errors import UselessSlicesError
 from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV
 from organmotion.geometry.image import Image
+from organmotion.heart.measures.function import FrameEvidence
 from organmotion.heart.networks.quality_network import ILLEGIBLE
 from organmotion.heart.representation.slice_planes import Planes
 from organmotion.heart.tracking.observer import NO_SHIFT, Cut, StackObserver
@@ -15,19 +14,6 @@ from organmotion.heart.tracking.tracker import Tracker
 
 # Less than this is within what the motion network follows, and what a beat moves.
 _LEAST_SHIFT_MM = 5.0
-
-
-@dataclass(frozen=True, eq=False)
-class Sighting:
-    """`shift` is how far the heart has moved since its scan, in its own frame.
-
-    `damaged` slices were left out. `lv_mm2` is a second opinion on the LV's area in the others.
-    """
-
-    planes: Planes
-    shift: Array
-    damaged: list[int] = field(default_factory=list)
-    lv_mm2: dict[int, float] = field(default_factory=dict)
 
 
 def _check_damage(cut: Cut, damaged: Array) -> None:
@@ -38,19 +24,22 @@ def _check_damage(cut: Cut, damaged: Array) -> None:
         raise UselessSlicesError("damaged", "is blank or corrupt where the heart should be.")
 
 
-def _inspected(tracker: Tracker, observer: StackObserver, cut: Cut, shift: Array) -> Sighting:
+def _inspected(tracker: Tracker, cut: Cut, shift: Array) -> tuple[Cut, FrameEvidence]:
+    """The sound part of the cut, and what the quality model sees in it."""
     inspection = tracker.inspector.inspect(cut.pixels, cut.linked)
     _check_damage(cut, inspection.damaged)
     sound = ~inspection.damaged
     if not inspection.is_legible(cut.within & sound):
         raise UselessSlicesError("illegible", f"{ILLEGIBLE}.")
     areas = zip(cut.numbers[sound].tolist(), inspection.areas_mm2(LV)[sound].tolist(), strict=True)
-    damaged = cut.numbers[cut.within & ~sound].tolist()
-    return Sighting(observer.read(cut.part(sound)), shift, damaged, dict(areas))
+    damaged, beyond = cut.numbers[cut.within & ~sound].tolist(), inspection.beyond[sound][0, 0, 1]
+    return cut.part(sound), FrameEvidence(cut.stack, shift, damaged, dict(areas), float(beyond))
 
 
-def sight(tracker: Tracker, image: Image, slices: list[int] | None) -> Sighting:
-    """Raises `UselessSlicesError` for a frame that must not move the heart."""
+def screen(
+    tracker: Tracker, image: Image, slices: list[int] | None
+) -> tuple[Planes, FrameEvidence]:
+    """Read a frame's sound slices. Raises `UselessSlicesError` if it must not move the heart."""
     stack, observer = image.as_stack(), tracker.observer
     placement, shift = tracker.place(stack, slices, NO_SHIFT), NO_SHIFT
     alike = placement is None or placement.margin >= 0
@@ -58,9 +47,10 @@ def sight(tracker: Tracker, image: Image, slices: list[int] | None) -> Sighting:
         found = placement.with_height(placement.shift)
         shift = found if np.linalg.norm(found) > _LEAST_SHIFT_MM else NO_SHIFT
     if isinstance(observer, StackObserver):
-        sighting = _inspected(tracker, observer, observer.cut(stack, slices, shift), shift)
+        cut, evidence = _inspected(tracker, observer.cut(stack, slices, shift), shift)
+        planes = observer.read(cut)
     else:
-        sighting = Sighting(observer.observe(stack, slices, shift), shift)
+        planes, evidence = observer.observe(stack, slices, shift), FrameEvidence(stack.grid, shift)
     if not alike:
         raise UselessSlicesError.of_another_patient()
-    return sighting
+    return planes, evidence
