@@ -10,6 +10,8 @@ from vtkmodules.vtkFiltersVerdict import vtkCellSizeFilter
 from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridReader
 
 from helpers import command, saved, succeeds
+from organmotion.cli.app import main
+from organmotion.geometry.grid import Grid
 from organmotion.io.images import write_cine
 from organmotion.registration.metrics import dice
 
@@ -98,3 +100,22 @@ def test_the_demo_scores_both_jobs(tmp_path):
     assert min(heart["lv_dice"], heart["rv_dice"], heart["myocardium_dice"]) > 0.9
     assert lungs["tre_mm"] < 0.5 < 8 < lungs["tre_before_mm"]
     assert f"{lungs['tre_mm']:.2f} mm" in (tmp_path / "report.html").read_text()
+
+
+def test_track_says_which_model_ran_and_can_write_playback(beating, tmp_path, capsys, monkeypatch):
+    def run(words):
+        stages = set()
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main(["heart", *words.split()], lambda stage, share: stages.add(stage))
+        assert {"read", "write"} <= stages
+        return capsys.readouterr().out
+
+    monkeypatch.chdir(tmp_path)
+    upright = Grid.centred((0, 0, 35), (110, 110, 1), 1.6, [[1, 0, 0], [0, 0, -1], [0, 1, 0]])
+    saved(tmp_path / "ed.nrrd", beating.frame(0)[0])
+    saved(tmp_path / "steep.nrrd", beating.view(upright, 0))
+    run("shape ed.nrrd --out heart")
+    assert "with the live model" in run("track heart ed.nrrd steep.nrrd --playback --out live")
+    assert "with the motion model" in run("track heart ed.nrrd --out motion")
+    assert len(np.load(tmp_path / "live" / "playback.npz")["frames"]) == 2
+    assert [(tmp_path / out / "frames").exists() for out in ("live", "motion")] == [False, True]

@@ -5,6 +5,8 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from organmotion.api.heart import Sample, analyse_cine, build_heart, load_heart
 from organmotion.errors import InputError
+from organmotion.geometry.image import Image
+from organmotion.heart.building.find_heart import locate, locate_roughly
 from organmotion.heart.tracking.smoothing import smoothed
 from organmotion.io.image.itk import to_itk
 from organmotion.io.meshes import points_of
@@ -83,3 +85,15 @@ def test_a_users_labels_set_the_volumes_of_a_cine(scans):
     assert heart.report["built_on_frame"] == 2
     with pytest.raises(InputError, match="has 2 frames, but the cine has 5"):
         analyse_cine(series(cine, grid), series(truth[:2], grid))
+
+
+@pytest.mark.parametrize("damaged", [[0], range(9)])
+def test_damaged_frames_do_not_hide_the_heart(scans, networks, damaged):
+    frames = scans[0].frames()
+    sound = locate(frames[0], networks.shape)
+    for number in damaged:
+        noise = 300 * np.random.default_rng(number).random(frames[0].array.shape)
+        frames[number] = Image(noise.astype(np.float32), frames[0].grid)
+    found = locate_roughly(frames, networks.shape)
+    np.testing.assert_allclose(found.centre, sound.centre, atol=6)
+    np.testing.assert_allclose(found.direction, sound.direction, atol=0.2)
