@@ -72,6 +72,17 @@ def reopen(scene, tmp_path):
 
 
 @pytest.fixture
+def form(scene, engine, tmp_path):
+    """The heart's form. The tests of the registration form have their own."""
+    from MedTetSlicerLib.presenter import HeartPresenter
+
+    form = HeartPresenter(scene, tmp_path / "live", engine)
+    form.refresh()
+    yield form
+    form.cancel()
+
+
+@pytest.fixture
 def press():
     """Presses a presenter's button, and lets its job run until it ends or `until` holds."""
 

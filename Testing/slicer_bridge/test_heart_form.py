@@ -21,16 +21,6 @@ TURN, SHIFT = Rotation.from_rotvec((0.4, 0.9, -0.5)).as_matrix(), np.array([20, 
 
 
 @pytest.fixture
-def form(scene, engine, tmp_path):
-    from MedTetSlicerLib.presenter import HeartPresenter
-
-    form = HeartPresenter(scene, tmp_path / "live", engine)
-    form.refresh()
-    yield form
-    form.cancel()
-
-
-@pytest.fixture
 def built(form, press, load, beating):
     form.settings["scan"] = load("ed", beating.frame(0)[0])
     press(form, "build")

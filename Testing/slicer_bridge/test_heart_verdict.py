@@ -10,16 +10,6 @@ from organmotion.io.images import write_cine
 
 
 @pytest.fixture
-def form(scene, engine, tmp_path):
-    from MedTetSlicerLib.presenter import HeartPresenter
-
-    form = HeartPresenter(scene, tmp_path / "live", engine)
-    form.refresh()
-    yield form
-    form.cancel()
-
-
-@pytest.fixture
 def opened(form, tmp_path):
     def opened(cine):
         write_cine(tmp_path / "cine.nrrd", cine)

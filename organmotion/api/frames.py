@@ -7,23 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from vtkmodules.vtkCommonDataModel import vtkUnstructuredGrid
 
-from organmotion.errors import InputError, blaming
+from organmotion.api.images import as_points
+from organmotion.errors import blaming
 from organmotion.geometry.grid import Array
 from organmotion.heart.measures import strain_arrays
 from organmotion.heart.measures.aha import segment_names
 from organmotion.heart.measures.function import Motion
 from organmotion.io.meshes import to_vtk
 from organmotion.meshing.carried_points import CarriedPoints
-
-
-def _as_points(points: ArrayLike) -> Array:
-    try:
-        array = np.asarray(points, float)
-    except (TypeError, ValueError):
-        array = np.empty(0)
-    if array.shape[1:] != (3,) or not np.isfinite(array).all():
-        raise InputError("must be (n, 3) finite numbers, in LPS mm.")
-    return array
 
 
 class Frames:
@@ -74,5 +65,5 @@ class Frames:
     def track_points(self, points: ArrayLike) -> Array:
         """(frames, n, 3): where the tissue carries (n, 3) LPS points of the heart as built."""
         with blaming("points"):
-            carried = CarriedPoints(_as_points(points), self._motion.heart.mesh.points)
+            carried = CarriedPoints(as_points(points), self._motion.heart.mesh.points)
         return np.stack([carried.at(vertices) for vertices in self._motion.frames])

@@ -1,13 +1,16 @@
-"""The images that a program passes in: SimpleITK images, or paths of files and DICOM folders."""
+"""What a program passes in: SimpleITK images, paths of files and DICOM folders, and points."""
 
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import SimpleITK as sitk
+from numpy.typing import ArrayLike
 
 from organmotion.errors import InputError
+from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Cine, Image
 from organmotion.io.image.itk import cine_of
 from organmotion.io.images import checked_finite, read_cine, read_image
@@ -48,3 +51,14 @@ def as_cines(images: ImageLike | Sequence[ImageLike], name: str) -> list[tuple[s
         return [(name, as_cine(images, name))]
     named = ((f"{name}[{number}]", image) for number, image in enumerate(images))
     return [(each, as_cine(image, each)) for each, image in named]
+
+
+def as_points(points: ArrayLike) -> Array:
+    """Checked (n, 3) LPS points."""
+    try:
+        array = np.asarray(points, float)
+    except (TypeError, ValueError):
+        array = np.empty(0)
+    if array.shape[1:] != (3,) or not np.isfinite(array).all():
+        raise InputError("must be (n, 3) numbers in LPS mm, all finite.")
+    return array

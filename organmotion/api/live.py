@@ -11,7 +11,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
-from organmotion.api.images import ImageLike, as_cine, as_image, is_image
+from organmotion.api.images import ImageLike, as_cine, as_image, as_points, is_image
 from organmotion.errors import InputError, blaming
 from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Image
@@ -52,12 +52,7 @@ def _targets(tracker: OrganTracker, marked: TargetsLike | None) -> Targets:
     if marked is None or isinstance(marked, str | PathLike):
         return read_targets(tracker, None if marked is None else Path(marked))
     with blaming("targets"):
-        try:
-            points = np.asarray(marked, float)
-        except (TypeError, ValueError):
-            points = np.empty(0)
-        if points.shape[1:] != (3,) or not np.isfinite(points).all():
-            raise InputError("must be a path, or (n, 3) numbers in LPS mm.")
+        points = as_points(marked)
         return Targets(Landmarks([f"target{n + 1}" for n in range(len(points))], points), tracker)
 
 
