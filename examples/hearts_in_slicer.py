@@ -17,6 +17,8 @@ def main(cines, out, python=None, overwrite=False):
 
     def process(path):
         report = logic.run(HeartInputs(logic.load(path))).report
+        if report["reasons"]:
+            return {"error": "; ".join(report["reasons"])}
         return {key: report.get(key) for key in ("lv_ef_percent", "lv_edv_ml", "lv_esv_ml")}
 
     return each_case(slicer.mrmlScene, Path(cines), Path(out), process, overwrite)

@@ -1,3 +1,3 @@
 """OrganMotion: moving heart meshes and deformable organ registration."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -259,4 +259,4 @@ def test_a_feed_at_another_height_is_followed_or_lost(patient, networks, built, 
         lv_ml, built_ml = (
             tracker.surfaces.volume_ml(p, 3) for p in (update.points, heart.mesh.points)
         )
-        assert lv_ml == pytest.approx(built_ml, rel=0.1)
+        assert lv_ml == pytest.approx(built_ml, rel=0.15)

@@ -18,7 +18,7 @@ from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
 from organmotion.io.image.itk import from_itk
 from organmotion.io.text.landmarks import Landmarks
-from organmotion.io.transforms import read_rigid
+from organmotion.io.transforms import read_rigid, rigid_from_itk
 from organmotion.live.feed.inbox import Batch
 from organmotion.live.feed.items import SignalValue, Slices, When
 from organmotion.live.feed.staleness import State
@@ -69,12 +69,10 @@ def _slices(image: ImageLike) -> Image:
 def _rigid(transform: sitk.Transform | str | PathLike[str]) -> Rigid:
     if isinstance(transform, str | PathLike):
         return read_rigid(Path(transform))
-    if isinstance(transform, sitk.Transform) and transform.GetDimension() == 3:
-        places = np.array([transform.TransformPoint(p) for p in np.eye(4, 3).tolist()])
-        rigid = Rigid.of(np.vstack([places[:3] - places[3], places[3]]).T)
-        if rigid is not None and transform.IsLinear():
-            return rigid
-    raise InputError("transform: must be a rigid SimpleITK transform in 3D, or a path.")
+    with blaming("transform"):
+        if not isinstance(transform, sitk.Transform):
+            raise InputError("must be a rigid SimpleITK transform, or a path.")
+        return rigid_from_itk(transform)
 
 
 class LiveTracker:

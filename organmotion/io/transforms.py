@@ -85,14 +85,20 @@ def write_rigid(path: Path, rigid: Rigid) -> None:
     _write(path, sitk.AffineTransform(rigid.rotation.ravel().tolist(), rigid.shift.tolist()))
 
 
-def read_rigid(path: Path) -> Rigid:
-    transform, rigid = _read(path), None
+def rigid_from_itk(transform: sitk.Transform) -> Rigid:
+    rigid = None
     if transform.GetDimension() == 3 and transform.IsLinear():
         origin, *ends = np.array([transform.TransformPoint(p) for p in np.eye(4, 3, -1).tolist()])
         rigid = Rigid.of(np.column_stack([*(ends - origin), origin]))
     if rigid is None:
-        raise InputError(f"{path}: is not a rigid transform in 3D: it may only turn and shift.")
+        raise InputError("is not a rigid transform in 3D: it may only turn and shift.")
     return rigid
+
+
+def read_rigid(path: Path) -> Rigid:
+    transform = _read(path)
+    with blaming(path):
+        return rigid_from_itk(transform)
 
 
 def read_transform(path: Path, fixed: Grid | None = None) -> Transform:

@@ -17,11 +17,12 @@ from organmotion.heart.building.build import build
 from organmotion.heart.building.from_scan import build_heart
 from organmotion.heart.measures.metrics import chamfer, scaled_jacobians
 from organmotion.heart.networks.loader import Networks
-from organmotion.heart.report.overlays import outlined, three_slices
+from organmotion.heart.report.overlays import three_slices
 from organmotion.heart.representation.heart import Heart
 from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.text.signals import Sample
 from organmotion.meshing.label_map import Organ
+from organmotion.meshing.overlays import outlined
 from organmotion.training.data.dataset import Dataset
 from organmotion.training.data.patients import Patient
 from organmotion.training.evaluation.evaluate import Scored, Trial
