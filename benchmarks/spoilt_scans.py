@@ -1,16 +1,20 @@
 """The heart's verdict on ACDC's ED and ES frames, spoilt in many ways.
 
-    python benchmarks/spoilt_scans.py [SPLIT] [DEVICE]
+    python benchmarks/spoilt_scans.py [SPLIT]
 
-A result is wrong if its LV is over 10% off the experts' in EDV, or 8 points in EF. The spoiling is
+A result is wrong if its LV is over 10% off in EDV, or 8 points in EF. The spoiling is
 written here, and shares no code with the training of the quality model.
 """
 
 import sys
 from collections import Counter, defaultdict
-from dataclasses import replace
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from itertools import chain
+from multiprocessing import get_context
 
 import numpy as np
+import torch
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
@@ -132,28 +136,48 @@ WAYS = {
 }
 
 
-def outcome(cine, patient, networks):
+def measured(cine, networks):
+    """EDV and EF, whatever the verdict, and whether it passed. None if the cine is refused."""
     try:
         motion = analyse_cine(("cine", cine), networks, Progress()).motion
     except InputError:
+        return None
+    full, empty = motion.lv_ml[[motion.ed, motion.es]]
+    return full, 100 * (1 - empty / full), motion.verdict.passed
+
+
+def outcome(found, edv, ef):
+    if found is None:
         return "refused"
+    wrong = abs(found[0] / edv - 1) > 0.1 or abs(found[1] - ef) > 8
+    return f"{'wrong' if wrong else 'right'}, {'passed' if found[2] else 'failed'}"
+
+
+@cache
+def networks_of_this_process():
+    torch.set_num_threads(1)
+    return Networks()
+
+
+def outcomes(patient):
+    """Each spoilt scan's, against the result as acquired and against the experts."""
+    spoiler, networks = Spoiler(patient), networks_of_this_process()
+    found = [(name, measured(way(spoiler), networks)) for name in WAYS for way in WAYS[name]]
     ed, es = (labels.label_ml(LV) for labels in patient.labels)
-    found = replace(motion, verdict=type(motion.verdict)()).function()
-    wrong = (
-        abs(found["lv_edv_ml"] / ed - 1) > 0.1
-        or abs(found["lv_ef_percent"] - 100 * (1 - es / ed)) > 8
-    )
-    return f"{'wrong' if wrong else 'right'}, {motion.verdict.report()['verdict']}"
+    truths = found[0][1][:2], (ed, 100 * (1 - es / ed))
+    return [(name, *(outcome(each, *truth) for truth in truths)) for name, each in found]
 
 
 if __name__ == "__main__":
-    split, device = [*sys.argv[1:], None, None][:2]
-    networks, counts = Networks(device or "cpu"), defaultdict(Counter)
-    for patient in Dataset(DATA / "cardiac" / "acdc", Progress()).patients(split or "test"):
-        spoiler = Spoiler(patient)
-        for name, ways in WAYS.items():
-            counts[name].update(outcome(way(spoiler), patient, networks) for way in ways)
+    patients = Dataset(DATA / "cardiac" / "acdc", Progress()).patients((*sys.argv[1:], "test")[0])
+    counts, by_experts = defaultdict(Counter), defaultdict(Counter)
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        for name, own, experts in chain.from_iterable(pool.map(outcomes, patients)):
+            for key in (name, "All"):
+                counts[key][own] += 1
+                by_experts[key][experts] += 1
     columns = ("right, passed", "right, failed", "refused", "wrong, failed", "wrong, passed")
-    row("Scans", *(column.capitalize() for column in columns))
-    for name, own in [*counts.items(), ("All", sum(counts.values(), Counter()))]:
-        row(name, *(own[column] for column in columns))
+    row("Scans", *(column.capitalize() for column in columns), "By the experts: failed / passed")
+    for name in (*WAYS, "All"):
+        experts = " / ".join(str(by_experts[name][column]) for column in columns[-2:])
+        row(name, *(counts[name][column] for column in columns), experts)

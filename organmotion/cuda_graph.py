@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_MOST_GRAPHS = 16
+_MOST_GRAPHS = 32
 
 
 class _Graph:

@@ -79,7 +79,7 @@ def test_bad_arguments_are_named_and_change_nothing(heart, systole):
         "volume is no signal": lambda: tracker.feed(time_s=60, volume=70),
         "is 2D": lambda: tracker.feed(image[:, :, 0], time_s=60),
         "must be a 3D image": lambda: tracker.feed(systole.array, time_s=60),
-        "must be a rigid": lambda: tracker.align(transform=sitk.ScaleTransform(3, (2, 1, 1))),
+        "a rigid": lambda: tracker.align(transform=sitk.ScaleTransform(3, (2, 1, 1))),
         "not both": lambda: tracker.align(transform=sitk.Euler3DTransform(), localiser=image),
         r"\(n, 3\) numbers": lambda: heart.live(targets=[1, 2, 3]),
         "mm from the heart": lambda: heart.live(targets=[[0, 200, 0]]),

@@ -19,7 +19,7 @@ from organmotion.training.data.dataset import Dataset
 from organmotion.training.data.patients import Patient
 from organmotion.training.engine.loop import Task
 from organmotion.training.engine.trainer import Run, training
-from organmotion.training.shape.slices import SliceBatches, blended, in_batch, segmentation_loss
+from organmotion.training.shape.slices import SliceBatches, in_batch, segmentation_loss
 
 _SHAPE, _SLICES, _PHANTOMS = CROP_PIXELS[::-1], 32, 6
 # A slice with this share of its heart overwritten is damaged for certain.
@@ -83,7 +83,7 @@ class QualityBatches:
 
     def _example(self, rng: np.random.Generator) -> list[Tensor]:
         pixels, classes, tilt, beyond = self._stack(rng)
-        clean = spoilt = other_scanner(blended(pixels, rng), rng)
+        clean = spoilt = other_scanner(artefacts.blended(pixels, rng), rng)
         if rng.random() < 0.12:
             spoilt = artefacts.other_contrast(clean, classes, rng)
         if rng.random() < 0.4:

@@ -4,6 +4,7 @@ import numpy as np
 
 from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV, MYOCARDIUM, RV
+from organmotion.heart.checks.second_opinion import compare_readings
 from organmotion.heart.measures.function import Motion
 from organmotion.verdict import Verdict, numbered
 
@@ -16,17 +17,16 @@ _MOST_ROUGHNESS = 0.22
 _SHORTEST_BEAT_S = 0.25
 _MOST_SLIDE_MM = 7.0
 # By ES the base has come down, so a whole stack has next to nothing beyond it.
-_MOST_BEYOND_AT_ES = 0.1
+_MOST_BEYOND_AT_ES = 0.07
 _LONGEST_GAP = 0.2
 _LEAST_STROKE_RATIO, _LARGEST_STROKE_GAP_ML = 0.7, 20.0
 # As shares of the stroke volume.
 _WIDEST_OPENING, _AT_THE_R_WAVE, _JITTER = 0.45, 0.85, 0.2
 # As a share of the largest change from one frame to the next.
-_STEEP = 0.7
+_LEVEL, _STEEP = 0.3, 0.7
 
 
-def _disagreement(motion: Motion, frame: int) -> float:
-    """How far a frame's LV is from the quality model's reading, as a share of its volume."""
+def _second_opinion(motion: Motion, frame: int) -> Verdict:
     heart, evidence = motion.heart, motion.evidence[frame]
     grid, numbers = evidence.grid, list(evidence.lv_mm2)
     tracked, built = (
@@ -35,7 +35,8 @@ def _disagreement(motion: Motion, frame: int) -> float:
     )
     # On a few slices, the two may fairly differ by more of what those slices show.
     whole = max(tracked[numbers].sum(), built[numbers].sum(), 2.5 * built.max(), 1)
-    return float(abs(tracked[numbers].sum() - sum(evidence.lv_mm2.values())) / whole)
+    theirs, what = np.array(list(evidence.lv_mm2.values())), f"the LV in frame {frame}"
+    return compare_readings(tracked[numbers], theirs, whole, _MOST_DISAGREEMENT, what)
 
 
 def judge_motion(motion: Motion) -> Verdict:
@@ -44,16 +45,17 @@ def judge_motion(motion: Motion) -> Verdict:
     poses = [motion.heart.mesh.points, motion.frames[motion.ed], motion.frames[motion.es]]
     walls = [motion.surfaces.volume_ml(points, MYOCARDIUM) for points in poses]
     swelling = max(walls) / min(walls) - 1
-    checks = [
-        (2 * lost > count, f"{lost} of {count} frames are of no use"),
-        (swelling > _MOST_SWELLING, f"the wall's volume changes by {swelling:.0%}"),
-    ]
+    verdict = Verdict.of(
+        [
+            (2 * lost > count, f"{lost} of {count} frames are of no use"),
+            (swelling > _MOST_SWELLING, f"the wall's volume changes by {swelling:.0%}"),
+        ]
+    )
     # A user's labels may follow another convention than both networks.
     for frame in sorted({motion.ed, motion.es}) if motion.heart.reader else ():
-        share = _disagreement(motion, frame) if motion.evidence[frame].lv_mm2 else 0
-        words = f"two readings of the LV in frame {frame} differ by {share:.0%} of its volume"
-        checks.append((share > _MOST_DISAGREEMENT, words))
-    return Verdict.of(checks)
+        if motion.evidence[frame].lv_mm2:
+            verdict += _second_opinion(motion, frame)
+    return verdict
 
 
 def is_whole_beat(lv_ml: Array) -> bool:
@@ -76,6 +78,14 @@ def is_whole_beat(lv_ml: Array) -> bool:
     if curve[[0, -1]].min() == 0:
         return bool(min(first, -last) < _STEEP and (first if curve[0] == 0 else -last) < 0.95)
     return bool(curve[[0, -1]].max() < 1 or min(-first, last) < _STEEP)
+
+
+def holds_the_ejection(lv_ml: Array) -> bool:
+    """Whether it starts level at ED, and is filling again after ES. Then the EF is known."""
+    curve = (lv_ml - lv_ml.min()) / np.ptp(lv_ml)
+    steps = np.diff(curve)
+    level = curve.argmax() > 0 or steps[0] > _LEVEL * steps.min()
+    return bool(level and curve.argmax() < curve.argmin() and curve[-1] > _JITTER)
 
 
 def _roughness(lv_ml: Array) -> float:
@@ -128,9 +138,13 @@ def judge_beat(motion: Motion) -> Verdict:
         and last is not None
         and last - first < _SHORTEST_BEAT_S
     )
+    whole = is_whole_beat(lv_ml)
     verdict = Verdict.of(
         [
-            (brief or not is_whole_beat(lv_ml), "the cine does not cover a whole beat"),
+            (
+                brief or not (whole or holds_the_ejection(lv_ml)),
+                "the cine does not cover a whole beat",
+            ),
             (_roughness(lv_ml) > _MOST_ROUGHNESS, "the LV's volume jumps from frame to frame"),
             (es.beyond_the_base > _MOST_BEYOND_AT_ES, "the stack ends short of the base"),
             (slid > _MOST_SLIDE_MM, f"ED and ES were scanned {slid:.0f} mm apart along the heart"),
@@ -139,4 +153,6 @@ def judge_beat(motion: Motion) -> Verdict:
     )
     if len(lv_ml) == 2:
         verdict += Verdict(warnings=("the two frames are taken to be ED and ES",))
+    elif verdict.passed and not whole:
+        verdict += Verdict(warnings=("the cine holds ED and ES, but too little of a beat to keep",))
     return verdict + _stroke_volumes(motion) if verdict.passed else verdict

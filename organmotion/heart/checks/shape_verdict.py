@@ -6,18 +6,20 @@ from scipy import ndimage
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.heart_labels import LV, RV
+from organmotion.heart.checks.second_opinion import compare_readings
 from organmotion.heart.networks.quality_network import ILLEGIBLE, Inspection
 from organmotion.heart.representation.crop import slice_numbers, stack_grid
 from organmotion.heart.representation.heart import Heart
 from organmotion.verdict import Verdict, numbered
 
-_MOST_TILT_DEGREES = 25.0
-# The shares of the RV and the LV that may seem to lie beyond the stack's ends.
-_MOST_BEYOND = (0.2, 0.08)
+_MOST_TILT_DEGREES = 18.0
+# The shares of the RV and the LV that may seem to lie beyond each end. Many sound stacks start
+# within the LV, so the base is less plain.
+_MOST_BEYOND = {"base": (0.35, 0.22), "apex": (0.15, 0.06)}
 _WIDEST_SPACING_MM, _WIDEST_GAP_MM = 19.0, 25.0
 _MOST_AT_THE_EDGE = 0.03
 # How far the RV's and the LV's volumes may be from the second opinion.
-_MOST_DISAGREEMENT = (0.25, 0.1)
+_MOST_DISAGREEMENT = (0.25, 0.09)
 _LEAST_DICE = 0.5
 _SAME_PICTURE = 0.7
 
@@ -49,13 +51,16 @@ def _refuse_one_plane(heart: Heart, labels: Array) -> None:
 def _coverage(heart: Heart, inspection: Inspection, labels: Array) -> Verdict:
     crop, scan = heart.crop.grid, stack_grid(heart.grid)
     beyond = inspection.beyond[0, 0], inspection.beyond[-1, 1]
-    ends = zip(("base", "apex"), slice_numbers(crop, heart.grid)[[0, -1]], beyond, strict=True)
+    ends = zip(_MOST_BEYOND, slice_numbers(crop, heart.grid)[[0, -1]], beyond, strict=True)
     index = scan.to_index(heart.mesh.points)[:, :2]
     at_the_edge = ((index < 0.5) | (index > np.subtract(scan.size[:2], 1.5))).any(axis=1).mean()
     return Verdict.of(
         [
             *(
-                ((shares > _MOST_BEYOND).any(), f"the stack ends at slice {n}, short of the {end}")
+                (
+                    (shares > _MOST_BEYOND[end]).any(),
+                    f"the stack ends at slice {n}, short of the {end}",
+                )
                 for end, n, shares in ends
             ),
             (at_the_edge > _MOST_AT_THE_EDGE, "the edge of the picture cuts off part of the heart"),
@@ -96,12 +101,13 @@ def _legibility(heart: Heart, inspection: Inspection, labels: Array) -> Verdict:
 
 
 def _second_opinion(inspection: Inspection, labels: Array) -> Verdict:
-    checks = []
+    verdict = Verdict()
     for name, label, most in zip(("RV", "LV"), (RV, LV), _MOST_DISAGREEMENT, strict=True):
-        ours, theirs = (int(np.sum(each == label)) for each in (labels, inspection.labels))
-        share = abs(ours - theirs) / max(ours, theirs, 1)
-        checks.append((share > most, f"two readings of the {name}'s volume differ by {share:.0%}"))
-    return Verdict.of(checks)
+        ours, theirs = (np.sum(each == label, axis=(1, 2)) for each in (labels, inspection.labels))
+        verdict += compare_readings(
+            ours, theirs, max(ours.sum(), theirs.sum()), most, f"the {name}"
+        )
+    return verdict
 
 
 def judge_heart(heart: Heart, inspection: Inspection, lost: Array | None = None) -> Verdict:

@@ -1,6 +1,7 @@
 """The network that segments a slice of any direction and quality, guided by the patient's heart."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
+from organmotion.cuda_graph import Graphed
 from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import CLASSES
 from organmotion.heart.networks.unet import SliceUNet
@@ -46,6 +48,14 @@ class GuidedReader(nn.Module):
         """Class shares, and whether each slice is sound. The guides may be coarser."""
         device = self.unet.head.weight.device
         pixels = torch.as_tensor(slices / (np.abs(slices).max() or 1), device=device)
-        fine = functional.interpolate(pixels.new_tensor(guides), pixels.shape[1:], mode="bilinear")
-        scores, odds = self(pixels, fine)
-        return scores.contiguous().softmax(dim=1).cpu().numpy(), (odds > 0).cpu().numpy()
+        shares, sound = self._read(pixels, pixels.new_tensor(guides))
+        return shares.cpu().numpy(), sound.cpu().numpy()
+
+    @cached_property
+    def _read(self) -> Graphed:
+        def read(pixels: Tensor, guides: Tensor) -> tuple[Tensor, Tensor]:
+            fine = functional.interpolate(guides, pixels.shape[1:], mode="bilinear")
+            scores, odds = self(pixels, fine)
+            return scores.contiguous().softmax(dim=1), odds > 0
+
+        return Graphed(read)

@@ -16,7 +16,7 @@ from organmotion.heart.representation.crop import CROP_PIXEL_MM
 
 BINNING = 2
 ILLEGIBLE = "has too much noise or ghosting, or another contrast than a bright-blood cine"
-_MOST_DISTORTION = 0.3
+_MOST_DISTORTION = 0.25
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from organmotion.heart.building.breath_holds import realigned
 from organmotion.heart.building.build import build
 from organmotion.heart.building.find_heart import check_stack, locate_roughly
 from organmotion.heart.building.folder import NOT_A_HEART
-from organmotion.heart.checks.motion_verdict import judge_beat
+from organmotion.heart.checks.motion_verdict import is_whole_beat, judge_beat
 from organmotion.heart.measures.function import Motion
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.representation.crop import cropped
@@ -154,7 +154,8 @@ def analyse_cine(
                 values = built.notes["segmentation_labels"]
                 motion = _with_drawn_volumes(tracker, motion, drawn, values)
         verdict = motion.verdict + judge_beat(motion) if motion.verdict.passed else motion.verdict
-        heart = replace(built.organ, beat=_one_beat(motion) if verdict.passed else None)
+        keep = verdict.passed and is_whole_beat(motion.lv_ml[motion.seen])
+        heart = replace(built.organ, beat=_one_beat(motion) if keep else None)
         motion = replace(motion, heart=heart, verdict=verdict, whole_beat=True)
     return Analysis(
         motion,

@@ -27,8 +27,8 @@ def _check_damage(cut: Cut, damaged: Array) -> None:
 def _inspected(tracker: Tracker, cut: Cut, shift: Array) -> tuple[Cut, FrameEvidence]:
     """The sound part of the cut, and what the quality model sees in it."""
     inspection = tracker.inspector.inspect(cut.pixels, cut.linked)
-    _check_damage(cut, inspection.damaged)
-    sound = ~inspection.damaged
+    sound = ~inspection.damaged & (np.ptp(cut.pixels, axis=(1, 2)) > 0)
+    _check_damage(cut, ~sound)
     if not inspection.is_legible(cut.within & sound):
         raise UselessSlicesError("illegible", f"{ILLEGIBLE}.")
     areas = zip(cut.numbers[sound].tolist(), inspection.areas_mm2(LV)[sound].tolist(), strict=True)

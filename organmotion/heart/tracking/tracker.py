@@ -10,7 +10,9 @@ from functools import cached_property, partial
 import numpy as np
 import torch
 from scipy.spatial import KDTree
+from torch import Tensor
 
+from organmotion.cuda_graph import Graphed
 from organmotion.errors import InputError, UselessSlicesError
 from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV, NAMES, RV
@@ -21,6 +23,7 @@ from organmotion.heart.building.from_scan import mesh_crop
 from organmotion.heart.checks.patient_match import Likeness, Placement
 from organmotion.heart.checks.shape_verdict import is_legible, judge_heart
 from organmotion.heart.networks.loader import Networks
+from organmotion.heart.networks.motion_network import MotionNetwork
 from organmotion.heart.networks.quality_network import Inspection
 from organmotion.heart.representation.crop import from_heart_frame, to_heart_frame
 from organmotion.heart.representation.heart import Heart
@@ -84,6 +87,21 @@ def _as_read(heart: Heart, mesh: TetMesh, networks: Networks) -> TetMesh:
         return mesh
 
 
+def _displace(
+    network: MotionNetwork, signal: Tensor, control: HeartGrid, *tensors: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The nodes' displacements, the misfit and the shift, from the `tensors` of some planes."""
+    planes = Planes(*tensors)
+    (*_, displacement), _, shift = network(control, planes, signal)
+    moves = control.probe_ties.interpolate(displacement)
+    # Only the epicardium is judged: a cavity may all but close, and its outline with it.
+    middle = control.epicardium
+    offsets, weights = planes.offsets_mm(
+        control.probes[middle] + moves[middle], control.outline[middle], control.normals[middle]
+    )
+    return displacement, offsets.abs().sum() / (weights.sum() + 1), shift
+
+
 class Tracker:
     """Fits a heart's mesh to slices and signals. What depends on the heart alone is done once.
 
@@ -95,6 +113,7 @@ class Tracker:
         self.heart, self.live = heart, live
         self._device = torch.device(networks.device)
         self._network = networks.live.motion if live else networks.motion
+        self._displace = Graphed(partial(_displace, self._network))
         self.observer: Observer = (
             GuidedObserver(heart, networks.live.reader, self._device)
             if live
@@ -200,14 +219,7 @@ class Tracker:
     ) -> Fit:
         control, planes = pose.control, planes or Planes.none(self._device)
         signal = control.nodes.new_tensor(self._ratios(pose.mesh.points, sample))
-        (*_, displacement), _, shift = self._network(control, planes, signal)
-        moves = control.probe_ties.interpolate(displacement)
-        # Only the epicardium is judged: a cavity may all but close, and its outline with it.
-        middle = control.epicardium
-        offsets, weights = planes.offsets_mm(
-            control.probes[middle] + moves[middle], control.outline[middle], control.normals[middle]
-        )
-        misfit = offsets.abs().sum() / (weights.sum() + 1)
+        displacement, misfit, shift = self._displace(signal, control, *vars(planes).values())
         return Fit(pose.moved(displacement), float(misfit), shift.cpu().numpy())
 
     def _stored_pose(self, beat: OwnBeat, number: int) -> DeformableMesh[HeartGrid]:

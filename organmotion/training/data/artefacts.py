@@ -74,6 +74,14 @@ def other_contrast(slices: Tensor, classes: Tensor, rng: np.random.Generator) ->
     return darker + rng.uniform(0, 0.5) * (rng.random() < 0.5) * wall
 
 
+def blended(pixels: Tensor, rng: np.random.Generator) -> Tensor:
+    """Now and then, a slice is the mean of its neighbours, as when a lost one is filled in."""
+    if len(pixels) > 2 and rng.random() < 0.12:
+        lost = rng.integers(1, len(pixels) - 1)
+        pixels[lost] = (pixels[lost - 1] + pixels[lost + 1]) / 2
+    return pixels
+
+
 def random_region(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
     """A (y, x) mask: one side of a line, a band, a box or a disc."""
     angle = rng.uniform(0, 2 * np.pi)

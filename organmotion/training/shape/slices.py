@@ -11,11 +11,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from organmotion.geometry.grid import Array, Grid
-from organmotion.geometry.heart_labels import CLASSES, LV, RV
+from organmotion.geometry.heart_labels import CLASSES
 from organmotion.geometry.image import Image
 from organmotion.heart.networks.unet import SliceUNet
 from organmotion.heart.representation.crop import CROP_PIXEL_MM, OVERVIEW_PIXEL_MM, crop_grid
-from organmotion.training.data.artefacts import with_artefacts
 from organmotion.training.data.augment import heartless, other_scanner, smooth_noise
 from organmotion.training.data.patients import Patient
 from organmotion.training.engine.loader import Draw
@@ -107,16 +106,11 @@ class SliceBatches:
         if self.overview and rng.random() < 0.5:
             order = order[::-1]
 
-        tilt = rng.uniform(0, 0.5) * (rng.random() < 0.06)
-        pixels, truth = self.cut(scan, order, shape, tilt, rng)
+        pixels, truth = self.cut(scan, order, shape, 0, rng)
         if self.overview and rng.random() < 0.08:
             pixels = heartless(tuple(pixels.shape), rng)
             truth = functional.pad(torch.ones_like(truth[:, :1]), (0, 0, 0, 0, 0, CLASSES - 1))
-        pixels = other_scanner(blended(pixels, rng), rng)
-        if rng.random() < 0.25:
-            strength = rng.uniform(0.05, 0.3 if self.overview else 0.6)
-            pixels = with_artefacts(pixels, truth[:, RV] + truth[:, LV], strength, rng)
-        return [pixels, truth]
+        return [other_scanner(pixels, rng), truth]
 
     def draw(self, rng: np.random.Generator) -> list[Tensor]:
         side = int(rng.choice([48, 64, 80]))
@@ -135,14 +129,6 @@ def _tilted(
     middle = torch.tensor(image.grid.to_index(crop.centre)).float()
     by_index = torch.tensor(spacing[:, None] * turn / spacing).float()
     return ((torch.cat([positions, heights], dim=-1) - middle) @ by_index + middle)[None]
-
-
-def blended(pixels: Tensor, rng: np.random.Generator) -> Tensor:
-    """Now and then, a slice is the mean of its neighbours, as when a lost one is filled in."""
-    if len(pixels) > 2 and rng.random() < 0.12:
-        lost = rng.integers(1, len(pixels) - 1)
-        pixels[lost] = (pixels[lost - 1] + pixels[lost + 1]) / 2
-    return pixels
 
 
 def in_batch(draw_run: Callable[[], list[Tensor]], size: int) -> list[Tensor]:
