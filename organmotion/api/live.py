@@ -25,6 +25,7 @@ from organmotion.live.feed.staleness import State
 from organmotion.live.follower import Follower
 from organmotion.live.protocol import OrganTracker
 from organmotion.live.targets import Targets, read_targets
+from organmotion.threads import one_blas_thread
 
 __all__ = ["LiveTracker", "LiveUpdate"]
 TargetsLike: TypeAlias = str | PathLike[str] | ArrayLike
@@ -94,6 +95,7 @@ class LiveTracker:
         """`waiting`, `tracking`, `stale` or `lost`, at the time of the last `feed`."""
         return self._follower.state(self._time_s).value if isfinite(self._time_s) else "waiting"
 
+    @one_blas_thread()
     def feed(
         self, image: ImageLike | None = None, *, time_s: float, **signals: float
     ) -> LiveUpdate:

@@ -17,7 +17,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from organmotion.errors import InputError, blaming
 from organmotion.geometry.image import Image
@@ -34,6 +33,7 @@ from organmotion.live.protocol import OrganTracker
 from organmotion.live.session import Session, Setup
 from organmotion.live.targets import read_targets
 from organmotion.progress import Progress
+from organmotion.threads import one_blas_thread
 
 _REPORT_EVERY_S = 1.0
 
@@ -86,7 +86,7 @@ def _steady_pace() -> Iterator[None]:
     # Once glibc has freed a block this large, it keeps smaller ones instead of unmapping them.
     np.empty(30 * 2**20, np.uint8)
     try:
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             yield
     finally:
         gc.unfreeze()

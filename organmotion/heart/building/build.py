@@ -17,6 +17,7 @@ from organmotion.heart.measures.function import structure_names, volumes_ml
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.representation.heart import Heart
 from organmotion.meshing.label_map import Organ, mesh_labels
+from organmotion.threads import one_blas_thread
 from organmotion.verdict import Verdict
 
 
@@ -92,6 +93,7 @@ def _heart(image: Image, labels: Image | None, networks: Networks, align: bool) 
     return Built(heart, shifts, notes)
 
 
+@one_blas_thread()
 def build(
     scan: tuple[str, Image],
     segmentation: tuple[str, Image] | None,

@@ -30,6 +30,8 @@ _DETAIL_MM, _CONTRAST_MM = 14.0, 20.0
 _WEIGHTS = (0, 12, 35, 60, 110), (0.05, 0.1, 1, 1, 0)
 # What other patients reach by chance, in a short-axis plane and in one along the long axis.
 _CHANCE = (0.45, 0.57)
+# They reach this much more when every shift is open to them.
+_CHANCE_OF_A_SEARCH = 0.08
 # A shift is believed if it matches this much better than any _NEAR pixels from the expected.
 _CLEAR_GAIN, _NEAR = 0.115, 2
 # The height is known if the match falls by this much on both sides of it, within _FALL_MM.
@@ -113,6 +115,13 @@ def _near(shift: Array) -> tuple[slice, ...]:
     return tuple(slice(max(step - _NEAR, 0), step + _NEAR + 1) for step in steps)
 
 
+def _uphill(profile: Array, step: int) -> int:
+    """The peak on whose slope `step` lies."""
+    first = max(step - 1, 0)
+    best = first + int(profile[first : step + 2].argmax())
+    return _uphill(profile, best) if profile[best] > profile[step] else step
+
+
 def _height(profile: Array, step: int) -> float | None:
     """Where the best match at each height peaks, in mm, if it does so clearly at `step`."""
     side = round(_FALL_MM / _PIXEL_MM)
@@ -192,15 +201,16 @@ class Likeness:
         shares = areas / (np.sqrt(total * total.clip(0.5 * total.max())) + 1e-6)
         scores = (each * shares).sum(axis=0)
 
+        chance = np.interp(np.hypot(*axes[2, :2]), (0, 1), _CHANCE)
         best = np.unravel_index(scores.argmax(), scores.shape)
         if scores[best] > scores[_near(expected @ axes)].max() + _CLEAR_GAIN:
             expected = axes @ (_PIXEL_MM * _STEPS[list(best[::-1])])
+            chance += _CHANCE_OF_A_SEARCH
         heights, *in_plane = _near(expected @ axes)
         # Each slice may lie a little differently, having a breath-hold of its own.
         profile = (
             (each[:, :, *in_plane].max(axis=(2, 3), keepdims=True) * shares).sum(axis=0).ravel()
         )
         step = heights.start + int(profile[heights].argmax())
-        height = _height(profile, step)
-        chance = np.interp(np.hypot(*axes[2, :2]), (0, 1), _CHANCE)
+        height = _height(profile, _uphill(profile, step))
         return Placement(float(profile[step] - chance), expected, axes[:, 2], height)

@@ -36,8 +36,8 @@ class FrameEvidence:
     """What one observed frame showed, for the verdict. Slices are numbered along its `grid`.
 
     `shift` is how far the whole heart lay from its scan, in its own frame. `damaged` slices were
-    left out. The quality model gives the LV's area in each of the others, from base to apex, and the share of the LV
-    that lies beyond the most basal.
+    left out. The quality model gives the LV's area in each of the others, from base to apex, and
+    the share of the LV that lies beyond the most basal.
     """
 
     grid: Grid

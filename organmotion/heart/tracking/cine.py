@@ -25,6 +25,7 @@ from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.images import checked_labels, input_notes
 from organmotion.io.text.signals import Sample
 from organmotion.progress import Progress
+from organmotion.threads import one_blas_thread
 
 # A gated cine starts at the R wave, and end-diastole is within this share of a beat of it.
 _NEAR_THE_R_WAVE = 0.15
@@ -127,6 +128,7 @@ def _labelled(
     return number, {number: drawn[0]} if drawn else {}
 
 
+@one_blas_thread()
 def analyse_cine(
     scan: tuple[str, Cine],
     networks: Networks,

@@ -16,6 +16,7 @@ from organmotion.heart.tracking.frame_screening import screen
 from organmotion.heart.tracking.smoothing import filled_in, steadied
 from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.text.signals import Sample
+from organmotion.threads import one_blas_thread
 from organmotion.verdict import Verdict, numbered
 
 _CAUSES = {
@@ -118,6 +119,7 @@ def _follow_signal(tracker: Tracker, signal: Signal, advance: Callable[[float], 
     return Motion(tracker.heart, tracker.surfaces, frames, times)
 
 
+@one_blas_thread()
 def follow(
     tracker: Tracker,
     observations: Sequence[tuple[str, Cine]],

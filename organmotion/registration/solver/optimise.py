@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.transform import Transform
@@ -12,6 +11,7 @@ from organmotion.registration.solver.initialise import PointMap
 from organmotion.registration.solver.schedules import Level, SolverSchedule
 from organmotion.registration.solver.smoothness import Smoothness
 from organmotion.registration.solver.terms import Term
+from organmotion.threads import one_blas_thread
 
 # The terms for a level, given the map that the coarser levels found.
 Evidence = Callable[[Level, PointMap], Sequence[Term]]
@@ -71,8 +71,7 @@ def optimise(
     evidence: Evidence, schedule: SolverSchedule, start: PointMap, extent: Array, kernels: Kernels
 ) -> Transform:
     """The transform on the finest control grid, which lies around the points of `extent`."""
-    # Idle BLAS threads spin, and would take the kernels' cores.
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         for level in schedule.levels:
             control = Grid.around(extent, level.control_mm, level.control_mm)
             nodes = control.points().reshape(-1, 3)
