@@ -22,7 +22,7 @@ def by_size(folder):
         images, arguments = [sitk.ReadImage(path) for path in files], files
         if job == "heart track":
             heart = hearts.build_heart(images[0])
-            heart.save(folder / "heart")
+            heart.save(folder / "heart", overwrite=True)
             call, arguments = (
                 partial(heart.track, images[1], slices=[4]),
                 [folder / "heart", files[1], "--slices", "4"],
@@ -32,7 +32,9 @@ def by_size(folder):
             call = partial(calls.get(job, register), *images)
         if "small" in files[-1].name:
             call()
-        timing = timed_process(*COMMAND, *job.split(), *arguments, "--out", folder / job)
+        timing = timed_process(
+            *COMMAND, *job.split(), *arguments, "--overwrite", "--out", folder / job
+        )
         row(f"`{job}`", words, *timing[:2], seconds(call))
         if job == "register":
             options = "--reference", files[0], "--overwrite", "--out", folder / "warped.nii"

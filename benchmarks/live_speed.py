@@ -31,7 +31,7 @@ def prepare(folder, pixels=256):
     write_cine(folder / "cine.nrrd", Cine(frames, grid, cine.times_s))
     write_cine(folder / "ed.nrrd", Cine(frames[-1:], grid))
     for job, source in (("shape", "ed.nrrd"), ("cine", "cine.nrrd")):
-        words = ["heart", job, folder / source, "--out", folder / job]
+        words = ["heart", job, folder / source, "--overwrite", "--out", folder / job]
         subprocess.run([*COMMAND, *words], check=True, capture_output=True)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.heart_labels import MYOCARDIUM
 from organmotion.heart.building.from_scan import build_heart
-from organmotion.heart.measures.strain import STRAINS, Wall
+from organmotion.heart.measures.strain import REPORTED_STRAINS, Wall
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.tracking.tracker import Tracker
 from organmotion.phantoms.heart import HeartPhantom
@@ -22,13 +22,21 @@ def errors(phantom):
     found, wanted = wall.overall(full), wall.overall(true)
     return [
         *(np.linalg.norm((points - true)[tissue], axis=1).mean() for points in (full, one)),
-        *(abs(found[f"{n}_strain_percent"] - wanted[f"{n}_strain_percent"]) for n in STRAINS),
+        *(
+            abs(found[f"{n}_strain_percent"] - wanted[f"{n}_strain_percent"])
+            for n in REPORTED_STRAINS
+        ),
     ]
 
 
 if __name__ == "__main__":
     networks = Networks()
-    row("Base at ED", "Full, mm", "One slice, mm", *(f"{name} strain, points" for name in STRAINS))
+    row(
+        "Base at ED",
+        "Full, mm",
+        "One slice, mm",
+        *(f"{name} strain, points" for name in REPORTED_STRAINS),
+    )
     for title, shifts in (("Midway between slices", [0] * 8), ("Anywhere", np.linspace(-4, 4, 8))):
         found = []
         for seed, shift in enumerate(shifts, 10):

@@ -58,7 +58,6 @@ The bundled weights were trained on
 {}.
 Any model that starts from them carries those terms too.
 """
-_UNSCORED = "Not measured. `organmotion evaluate` with `--model FOLDER` scores it."
 
 
 def write_card(path: Path, record: dict[str, Any]) -> None:
@@ -82,6 +81,6 @@ def write_card(path: Path, record: dict[str, Any]) -> None:
         command=command,
         device=training["device"],
         stages=stages,
-        scores=scores if rows else _UNSCORED,
+        scores=scores if rows else "The training measured none.",
     )
     path.write_text(text, encoding="utf-8")
