@@ -17,6 +17,7 @@ from organmotion.heart.checks.motion_verdict import is_whole_beat
 from organmotion.heart.tracking.cine import analyse_cine
 from organmotion.io.image.itk import to_itk
 from organmotion.io.images import write_cine
+from organmotion.phantoms.heart import HeartPhantom
 from organmotion.progress import Progress
 from organmotion.verdict import numbered
 
@@ -84,6 +85,12 @@ def test_frames_that_are_no_beat_fail(beating, networks, order, reason):
     ).results()
     assert (results["verdict"], results["lv_ef_percent"]) == ("failed", None)
     assert reason in "".join(results["reasons"])
+
+
+@pytest.mark.parametrize("seed", [1, 5])
+def test_a_stack_that_reaches_into_the_atria_is_whole(networks, seed):
+    cine, _ = HeartPhantom(seed).cine(5)
+    assert analyse_cine(("cine", cine), networks, Progress()).motion.verdict.reasons == ()
 
 
 def test_a_failed_cine_exits_with_3_and_shows_no_number_anywhere(beating, tmp_path):

@@ -31,9 +31,12 @@ def _inspected(tracker: Tracker, cut: Cut, shift: Array) -> tuple[Cut, FrameEvid
     _check_damage(cut, ~sound)
     if not inspection.is_legible(cut.within & sound):
         raise UselessSlicesError("illegible", f"{ILLEGIBLE}.")
-    areas = zip(cut.numbers[sound].tolist(), inspection.areas_mm2(LV)[sound].tolist(), strict=True)
-    damaged, beyond = cut.numbers[cut.within & ~sound].tolist(), inspection.beyond[sound][0, 0, 1]
-    return cut.part(sound), FrameEvidence(cut.stack, shift, damaged, dict(areas), float(beyond))
+    kept, lv_mm2 = cut.part(sound), inspection.areas_mm2(LV)[sound]
+    areas = dict(zip(kept.numbers.tolist(), lv_mm2.tolist(), strict=True))
+    # No LV lies beyond a slice that is above the heart's base and shows none.
+    beyond = inspection.beyond[sound][0, 0, 1] if kept.within[0] or lv_mm2[0] else 0
+    damaged = cut.numbers[cut.within & ~sound].tolist()
+    return kept, FrameEvidence(cut.stack, shift, damaged, areas, float(beyond))
 
 
 def screen(
