@@ -31,6 +31,11 @@ def motion_of(cine):
     return analyse_cine(("cine", cine), networks, Progress()).motion
 
 
+def ef(lv_ml):
+    """Whatever the verdict."""
+    return 100 * (1 - lv_ml.min() / lv_ml.max())
+
+
 def one_slice_errors(motion, cine):
     """Mean mm from the fully observed frames: without the own beat, and with every other frame."""
     middle = round(cine.grid.to_index(motion.heart.mesh.points.mean(axis=0))[2])
@@ -51,7 +56,7 @@ def sunnybrook():
         overlap = dice(
             motion.heart.drawn(motion.frames[ed])[slices] == LV, truth.array[ed, slices] == LV
         )
-        efs = motion.function()["lv_ef_percent"], 100 * (1 - ml["ES"] / ml["ED"])
+        efs = ef(motion.lv_ml), 100 * (1 - ml["ES"] / ml["ED"])
         row(path.stem, f"{overlap:.3f}", *efs, *one_slice_errors(motion, cine))
 
 
@@ -67,7 +72,8 @@ def bivme():
     row("bivme", "EF, %", "Their EF, %", "Correlation of the LV curves")
     row(
         "",
-        *(100 * (1 - c.min() / c.max()) for c in (ours, theirs)),
+        ef(ours),
+        ef(theirs),
         np.corrcoef(ours, theirs)[0, 1],
     )
 
@@ -99,11 +105,9 @@ def orientations():
     for patient in Dataset(CARDIAC / "acdc", Progress()).patients("test"):
         images = patient.images
         cine = Cine(np.stack([image.array for image in images]), images[0].grid)
-        usual = motion_of(cine).function()["lv_ef_percent"]
+        usual = ef(motion_of(cine).lv_ml)
         for name, other in reoriented(cine):
-            changes.setdefault(name, []).append(
-                abs(motion_of(other).function()["lv_ef_percent"] - usual)
-            )
+            changes.setdefault(name, []).append(abs(ef(motion_of(other).lv_ml) - usual))
     row("ACDC test split", "Mean change of LV EF, points", "Largest")
     for name, values in changes.items():
         row(name, np.mean(values), max(values))

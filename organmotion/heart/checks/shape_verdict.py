@@ -51,7 +51,7 @@ def _refuse_one_plane(heart: Heart, labels: Array) -> None:
 def _coverage(heart: Heart, inspection: Inspection, labels: Array) -> Verdict:
     crop, scan = heart.crop.grid, stack_grid(heart.grid)
     # Nothing lies beyond a slice in which neither network sees a ventricle.
-    seen = (labels | inspection.labels).any(axis=(1, 2))
+    seen = (labels | inspection.labels).max(axis=(1, 2)) > 0
     beyond = seen[0] * inspection.beyond[0, 0], seen[-1] * inspection.beyond[-1, 1]
     ends = zip(_MOST_BEYOND, slice_numbers(crop, heart.grid)[[0, -1]], beyond, strict=True)
     index = scan.to_index(heart.mesh.points)[:, :2]
