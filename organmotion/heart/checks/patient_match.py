@@ -183,7 +183,8 @@ class Likeness:
         seen = np.asarray(((index > 0) & (index < image.grid.size[:2])).all(axis=-1), np.float32)
         # Along the heart, the scan is only as sharp as its slices are thin.
         blur = (0.45 * crop.spacing[2] * np.abs(axes[2, 1::-1])).round()
-        pixels = _local_mean(_compressed(cropped(image, window)[0]), seen, *blur)
+        pixels = cropped(image.binned_for(window.spacing * (0.5, 0.5, 0)), window)[0]
+        pixels = _local_mean(_compressed(pixels), seen, *blur)
         own = _texture(pixels, seen)
         spectra = reslices.spectra(round(depth / _PIXEL_MM) - _STEPS)
         sums = _correlated(spectra, np.stack([own, seen, own**2])) / np.prod(_PADDED)

@@ -30,6 +30,7 @@ from organmotion.threads import one_blas_thread
 # A gated cine starts at the R wave, and end-diastole is within this share of a beat of it.
 _NEAR_THE_R_WAVE = 0.15
 _MOST_CANDIDATES, _NEARLY_FULL = 4, 0.7
+_SLICES_AT_ONCE = 12
 _UNLIKE_THE_REST = 0.35
 
 
@@ -59,8 +60,9 @@ def _frame_to_build_on(cine: Cine, networks: Networks, labels: Image | None) -> 
     heights = crop.size[2] * np.array([0.35, 0.5])
     middles = [crop.slice(number) for number in np.unique(heights.astype(int))]
     pixels = np.concatenate([cropped(stack, each) for stack in stacks for each in middles])
-    shares = unet.read(pixels, linked=np.zeros(len(pixels), bool))[0]
-    cavities = shares[:, LV].reshape(len(stacks), -1)
+    parts = np.array_split(pixels, len(pixels) // _SLICES_AT_ONCE + 1)
+    shares = [unet.read(part, linked=np.zeros(len(part), bool))[0][:, LV] for part in parts]
+    cavities = np.concatenate(shares).reshape(len(stacks), -1)
     if labels is not None:
         masks = [
             Image((labels.array == v).view("u1"), labels.grid) for v in np.unique(labels.array)
