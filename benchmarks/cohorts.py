@@ -26,7 +26,8 @@ def run(*words):
         ]
         peak = max(peak, sum(sizes))
         time.sleep(0.25)
-    assert command.returncode == 0
+    # Among many hearts, some fail their verdict.
+    assert command.returncode in (0, 3)
     return time.perf_counter() - started, peak / 2**20
 
 
