@@ -8,10 +8,12 @@ import torch
 
 from organmotion.geometry.grid import Grid
 from organmotion.heart.building.from_scan import build_heart
+from organmotion.heart.networks.anatomy_network import AnatomyNetwork, AnatomySettings
 from organmotion.heart.networks.live_network import LiveNetwork, LiveSettings
-from organmotion.heart.networks.shape_network import ShapeNetwork, ShapeSettings, lattice_around
+from organmotion.heart.networks.shape_network import ShapeNetwork, ShapeSettings
 from organmotion.heart.representation.heart_grid import HeartGrid, MeshSamples
 from organmotion.heart.representation.outlines import Outlines
+from organmotion.heart.representation.shape_evidence import ShapeEvidence
 from organmotion.heart.representation.slice_planes import Planes
 from organmotion.registration.clouds.cloud import Cloud
 from organmotion.registration.kernels.gpu import TorchKernels
@@ -83,12 +85,12 @@ def test_the_u_nets_learn_on_the_device(elsewhere):
 
 def test_the_graph_and_motion_networks_learn_on_the_device(beating, networks, elsewhere):
     heart = build_heart(beating.frame(0)[0], networks)
-    crop, (classes, features) = heart.crop.grid, networks.shape.unet.read(heart.crop.array)
+    classes = networks.shape.unet.read(heart.crop.array)[0]
     outlines, graph = (
         Outlines.from_classes(classes),
-        ShapeNetwork(ShapeSettings()).graph.to(elsewhere),
+        AnatomyNetwork(AnatomySettings()).to(elsewhere),
     )
-    answer = graph(lattice_around(outlines.solid(), crop), features.to(elsewhere), outlines, crop)
+    answer = graph(ShapeEvidence.of(outlines.solid(), heart.crop.grid))
     assert learns(graph, sum(part.mean() for part in answer), elsewhere)
 
     cpu, samples = torch.device("cpu"), MeshSamples.of(heart.mesh, heart.mesh.surfaces(), 100)

@@ -57,4 +57,6 @@ def numbered(noun: str, numbers: Iterable[int]) -> str:
 def sentences(report: Mapping[str, Any]) -> list[str]:
     """What a report says of its inputs, repairs and warnings, to show to a user."""
     clauses = [*report.get("repairs", ()), *report.get("warnings", ())]
+    if views := report.get("long_axis_views"):
+        clauses.insert(0, f"the heart was fitted to {views} long-axis view{'s' * (views > 1)} too")
     return [*report.get("input_notes", ()), *(f"{c[0].upper()}{c[1:]}." for c in clauses)]

@@ -1,6 +1,6 @@
 """What each step of MedTetSlicer takes. `check` raises the reason why it cannot run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,8 @@ class HeartInputs:
     `scan` and `observation` are volumes, sequences or MultiVolumes; `slices` is as `2,4,6`.
 
     `segments` has segment IDs by `lv`, `rv` and `myocardium`, where the match is not to be used.
-    `model` is a model folder, or a folder of them.
+    `model` is a model folder, or a folder of them. `long_axis` are views, as volumes or sequences;
+    by default, those that were loaded with the scan.
     """
 
     scan: Any
@@ -41,15 +42,20 @@ class HeartInputs:
     observation: Any = None
     slices: str = ""
     segments: Mapping[str, str] = field(default_factory=dict)
-    align_slices: bool = False
+    align_slices: bool = True
     device: str = "auto"
     model: str | Path = ""
+    long_axis: Sequence[Any] | None = None
 
     def check(self) -> None:
         if self.scan is None and self.segmentation is None:
             raise InputError(_("Choose a scan, or a segmentation."))
         if self.scan is not None:
             from_scene.check_volumes(self.scan)
+        for view in self.long_axis or ():
+            if view is self.scan:
+                raise InputError(_("The scan cannot be its own long-axis view."))
+            from_scene.check_volumes(view)
         if self.segmentation is not None and from_scene.is_segmentation(self.segmentation):
             segment_labels(self.segmentation, self.segments)
         _check_observation(self.observation, self.slices)

@@ -14,13 +14,14 @@ from MedTetSlicerLib.results import HeartResult, Loader, Origin
 from MedTetSlicerLib.segments import segment_labels
 from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
-from organmotion.io.images import write_cine
+from organmotion.io.images import read_study, write_cine
 from organmotion.io.results.json_csv import write_table
 from organmotion.slicer_bridge.job import Job, Steps, aside, engine_options
 from organmotion.slicer_bridge.logic import Logic
-from organmotion.slicer_bridge.scene import from_scene
+from organmotion.slicer_bridge.scene import from_scene, to_scene
 
 __all__ = ["HeartInputs", "HeartResult", "LiveInputs", "MedTetSlicerLogic", "TrackInputs"]
+_VIEW_ROLE = "OrganMotion.LongAxis"
 
 
 def _export(job: Job[Any], node: Any, placement: Rigid) -> Steps[Path]:
@@ -73,6 +74,21 @@ def _follow(
 class MedTetSlicerLogic(Logic):
     """Builds, tracks and follows hearts, for the form and for scripts."""
 
+    def load(self, path: str | Path) -> Any:
+        """The long-axis views of a DICOM study are loaded too, and `views_of` gives them."""
+        cine = read_study(Path(path))
+        node = self.add(Path(path), cine)
+        for number, view in enumerate(cine.views, 1):
+            name = f"{node.GetName()} long axis {number}"
+            node.AddNodeReferenceID(
+                _VIEW_ROLE, to_scene.add_cine(self.scene, name, view.cine).GetID()
+            )
+        return node
+
+    def views_of(self, scan: Any) -> list[Any]:
+        count = scan.GetNumberOfNodeReferences(_VIEW_ROLE) if scan else 0
+        return [view for n in range(count) if (view := scan.GetNthNodeReference(_VIEW_ROLE, n))]
+
     def run(self, inputs: HeartInputs) -> HeartResult:
         """Do what Build does, and wait for it."""
         return self.job(inputs).wait()
@@ -99,7 +115,10 @@ class MedTetSlicerLogic(Logic):
         name = f"{(inputs.scan or inputs.segmentation).GetName()} heart"
         scan, arguments = yield from _scan_and_labels(job, inputs)
         arguments += engine_options(inputs.device, inputs.model)
-        arguments += ["--align-slices"] * inputs.align_slices
+        arguments += ["--no-align-slices"] * (not inputs.align_slices)
+        for view in self.views_of(scan) if inputs.long_axis is None else inputs.long_axis:
+            option = "--found-long-axis" if view in self.views_of(scan) else "--long-axis"
+            arguments += [option, (yield from _export(job, view, Rigid()))]
         yield from job.command("heart", *arguments, "--out", heart)
         if inputs.observation is not None:
             latest = yield from _follow(job, heart, inputs, Rigid())

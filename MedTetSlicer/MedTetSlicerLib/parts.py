@@ -17,11 +17,12 @@ from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.scene import to_scene, views
 from organmotion.slicer_bridge.scene.record import Record
 
-STRAINS = ("circumferential", "radial")
+STRAINS = ("circumferential", "radial", "longitudinal")
 _SPANS = {
     "displacement": (0, 15),
     "circumferential": (-30, 30),
     "radial": (-80, 80),
+    "longitudinal": (-30, 30),
 }
 _LABEL_ATTRIBUTE = "OrganMotion.Label"
 _WALL_OPACITY = 0.45
@@ -105,6 +106,7 @@ def colourings() -> dict[str, str]:
         "displacement": _("Displacement (mm)"),
         "circumferential": _("Circumferential strain (%)"),
         "radial": _("Radial strain (%)"),
+        "longitudinal": _("Longitudinal strain (%), from long-axis cines"),
     }
 
 

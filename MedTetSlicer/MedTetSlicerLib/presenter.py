@@ -24,11 +24,12 @@ from organmotion.slicer_bridge.scene import from_scene, views
 from organmotion.slicer_bridge.scene.record import Record
 from organmotion.verdict import sentences
 
-DEFAULTS = {
+DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("scan", "segmentation", "heart", "observation", "table")),
     **dict.fromkeys(("live_volume", "targets", "localiser")),
     **{f"{structure}_segment": "" for structure in STRUCTURES},
-    "align_slices": False,
+    "long_axis": [],
+    "align_slices": True,
     "slices": "",
     "column": "",
     "meaning": "lv_ml",
@@ -60,6 +61,7 @@ class HeartPresenter(Presenter):
         self._logic, self._usual_folder = MedTetSlicerLogic(scene, python), usual_folder
         self.view: LiveView | None = None
         self._seen: tuple[Any, Look] | None = None
+        self._scan = self.settings["scan"]
         logic, build, track = self._logic, self._build_inputs, self._track_inputs
         ending = self._built, lambda result: results.arrange(Record(result.heart))
         self.actions = {
@@ -82,7 +84,7 @@ class HeartPresenter(Presenter):
     def _build_inputs(self) -> HeartInputs:
         segments = {structure: self.settings[f"{structure}_segment"] for structure in STRUCTURES}
         return HeartInputs(
-            segments=segments, **self._fields("scan", "segmentation", "align_slices")
+            segments=segments, **self._fields("scan", "segmentation", "align_slices", "long_axis")
         )
 
     def _track_inputs(self) -> TrackInputs:
@@ -138,12 +140,17 @@ class HeartPresenter(Presenter):
                 "LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml."
             )
             lines.append(words.format(**report))
+        for key, name in (("mapse_mm", "MAPSE"), ("tapse_mm", "TAPSE")):
+            if report.get(key) is not None:
+                lines.append(f"{name} {report[key]:.0f} mm.")
         if report.get("tracking_model") == "live":
             lines.append(_("Some slices are not short-axis ones, so the live model tracked it."))
         elif "tracking_model" in report:
             lines.append(_("The motion model tracked it."))
-        if report.get("misaligned_slices") and not report["slices_aligned"]:
-            lines.append(_("Some slices are out of line. Tick Align slices to correct that."))
+        if report.get("misaligned_slices"):
+            moved = _("Some slices were out of line, and were moved back.")
+            left = _("Some slices are out of line. Tick Align slices to correct that.")
+            lines.append(moved if report["slices_aligned"] else left)
         return "\n".join(_failure(report) + lines + sentences(report))
 
     def _segments(self) -> Choices:
@@ -196,6 +203,12 @@ class HeartPresenter(Presenter):
         if settings["column"] not in self._columns():
             settings["column"] = (
                 settings["meaning"] if settings["meaning"] in self._columns() else ""
+            )
+        if settings["scan"] is not self._scan:
+            # Views belong to their scan.
+            self._scan, settings["long_axis"] = (
+                settings["scan"],
+                self._logic.views_of(settings["scan"]),
             )
         seen, self._seen = self._seen, (settings["heart"], self._look())
         if record is not None and self.live is None and seen != self._seen:

@@ -9,11 +9,17 @@ from helpers import blobs, command, saved, succeeds, two_abdomens
 from organmotion.cli.app import main
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
+from organmotion.heart.building.from_scan import Outlined
+from organmotion.heart.measures.metrics import surface_distances
 from organmotion.heart.networks.loader import Networks
 from organmotion.io.data_sets.acdc import acdc_frames
+from organmotion.io.images import write_cine
 from organmotion.io.meshes import read_tet_mesh, surface_to_vtk, write_mesh
 from organmotion.phantoms.heart import HeartPhantom
 from organmotion.phantoms.shapes import shape_sequence
+from organmotion.progress import Progress
+from organmotion.training.data.dataset import Dataset
+from organmotion.training.motion.prepared_patient import Beat
 
 
 @pytest.fixture
@@ -36,7 +42,7 @@ def test_a_smoke_training_gives_a_model_that_measures_a_cine(sample, patients, t
     assert not torch.equal(own.shape.unet.head.weight, bundled.shape.unet.head.weight)
     assert record["started_from"] == bundled.sha256("shape")
     events = b"".join(path.read_bytes() for path in (model / "tensorboard").rglob("events*"))
-    assert all(word in events for word in (b"unet/validation_loss", b"graph/loss", b"\x89PNG"))
+    assert all(word in events for word in (b"unet/validation_loss", b"locator/loss", b"\x89PNG"))
     report = succeeds(
         "heart", "cine", sample / "cine.nii.gz", "--model", model, out=tmp_path / "cine"
     )
@@ -68,6 +74,38 @@ def test_a_briefly_trained_motion_model_beats_standing_still_but_not_the_bundled
     assert (changes["lv_dice"], changes["chamfer_one_slice"] > 0) == (0, True)
     page = (tmp_path / "scores" / "report.html").read_text()
     assert (page.count("<svg"), page.count("<img")) == (4, 2)
+
+
+def test_a_briefly_trained_anatomy_model_rounds_off_the_slices(beating, tmp_path):
+    truth = beating.labels(Grid.centred((-10, 0, 48), (100, 90, 84), 1.5), 0)
+    fine, scan = saved(tmp_path / "fine.nrrd", truth), beating.frame(0)[1]
+    errors = []
+    for effort in (0, 0.008):
+        trained("anatomy", fine, "--effort", effort, out=tmp_path / f"{effort}")
+        heart = Outlined.by_labels(scan, scan).heart(Networks("cpu", [tmp_path / f"{effort}"]))
+        errors.append(surface_distances(heart.mesh, truth).mean())
+    assert errors[1] < errors[0]
+    done = command(
+        "train", "anatomy", saved(tmp_path / "thick.nrrd", scan), "--out", tmp_path / "no"
+    )
+    assert (done.returncode, "10 mm voxels" in done.stderr) == (2, True)
+
+
+def test_a_patients_cine_gives_the_phases_between_ed_and_es(beating, networks, tmp_path):
+    cine, labels = beating.cine(15)
+    true_ml = [each.label_ml(3) for each in labels.frames()]
+    labels.array[np.setdiff1d(range(15), (0, 6))] = 0
+    write_cine(tmp_path / "cine.nrrd", cine)
+    write_cine(tmp_path / "labels.nrrd", labels)
+    (tmp_path / "one.csv").write_text("image,labels\ncine.nrrd,labels.nrrd")
+    dataset = Dataset(tmp_path / "one.csv", Progress(), beat=True)
+    beat = Beat(dataset.patient("cine"), dataset.cine("cine"), networks)
+    found = np.array([truth.volumes_ml for truth in beat.truths])
+    wanted = np.sort(np.take(true_ml, [0, 2, 3, 6, 8, 11]))[::-1]
+    np.testing.assert_allclose(found[:, 2] / found[0, 2], wanted / wanted[0], atol=0.07)
+    np.testing.assert_allclose(found[:, 1], found[0, 1], rtol=0.06)
+    descent = beat.truths[-1].points[:, 2].min() - beat.truths[0].points[:, 2].min()
+    assert descent == pytest.approx(beating.descent_mm(1), abs=3.5)
 
 
 def test_a_fine_tuned_live_model_still_follows_a_feed(one_heart, tmp_path):

@@ -22,7 +22,7 @@ class Frames:
 
     `report` holds the verdict. If that has failed, every measure is None and every strain NaN,
     as they are in a frame that was left out. Strain is in percent, and its last axis is
-    circumferential, radial and longitudinal. The longitudinal is withheld, and so always NaN.
+    circumferential, radial and longitudinal. The longitudinal needs a long-axis cine.
     """
 
     def __init__(self, motion: Motion, report: dict[str, Any]) -> None:

@@ -11,14 +11,14 @@ import SimpleITK as sitk
 from vtkmodules.vtkCommonDataModel import vtkUnstructuredGrid
 
 from organmotion.api.frames import Frames
-from organmotion.api.images import ImageLike, as_cine, as_cines, as_image
+from organmotion.api.images import ImageLike, as_cine, as_cines, as_image, as_study
 from organmotion.api.live import LiveTracker, TargetsLike
 from organmotion.devices import resolve_device
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Cine
 from organmotion.heart.building import folder as folders
-from organmotion.heart.building.build import build
+from organmotion.heart.building.build import Choices, build
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.report import records
 from organmotion.heart.report.stored_report import stored_report
@@ -28,7 +28,7 @@ from organmotion.heart.tracking.live_tracker import LiveHeartTracker
 from organmotion.heart.tracking.series import Signal, follow
 from organmotion.heart.tracking.tracker import Tracker, any_steep
 from organmotion.io.image.itk import to_itk
-from organmotion.io.images import checked_labels, input_notes
+from organmotion.io.images import checked_labels, input_notes, only_frame
 from organmotion.io.meshes import to_vtk
 from organmotion.io.results.json_csv import write_json, write_report
 from organmotion.io.results.result_folder import result_folder
@@ -143,7 +143,8 @@ def build_heart(
     image: ImageLike,
     segmentation: ImageLike | None = None,
     *,
-    align_slices: bool = False,
+    long_axis: ImageLike | Sequence[ImageLike] = (),
+    align_slices: bool = True,
     device: str = "auto",
     models: Folders = (),
 ) -> HeartModel:
@@ -151,10 +152,11 @@ def build_heart(
     networks, name, labels = _networks(device, models), "segmentation", None
     if segmentation is not None:
         labels = name, checked_labels(as_image(segmentation, name), name)
-    scan = "image", as_image(image, "image")
-    built = build(scan, labels, networks, align_slices)
+    study = as_study(image, "image", long_axis, beats=False)
+    scan = "image", only_frame(study, image)
+    built = build(scan, labels, networks, Choices(align_slices, study.views))
     report = built.results() | input_notes(image=scan[1], segmentation=labels and labels[1])
-    report["settings"] = records.shape_settings(built.organ, labels is not None, networks)
+    report["settings"] = records.shape_settings(built, labels is not None, networks)
     return HeartModel(built.organ, networks, _told(report))
 
 
@@ -162,7 +164,8 @@ def analyse_cine(
     cine: ImageLike,
     segmentation: ImageLike | None = None,
     *,
-    align_slices: bool = False,
+    long_axis: ImageLike | Sequence[ImageLike] = (),
+    align_slices: bool = True,
     device: str = "auto",
     models: Folders = (),
 ) -> tuple[HeartModel, Frames]:
@@ -172,9 +175,9 @@ def analyse_cine(
     """
     networks, name = _networks(device, models), "segmentation"
     labels = None if segmentation is None else (name, as_cine(segmentation, name))
-    scan = "cine", as_cine(cine, "cine")
+    scan = "cine", as_study(cine, "cine", long_axis, beats=True)
     analysis = cines.analyse_cine(scan, networks, Progress(), labels, align_slices)
-    motion, used = analysis.motion, records.cine_settings(labels is not None, networks)
+    motion, used = analysis.motion, records.cine_settings(analysis, labels is not None, networks)
     report = _told(analysis.results() | {"segments": motion.segments(), "settings": used})
     return HeartModel(motion.heart, networks, report), Frames(motion, report)
 

@@ -13,7 +13,7 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Cine, Image
 from organmotion.io.image.itk import cine_of
-from organmotion.io.images import checked_finite, read_cine, read_image
+from organmotion.io.images import checked_finite, read_cine, read_image, read_study, with_views
 
 ImageLike: TypeAlias = sitk.Image | str | PathLike[str]
 
@@ -51,6 +51,17 @@ def as_cines(images: ImageLike | Sequence[ImageLike], name: str) -> list[tuple[s
         return [(name, as_cine(images, name))]
     named = ((f"{name}[{number}]", image) for number, image in enumerate(images))
     return [(each, as_cine(image, each)) for each, image in named]
+
+
+def as_study(
+    image: ImageLike, name: str, long_axis: ImageLike | Sequence[ImageLike], beats: bool
+) -> Cine:
+    """A cine if it `beats`, or else one frame, with the views given and those of its folder."""
+    if isinstance(image, str | PathLike):
+        cine = read_study(Path(image), join=beats)
+    else:
+        cine = _converted(image, name, (3, 4) if beats else (3,))
+    return with_views(cine, as_cines(long_axis, "long_axis"))
 
 
 def as_points(points: ArrayLike) -> Array:

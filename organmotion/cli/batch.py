@@ -54,7 +54,7 @@ def batch(
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
     slices: Annotated[str, Option(help="For track: use only these, as in 2,4,6.")] = "",
-    align_slices: AlignSlices = False,
+    align_slices: AlignSlices = True,
     method: Annotated[Method, Option(help="For register.")] = Method.optimise,
     cloud: Annotated[CloudKind, Option(help="For register.")] = CloudKind.auto,
     also: Annotated[list[Extra] | None, Option(help="For register: write this too.")] = None,

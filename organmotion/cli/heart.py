@@ -24,9 +24,15 @@ app = Typer(no_args_is_help=True, help="Build a tetrahedral heart, and move it."
 Segmentation = Annotated[
     Path | None, Option(metavar="FILE", help="Mesh these labels instead of the network's.")
 ]
-AlignSlices = Annotated[
-    bool, Option("--align-slices", help="Move misaligned breath-hold slices back into line.")
+LongAxis = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="FILE", help="A long-axis view; repeat for more. A DICOM study's own are found."
+    ),
 ]
+# Slicer hands on the views that it found in a study. Such a view is left out if it does not fit.
+FoundLongAxis = Annotated[list[Path] | None, Option(hidden=True)]
+AlignSlices = Annotated[bool, Option(help="Move slices from other breath-holds back into line.")]
 Playback = Annotated[
     bool, Option("--playback", help="Write the frames as one playback.npz, not as meshes.")
 ]
@@ -52,7 +58,7 @@ def _show(report: dict[str, Any], headline: str, look_at: Path) -> None:
     if report.get("left_out"):
         print(f"Too small to mesh: label(s) {report['left_out']}.")
     for shift in report.get("misaligned_slices", []):
-        remedy = "It was moved back" if report["slices_aligned"] else "--align-slices corrects it"
+        remedy = "It was moved back" if report["slices_aligned"] else "It was left so"
         print(f"Slice {shift['slice']} is {shift['shift_mm']:.0f} mm out of line. {remedy}.")
     exit_if_failed(report, f"The measures are withheld. To see what went wrong, open {look_at}")
 
@@ -62,18 +68,25 @@ def shape(
     image: Annotated[Path, Argument(help="A short-axis MRI stack, with its full field of view.")],
     out: Out,
     segmentation: Segmentation = None,
-    align_slices: AlignSlices = False,
+    long_axis: LongAxis = None,
+    found_long_axis: FoundLongAxis = None,
+    align_slices: AlignSlices = True,
     overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
     models: Models = None,
 ) -> None:
     """Build the heart in IMAGE, or mesh any label map, and write a heart folder."""
     with shown_progress() as progress:
-        _check_headers(image, segmentation)
+        _check_headers(image, segmentation, *long_axis or ())
         from organmotion.heart.commands import HeartSettings, ScanFiles, run_shape
 
         settings = HeartSettings(networks(device, models), align_slices, overwrite=overwrite)
-        report = run_shape(ScanFiles(image, segmentation), out, settings, progress)
+        report = run_shape(
+            ScanFiles(image, segmentation, long_axis or (), found_long_axis or ()),
+            out,
+            settings,
+            progress,
+        )
     names = {key: key.removesuffix("_ml") for key in report if key.endswith("_ml")}
     names |= {key: name.upper() for key, name in names.items() if name in ("lv", "rv")}
     volumes = ", ".join(f"{name} {{{key}:.0f}} ml" for key, name in names.items())
@@ -121,7 +134,9 @@ def cine(
     cine: Annotated[Path, Argument(help="A short-axis cine: a 4D image or a DICOM folder.")],
     out: Out,
     segmentation: Segmentation = None,
-    align_slices: AlignSlices = False,
+    long_axis: LongAxis = None,
+    found_long_axis: FoundLongAxis = None,
+    align_slices: AlignSlices = True,
     playback: Playback = False,
     overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
@@ -129,13 +144,18 @@ def cine(
 ) -> None:
     """Build the heart, follow it through CINE, and measure it."""
     with shown_progress() as progress:
-        _check_headers(cine, segmentation)
+        _check_headers(cine, segmentation, *long_axis or ())
         from organmotion.heart.commands import HeartSettings, ScanFiles, run_cine
 
         settings = HeartSettings(
             networks(device, models), align_slices, playback=playback, overwrite=overwrite
         )
-        report = run_cine(ScanFiles(cine, segmentation), out, settings, progress)
+        report = run_cine(
+            ScanFiles(cine, segmentation, long_axis or (), found_long_axis or ()),
+            out,
+            settings,
+            progress,
+        )
     words = "LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml."
     _show(report, words, out / "report.html")
     print(f"Open {out / 'report.html'}")

@@ -104,6 +104,22 @@ _on_top("live", "Train the model for feeds and steep slices, from the shape and 
 
 
 @app.command()
+def anatomy(
+    maps: Annotated[list[Path], Argument(help="Fine label maps: 1 RV, 2 myocardium, 3 LV.")],
+    out: Out,
+    recipe: RecipeName = None,
+    start_from: StartFrom = None,
+    effort: Effort = 1.0,
+    seed: Seed = 0,
+    float32: Float32 = False,
+    overwrite: Overwrite = False,
+    device: DeviceOption = Device.auto,
+) -> None:
+    """Train the model that turns thick slices into a heart's true shape."""
+    _train("anatomy", maps, out, device, recipe, start_from, effort, seed, float32, overwrite)
+
+
+@app.command()
 def sequence(
     meshes: Annotated[list[Path], Argument(help="Closed surfaces in the order of time.")],
     out: Out,

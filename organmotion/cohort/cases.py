@@ -12,11 +12,12 @@ from organmotion.io.data_sets.pair_folders import SIDES, images_in, landmarks_in
 from organmotion.io.files import IMAGE_NAME, picked_series
 from organmotion.io.text.manifests import read_manifest
 
+LONG_AXES = ("long_axis", "long_axis_2", "long_axis_3")
 # By job: the columns that a manifest must have, and the further ones that name files.
 COLUMNS = {
-    "shape": (["image"], ["segmentation"]),
-    "cine": (["image"], ["segmentation"]),
-    "track": (["observation"], ["image", "segmentation", "heart", "signal"]),
+    "shape": (["image"], ["segmentation", *LONG_AXES]),
+    "cine": (["image"], ["segmentation", *LONG_AXES]),
+    "track": (["observation"], ["image", "segmentation", *LONG_AXES, "heart", "signal"]),
     "register": (
         [*SIDES],
         [

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from organmotion.cohort.cases import Case
+from organmotion.cohort.cases import LONG_AXES, Case
 from organmotion.cohort.orders import Orders
 from organmotion.devices import resolve_device
 from organmotion.errors import blaming
@@ -59,7 +59,8 @@ def run(case: Case, orders: Orders, folder: Path) -> tuple[dict[str, Any], list[
     heart = files.get("heart", folder / "heart" if orders.job == "track" else folder)
     if "heart" not in files:
         build = run_cine if orders.job == "cine" else run_shape
-        scan = ScanFiles(files["image"], files.get("segmentation"))
+        views = [files[column] for column in LONG_AXES if column in files]
+        scan = ScanFiles(files["image"], files.get("segmentation"), views)
         report = build(scan, heart, HeartSettings(networks, orders.align_slices), Progress())
         parts.append(str(heart.relative_to(folder)))
     row = {key: value for key, value in report.items() if key.endswith(MEASURE_UNITS)}

@@ -17,7 +17,7 @@ class Orders:
     models: tuple[Path, ...] = ()
     weights: tuple[str, ...] = ()
     slices: str = ""
-    align_slices: bool = False
+    align_slices: bool = True
     method: str = "optimise"
     cloud: str = "auto"
     landmark_space: str | None = None

@@ -98,15 +98,47 @@ class Cine:
     """Frames on one grid; `array` is indexed t, z, y, x. `times_s` is None if it is not known.
 
     `notes` tell the user, in sentences, what the reader left out of the file or resampled.
+    `views` are the further planes of its study, if those were asked for.
     """
 
     array: Array
     grid: Grid
     times_s: Array | None = None
     notes: tuple[str, ...] = ()
+    views: tuple[View, ...] = ()
 
     def __len__(self) -> int:
         return len(self.array)
 
     def frames(self) -> list[Image]:
         return [Image(frame, self.grid, self.notes) for frame in self.array]
+
+    def slices(self) -> list[Cine]:
+        """Each slice through all frames, however the file ordered its axes."""
+        stacks = [frame.as_stack() for frame in self.frames()]
+        grid = stacks[0].grid
+        return [
+            Cine(
+                np.stack([stack.array[n : n + 1] for stack in stacks]), grid.slice(n), self.times_s
+            )
+            for n in range(grid.size[2])
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One further plane of a study, at one moment or through a beat.
+
+    `name` is for messages. A view that the user has not `given` was found among the study's files.
+    """
+
+    name: str
+    cine: Cine
+    given: bool = True
+
+    def numbers(self, phases: Array) -> Array:
+        """The frames that are nearest to these shares of a beat."""
+        return np.rint(phases * len(self.cine)).astype(int) % len(self.cine)
+
+    def at(self, phase: float) -> Image:
+        return self.cine.frames()[self.numbers(np.array(phase))]

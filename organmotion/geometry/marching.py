@@ -7,11 +7,10 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from organmotion.geometry.grid import Array
 from organmotion.geometry.lattice import Lattice
+from organmotion.geometry.manifold import pieces
 from organmotion.geometry.mesh import TetMesh, tet_volumes
 
 _EDGES = np.array(list(combinations(range(4), 2)))
@@ -35,11 +34,10 @@ def along(values: Any, edges: Any, shares: Any) -> Any:
     return values[edges[:, 0]] + shares[:, None] * (values[edges[:, 1]] - values[edges[:, 0]])
 
 
-def _strays(classes: Array, start: Array, end: Array) -> Array:
+def strays(classes: Array, start: Array, end: Array) -> Array:
     """Which items are not in their class's largest piece, given the links between items."""
     alike = classes[start] == classes[end]
-    links = (np.ones(np.count_nonzero(alike), bool), (start[alike], end[alike]))
-    piece = connected_components(coo_array(links, shape=(len(classes),) * 2), directed=False)[1]
+    piece = pieces(len(classes), start[alike], end[alike])
     return ~np.isin(piece, [np.bincount(piece[classes == c]).argmax() for c in np.unique(classes)])
 
 
@@ -48,7 +46,7 @@ def _without_islands(distances: Array, edges: Array) -> Array:
     distances = distances.copy()
     for _ in range(distances.shape[1]):
         classes = distances.argmin(axis=1)
-        stray = np.flatnonzero(_strays(classes, *edges.T))
+        stray = np.flatnonzero(strays(classes, *edges.T))
         if not len(stray):
             break
         distances[stray, classes[stray]] = distances[stray].max(axis=1) + 1
@@ -93,8 +91,8 @@ def _split(tets: Array, edges: Array, classes: Array) -> Array:
         finished.append(tets[~mixed])
         tets, own = tets[mixed], own[mixed][:, _EDGES]
         ends = tets[:, _EDGES]
-        cut = (own[..., 0] != own[..., 1]) & (own.min(axis=2) != _ON_INTERFACE)
-        key = np.where(cut, ends.min(axis=2) * size + ends.max(axis=2), size**2)
+        crossed = (own[..., 0] != own[..., 1]) & (own.min(axis=2) != _ON_INTERFACE)
+        key = np.where(crossed, ends.min(axis=2) * size + ends.max(axis=2), size**2)
         middle = first_new + np.searchsorted(keys, key.min(axis=1))
         halves = np.stack([tets, tets])
         for half, corner in zip(halves, _EDGES[key.argmin(axis=1)].T, strict=True):
@@ -106,7 +104,7 @@ def _split(tets: Array, edges: Array, classes: Array) -> Array:
 def _joined_by_faces(mesh: TetMesh) -> Array:
     """Labels by which a tetrahedron that hangs on by an edge or a corner joins its neighbour."""
     first, second = (faces // 4 for faces in mesh.faces()[1:])
-    labels = np.where(_strays(mesh.labels, first, second), 0, mesh.labels)
+    labels = np.where(strays(mesh.labels, first, second), 0, mesh.labels)
     own, other = np.concatenate([first, second]), np.concatenate([second, first])
     own, other = own[labels[own] == 0], other[labels[own] == 0]
     while (joins := (labels[own] == 0) & (labels[other] > 0)).any():
@@ -114,11 +112,8 @@ def _joined_by_faces(mesh: TetMesh) -> Array:
     return labels
 
 
-def march(lattice: Lattice, distances: Array, one_piece: bool = True) -> TetMesh:
-    """Tetrahedra that fill each class but the first, and end at its surface.
-
-    With `one_piece`, only each class's largest piece is kept, and it has no closed holes.
-    """
+def cut(lattice: Lattice, distances: Array, one_piece: bool = True) -> TetMesh:
+    """The lattice, cut at the surfaces. The background, label 0, is kept where it touches them."""
     edges = lattice.edges()
     if one_piece:
         distances = _without_islands(distances, edges)
@@ -138,9 +133,23 @@ def march(lattice: Lattice, distances: Array, one_piece: bool = True) -> TetMesh
     labels = classes[tets].max(axis=1)
     open_ = labels == _ON_INTERFACE
     labels[open_] = values[tets[open_], 3:].mean(axis=1).argmin(axis=1)
-    if one_piece and labels.any():
-        labels[labels > 0] = _joined_by_faces(TetMesh(values, tets[labels > 0], labels[labels > 0]))
-    tets, labels = tets[labels > 0], labels[labels > 0]
-    used = np.bincount(tets.ravel(), minlength=len(values)) > 0
+    kept = (labels > 0) | (classes[tets].min(axis=1) == _ON_INTERFACE)
+    return TetMesh(values[:, :3], tets[kept], labels[kept].astype(np.uint8))
+
+
+def without_background(mesh: TetMesh) -> TetMesh:
+    tets, labels = mesh.tets[mesh.labels > 0], mesh.labels[mesh.labels > 0]
+    used = np.bincount(tets.ravel(), minlength=len(mesh.points)) > 0
     renumbered = (np.cumsum(used) - 1).astype(np.int32)
-    return TetMesh(values[used, :3], renumbered[tets], labels.astype(np.uint8))
+    return TetMesh(mesh.points[used], renumbered[tets], labels)
+
+
+def march(lattice: Lattice, distances: Array, one_piece: bool = True) -> TetMesh:
+    """Tetrahedra that fill each class but the first, and end at its surface.
+
+    With `one_piece`, only each class's largest piece is kept, and it has no closed holes.
+    """
+    mesh = without_background(cut(lattice, distances, one_piece))
+    if one_piece and len(mesh.tets):
+        mesh = without_background(TetMesh(mesh.points, mesh.tets, _joined_by_faces(mesh)))
+    return mesh

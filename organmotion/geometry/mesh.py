@@ -86,8 +86,9 @@ class TetMesh:
         twins = np.flatnonzero(np.diff(keys[order]) == 0)
         return faces, order[twins], order[twins + 1]
 
-    def surfaces(self) -> Surfaces:
-        faces, first, second = self.faces()
+    def surfaces(self, shared: tuple[Array, Array, Array] | None = None) -> Surfaces:
+        """`shared` is what `faces` gives, if that is at hand."""
+        faces, first, second = shared or self.faces()
         inside = np.repeat(self.labels, 4)
         outside = np.zeros_like(inside)
         outside[first], outside[second] = inside[second], inside[first]

@@ -1,11 +1,12 @@
 """`organmotion heart shape`, `track` and `cine`, from files to a result folder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from organmotion.heart.building.build import build
+from organmotion.geometry.image import Cine, View
+from organmotion.heart.building.build import Choices, build
 from organmotion.heart.building.folder import read_heart, write_heart
 from organmotion.heart.measures.function import Motion
 from organmotion.heart.networks.loader import Networks
@@ -20,7 +21,14 @@ from organmotion.heart.report.page import heart_section
 from organmotion.heart.tracking.cine import analyse_cine
 from organmotion.heart.tracking.series import Signal, follow
 from organmotion.heart.tracking.tracker import Tracker, any_steep
-from organmotion.io.images import input_notes, read_cine, read_image, read_labels
+from organmotion.io.images import (
+    input_notes,
+    only_frame,
+    read_cine,
+    read_labels,
+    read_study,
+    with_views,
+)
 from organmotion.io.results.html import write_page
 from organmotion.io.results.json_csv import write_report, write_table
 from organmotion.io.results.result_folder import result_folder
@@ -30,10 +38,19 @@ from organmotion.progress import Progress
 
 @dataclass(frozen=True)
 class ScanFiles:
-    """A stack or a cine, and the user's labels that replace the network's."""
+    """A stack or a cine, the user's labels that replace the network's, and long-axis views."""
 
     image: Path
     segmentation: Path | None = None
+    long_axis: Sequence[Path] = ()
+    found_long_axis: Sequence[Path] = ()
+
+    def study(self, join: bool = True) -> Cine:
+        given = [(str(path), read_cine(path)) for path in self.long_axis]
+        found = enumerate(map(read_cine, self.found_long_axis), 1)
+        views = (View(f"long-axis view {number}", cine, given=False) for number, cine in found)
+        study = read_study(self.image, join)
+        return with_views(replace(study, views=(*study.views, *views)), given)
 
 
 @dataclass(frozen=True)
@@ -54,7 +71,7 @@ class HeartSettings:
     """
 
     networks: Networks
-    align_slices: bool = False
+    align_slices: bool = True
     slices: list[int] | None = None
     playback: bool = False
     overwrite: bool = False
@@ -70,19 +87,20 @@ def run_shape(
 ) -> dict[str, Any]:
     """Build a heart, or mesh a label map, and write its folder. Returns the report."""
     image, segmentation, networks = inputs.image, inputs.segmentation, settings.networks
-    files = [image, segmentation]
+    files = [image, segmentation, *inputs.long_axis]
     with result_folder(out, "heart shape", files, overwrite=settings.overwrite) as folder:
         with progress.stage("read"):
-            scan = str(image), read_image(image)
+            study = inputs.study(join=False)
+            scan = str(image), only_frame(study, image)
             labels = (str(segmentation), read_labels(segmentation)) if segmentation else None
         with progress.stage("shape"):
-            built = build(scan, labels, networks, settings.align_slices)
+            built = build(scan, labels, networks, Choices(settings.align_slices, study.views))
         with progress.stage("write"):
             write_heart(folder, built.organ)
             write_surfaces(folder, built.organ, built.organ.mesh.surfaces())
             write_labels(folder, built.organ)
         results = built.results() | input_notes(image=scan[1], segmentation=labels and labels[1])
-        used = records.shape_settings(built.organ, labels is not None, networks)
+        used = records.shape_settings(built, labels is not None, networks)
         return write_report(folder, results, used, networks.device, progress.seconds)
 
 
@@ -112,10 +130,10 @@ def run_cine(
 ) -> dict[str, Any]:
     """Build a heart, follow it through its cine, and write all measures. Returns the report."""
     image, segmentation, networks = inputs.image, inputs.segmentation, settings.networks
-    files = [image, segmentation]
+    files = [image, segmentation, *inputs.long_axis]
     with result_folder(out, "heart cine", files, overwrite=settings.overwrite) as folder:
         with progress.stage("read"):
-            scan = str(image), read_cine(image)
+            scan = str(image), inputs.study()
             labels = (str(segmentation), read_cine(segmentation)) if segmentation else None
         analysis = analyse_cine(scan, networks, progress, labels, settings.align_slices)
         with progress.stage("write"):
@@ -127,5 +145,5 @@ def run_cine(
             _write_frames(folder, motion, settings.playback)
             write_table(folder / "segments.csv", motion.segments())
             write_page(folder / "report.html", "Cine report", [heart_section(analysis)])
-        used = records.cine_settings(labels is not None, networks)
+        used = records.cine_settings(analysis, labels is not None, networks)
         return write_report(folder, analysis.results(), used, networks.device, progress.seconds)

@@ -1,5 +1,7 @@
 """Reading and writing 3D images, label maps and cines."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,19 +9,21 @@ import SimpleITK as sitk
 
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array, Grid
-from organmotion.geometry.image import Cine, Image
+from organmotion.geometry.image import Cine, Image, View
 from organmotion.io.files import is_dicom
 from organmotion.io.image.files import read_file, write_file
 from organmotion.io.image.frame_times import nrrd_keys
 from organmotion.io.image.itk import to_itk
 from organmotion.io.image.labels import as_labels
 
+MOST_VIEWS = 12
 
-def _read(path: Path, join: bool) -> Cine:
+
+def _read(path: Path, join: bool, with_views: bool = False) -> Cine:
     if is_dicom(path):
         from organmotion.io.dicom.study import read_dicom
 
-        return checked_finite(read_dicom(path, join), path)
+        return checked_finite(read_dicom(path, join, with_views), path)
     return checked_finite(read_file(path), path)
 
 
@@ -34,11 +38,32 @@ def checked_finite(cine: Cine, name: object) -> Cine:
     return cine
 
 
-def read_image(path: Path) -> Image:
-    cine = _read(path, join=False)
+def only_frame(cine: Cine, name: object) -> Image:
     if len(cine) > 1:
-        raise InputError(f"{path}: is a 4D image of {len(cine)} frames; a 3D image is needed.")
+        raise InputError(f"{name}: is a 4D image of {len(cine)} frames; a 3D image is needed.")
     return cine.frames()[0]
+
+
+def read_image(path: Path) -> Image:
+    return only_frame(_read(path, join=False), path)
+
+
+def read_study(path: Path, join: bool = True) -> Cine:
+    """As `read_cine`, with the views that cross the stack if it is in a DICOM folder."""
+    return _read(path, join, with_views=True)
+
+
+def with_views(cine: Cine, given: Sequence[tuple[str, Cine]]) -> Cine:
+    """Each plane of the named images becomes a view. It replaces one that was found there."""
+    views = [View(name, plane) for name, each in given for plane in each.slices()]
+    if len(views) > MOST_VIEWS:
+        raise InputError(
+            f"The long-axis views have {len(views)} planes; the limit is {MOST_VIEWS}."
+        )
+    found = [
+        own for own in cine.views if not any(own.cine.grid.same_as(v.cine.grid) for v in views)
+    ]
+    return replace(cine, views=(*views, *found)[:MOST_VIEWS])
 
 
 def input_notes(**by_role: object) -> dict[str, list[str]]:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from organmotion.geometry.grid import Array, Grid
+from organmotion.meshing.linear_maps import mapped, neighbour_means
 
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
 _NEIGHBOURS = np.concatenate([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
@@ -31,12 +32,18 @@ class TrilinearWeights:
 
     def spread(self, values: Tensor) -> Tensor:
         """Each node's weighted sum of its points' values: the transpose of `interpolate`."""
+        return mapped(values, self._spread, self._interpolate)
+
+    def interpolate(self, values: Tensor) -> Tensor:
+        return mapped(values, self._interpolate, self._spread)
+
+    def _spread(self, values: Tensor) -> Tensor:
         points, starts, weights = self._by_node
         return functional.embedding_bag(
             points, values, starts, mode="sum", per_sample_weights=weights
         )
 
-    def interpolate(self, values: Tensor) -> Tensor:
+    def _interpolate(self, values: Tensor) -> Tensor:
         return functional.embedding_bag(
             self.nodes, values, mode="sum", per_sample_weights=self.weights
         )
@@ -102,7 +109,7 @@ class ControlGrid:
 
     def around(self, values: Tensor) -> Tensor:
         """The mean over each node's six neighbours."""
-        return functional.embedding_bag(self.neighbours, values, mode="mean")
+        return neighbour_means(values, self.neighbours)
 
     def jacobians(self, displacement: Tensor) -> Tensor:
         """The change of volume at each corner of each cell, in the order of `corner_volumes`."""

@@ -40,6 +40,13 @@ class PlacedSlices:
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*(torch.cat([getattr(part, f.name) for part in parts]) for f in fields(cls)))
 
+    def placed(self, points: Tensor) -> Tensor:
+        """(slices, 3, n), and in full precision even where a network is not."""
+        return (self.placements[:, :, :3, None] * points.T).sum(dim=2) + self.placements[:, :, 3:]
+
+    def to(self, device: str) -> Self:
+        return type(self)(*(getattr(self, f.name).to(device) for f in fields(self)))
+
     def weighted(self, weight: float) -> Self:
         return replace(self, weight=self.weight * weight)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 N = TypeVar("N", bound="nn.Module")
-HEART_KINDS = ("shape", "motion", "live", "quality", "organ")
+HEART_KINDS = ("shape", "anatomy", "motion", "live", "quality", "organ")
 REGISTRATION_KINDS = ("lung-multistep", "lung-two-step", "abdomen-multistep", "abdomen-two-step")
 BUNDLED = Path(__file__).parent
 
@@ -34,7 +35,8 @@ class Model:
         weights = folder / "weights.safetensors"
         if not weights.is_file() or not {"kind", "settings"} <= record.keys():
             raise InputError(f"{folder}: this model folder is incomplete.")
-        return cls(folder, record["kind"], record["settings"], weights.read_bytes())
+        model = cls(folder, record["kind"], record["settings"], weights.read_bytes())
+        return _without_its_graph(model) if model.kind == "shape" else model
 
     @classmethod
     def of_kind(cls, kind: str, chosen: Sequence[Model] = ()) -> Model:
@@ -66,6 +68,19 @@ class Model:
         except (SafetensorError, RuntimeError):
             raise InputError(f"{self.folder}: the weights are damaged or do not fit.") from None
         network.to(device).eval()
+
+
+def _without_its_graph(model: Model) -> Model:
+    """Before release 0.4, a shape model held a graph network. The anatomy model has its job."""
+    from safetensors import SafetensorError
+    from safetensors.numpy import load, save
+
+    with suppress(SafetensorError, TypeError):
+        if "graph_channels" in model.settings:
+            weights = {k: v for k, v in load(model.weights).items() if not k.startswith("graph.")}
+            settings = {k: v for k, v in model.settings.items() if k != "graph_channels"}
+            return replace(model, settings=settings, weights=save(weights))
+    return model
 
 
 def read_models(folders: Sequence[Path], kinds: Sequence[str]) -> list[Model]:

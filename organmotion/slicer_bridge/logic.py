@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from organmotion.geometry.image import Cine
 from organmotion.io.files import image_stem
 from organmotion.io.images import read_cine
 from organmotion.slicer_bridge.scene import to_scene
@@ -19,8 +20,9 @@ class Logic:
 
     def load(self, path: str | Path) -> Any:
         """An image file or a DICOM folder, as a volume or, if it has frames, as a sequence."""
-        path = Path(path)
-        cine = read_cine(path)
+        return self.add(Path(path), read_cine(Path(path)))
+
+    def add(self, path: Path, cine: Cine) -> Any:
         node = to_scene.add_cine(self.scene, image_stem(path.name), cine)
         node.SetAttribute(_NOTES, "\n".join(cine.notes))
         return node

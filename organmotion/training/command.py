@@ -11,13 +11,13 @@ from organmotion.io.results.json_csv import read_json
 from organmotion.progress import Progress
 from organmotion.training.engine.trainer import Run
 
-KINDS = ("shape", "quality", "motion", "live", "registration", "sequence")
+KINDS = ("shape", "anatomy", "quality", "motion", "live", "registration", "sequence")
 CASCADES = ("multistep", "two-step")
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    """The kind of model, and its data. The heart's kinds take one folder or manifest."""
+    """The kind of model, and its data. Labelled scans are one folder or manifest."""
 
     kind: str
     paths: Sequence[Path]
@@ -74,13 +74,17 @@ def run_train(
         settings.start_from,
         settings.seed,
         not settings.float32,
-        () if data.kind == "sequence" else data.paths,
+        () if data.kind in ("sequence", "anatomy") else data.paths,
         settings.overwrite,
     )
     if data.kind == "sequence":
         from organmotion.training.train_sequence import train_sequence
 
         train_sequence(data.paths, run, progress)
+    elif data.kind == "anatomy":
+        from organmotion.training.train_anatomy import train_anatomy
+
+        train_anatomy(data.paths, run, progress)
     elif data.kind == "registration":
         from organmotion.training.train_registration import train_registration
 

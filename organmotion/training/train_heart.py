@@ -10,7 +10,6 @@ import numpy as np
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.networks.motion_network import MotionNetwork, MotionSettings
 from organmotion.heart.networks.shape_network import ShapeNetwork, ShapeSettings
-from organmotion.heart.networks.unet import SliceUNet
 from organmotion.progress import Progress
 from organmotion.training.data.dataset import Dataset
 from organmotion.training.data.patients import Patient, generated_patients
@@ -20,7 +19,6 @@ from organmotion.training.motion.examples import Example, draw_example
 from organmotion.training.motion.motion_loss import motion_loss
 from organmotion.training.motion.observations import SliceChoice, StackView
 from organmotion.training.motion.prepared_patient import Beat
-from organmotion.training.shape.shape_loss import draw_grid_example, grid_loss
 from organmotion.training.shape.slices import SliceBatches, slice_task
 from organmotion.training.train_organ import train_organ
 
@@ -57,8 +55,6 @@ def train_shape(data: Path, run: Run, progress: Progress) -> None:
         for stage, part in (("locator", network.locator), ("unet", network.unet)):
             seen, unseen = (SliceBatches(each, stage == "locator") for each in (patients, held_out))
             trainer.fit(stage, slice_task(part, seen.draw, unseen.draw if held_out else None))
-        draw = partial(draw_grid_example, patients)
-        trainer.fit("graph", Task(network.graph, draw, partial(grid_loss, network)))
         trainer.save(settings, network, **facts)
 
 
@@ -79,32 +75,35 @@ def motion_task(
     beats: list[Beat],
 ) -> Task:
     loss = partial(motion_loss, network, distillation=settings.distillation)
-    return Task(network, partial(_draw, beats, view, settings), loss)
+    return Task(network, partial(_draw, beats, view, settings), loss, mixed=True)
 
 
-def prepared_beats(patients: list[Patient], unet: SliceUNet, progress: Progress) -> list[Beat]:
-    beats = []
-    with progress.stage("prepare"):
+def prepared_beats(
+    dataset: Dataset, patients: list[Patient], networks: Networks, trainer: Trainer
+) -> tuple[list[Beat], int]:
+    """And how many of them follow a real cine."""
+    beats, cines = [], 0
+    with trainer.progress.stage("prepare"):
         for patient in patients:
-            beats.append(Beat(patient, unet))
-            progress.advance(len(beats) / len(patients))
-    return beats
+            cine = dataset.cine(patient.name) if patient.name in dataset.splits else None
+            trainer.depends_on([cine.array] if cine else [])
+            beats.append(Beat(patient, cine, networks))
+            cines += cine is not None
+            trainer.progress.advance(len(beats) / len(patients))
+    return beats, cines
 
 
 def train_motion(data: Path, run: Run, networks: Networks, progress: Progress) -> None:
-    """The shape model stays frozen: its U-Net reads the slices that the motion network sees."""
+    """The shape and anatomy models stay frozen: they read the slices, and build the hearts."""
     with training(run, "train motion", progress) as trainer:
         trainer.choose("motion")
-        settings, unet, reader = (
-            trainer.settings(MotionSettings),
-            networks.shape.unet,
-            networks.sha256("shape"),
+        settings, reader = trainer.settings(MotionSettings), networks.sha256("shape")
+        network, dataset = (
+            trainer.begin(MotionNetwork, settings),
+            Dataset(data, progress, beat=True),
         )
-        network = trainer.begin(MotionNetwork, settings)
-        patients, facts = training_patients(
-            Dataset(data, progress, beat=True), trainer, MOTION_PHANTOMS
-        )
-        trainer.depends_on([], reader)
-        beats = prepared_beats(patients, unet, progress)
+        patients, facts = training_patients(dataset, trainer, MOTION_PHANTOMS)
+        trainer.depends_on([], reader, networks.sha256("anatomy"))
+        beats, cines = prepared_beats(dataset, patients, networks, trainer)
         trainer.fit("motion", motion_task(network, settings, StackView, beats))
-        trainer.save(settings, network, **facts, shape_model_sha256=reader)
+        trainer.save(settings, network, **facts, cines=cines, shape_model_sha256=reader)

@@ -51,6 +51,7 @@ def train_live(data: Path, run: Run, networks: Networks, progress: Progress) -> 
         loss, picture = partial(guided_loss, reader), partial(_picture, reader)
         draw = GuidedBatches(patients).draw
         trainer.fit("reader", Task(reader, draw, loss, True, unseen, picture, regular=True))
-        beats = train_heart.prepared_beats(patients, unet, progress)
+        trainer.depends_on([], networks.sha256("anatomy"))
+        beats, cines = train_heart.prepared_beats(dataset, patients, networks, trainer)
         trainer.fit("motion", train_heart.motion_task(network.motion, settings, FeedView, beats))
-        trainer.save(settings, network, **facts)
+        trainer.save(settings, network, **facts, cines=cines)

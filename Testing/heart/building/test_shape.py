@@ -8,12 +8,15 @@ from scipy.spatial.transform import Rotation
 from helpers import blobs, carried, pieces, reordered
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Grid
-from organmotion.geometry.image import Image
+from organmotion.geometry.image import Cine, Image
 from organmotion.geometry.mesh import tet_volumes
-from organmotion.heart.building.build import build
-from organmotion.heart.building.from_scan import build_heart, heart_from_labels, heart_numbering
-from organmotion.heart.measures.metrics import chamfer, scaled_jacobians
+from organmotion.heart.building.build import Choices, build
+from organmotion.heart.building.folder import read_heart, write_heart
+from organmotion.heart.building.from_scan import Outlined, build_heart, heart_numbering
+from organmotion.heart.measures.metrics import chamfer, scaled_jacobians, surface_faults
 from organmotion.heart.networks.loader import Networks
+from organmotion.heart.tracking.series import follow
+from organmotion.heart.tracking.tracker import Tracker
 from organmotion.registration.metrics import dice
 
 
@@ -64,9 +67,9 @@ def test_images_without_a_heart_are_refused(beating, lungs, networks):
             build_heart(other, networks)
 
 
-def test_a_segmentation_is_meshed_as_it_is(beating):
+def test_a_segmentation_is_meshed_as_it_is(beating, networks):
     image, labels = beating.frame(0)
-    heart = heart_from_labels(image, reordered(labels, (1, 0, 2), (1, 0, 1)))
+    heart = Outlined.by_labels(image, reordered(labels, (1, 0, 2), (1, 0, 1))).heart(networks)
     assert min(dices(heart, labels)) > 0.97
 
 
@@ -99,19 +102,50 @@ def test_the_structures_are_whole_and_the_wall_is_closed(beating, networks):
     assert pieces(heart.mesh) == [1, 1, 1]
     assert np.mean(scaled_jacobians(heart.mesh) > 0.1) > 0.99
     surfaces = heart.mesh.surfaces()
+    assert surface_faults(surfaces) == 0
     bare = surfaces.triangles[(surfaces.inside == 3) & (surfaces.outside != 2)]
     assert heart.mesh.points[bare, 2].max() < 6
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
-def test_a_misaligned_slice_is_reported_and_corrected_on_request(beating, networks, order):
+def test_a_misaligned_slice_is_corrected_and_its_labels_stay_on_it(beating, networks, order):
     image, labels = beating.frame(0)
-    assert build(("scan", image), None, networks).shifts == []
-    image.array[5] = np.roll(image.array[5], 5, axis=1)
+    assert build(("scan", image), None, networks).notes["misaligned_slices"] == []
+    true = reordered(labels, order, (0, 0, 0))
+    for each in (image, labels):
+        each.array[5] = np.roll(each.array[5], 5, axis=1)
     image, labels = (reordered(each, order, (0, 0, 0)) for each in (image, labels))
-    plain, aligned = (build(("scan", image), None, networks, on) for on in (False, True))
-    assert plain.notes["misaligned_slices"] == [{"slice": 5, "shift_mm": pytest.approx(8, abs=1)}]
-    assert dices(aligned.organ, labels)[1] > dices(plain.organ, labels)[1] + 0.03
+    plain, aligned = (
+        build(("scan", image), None, networks, each) for each in (Choices(False), None)
+    )
+    for built in (plain, aligned):
+        assert built.notes["misaligned_slices"] == [
+            {"slice": 5, "shift_mm": pytest.approx(8, abs=1)}
+        ]
+        assert min(dices(built.organ, labels)) > 0.9
+    meshes = [each.organ.drawn(each.organ.mesh.points, true.grid) for each in (plain, aligned)]
+    left, moved = (dice(mesh == 2, true.array == 2) for mesh in meshes)
+    assert moved > left + 0.03
+
+
+@pytest.mark.parametrize("off_again", [True, False])
+def test_a_stored_heart_realigns_only_slices_that_are_off_as_its_own(
+    beating, networks, tmp_path, off_again
+):
+    (ed, _), (es, _) = beating.frame(0), beating.frame(1)
+    sound = Tracker(build_heart(ed, networks), networks)
+    wanted = sound.surfaces.volume_ml(sound.step(sound.observe(es)), 3)
+    for image in (ed, es)[: 1 + off_again]:
+        image.array[5] = np.roll(image.array[5], 5, axis=1)
+    write_heart(tmp_path, build(("scan", ed), None, networks).organ)
+    tracker = Tracker(read_heart(tmp_path), networks)
+    motion = follow(tracker, [("es", Cine(es.array[None], es.grid))])
+    assert (motion.verdict.passed, motion.lv_ml[0]) == (True, pytest.approx(wanted, rel=0.03))
+    heights = motion.frames[0][:, 2]
+    ring = motion.frames[0][
+        np.intersect1d(tracker.surfaces.of(3), np.flatnonzero(abs(heights - 35) < 2))
+    ]
+    assert np.abs(ring[:, :2].min(axis=0) + ring[:, :2].max(axis=0)).max() / 2 < 1
 
 
 def test_chamfer_is_twice_the_squared_gap_in_box_units():

@@ -3,13 +3,14 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from helpers import carried
-from organmotion.heart.building.from_scan import heart_from_labels
+from organmotion.heart.building.from_scan import Outlined
 from organmotion.heart.measures.aha import segment_names
 from organmotion.heart.measures.strain import Wall
+from organmotion.heart.networks.loader import Networks
 
 
 def wall_of(image, labels):
-    heart = heart_from_labels(image, labels)
+    heart = Outlined.by_labels(image, labels).heart(Networks())
     return Wall(heart.mesh, heart.mesh.surfaces(), heart.crop.grid), heart.mesh.points
 
 

@@ -8,7 +8,7 @@ from organmotion.errors import InputError
 from organmotion.geometry.image import Image
 from organmotion.geometry.mesh import tet_volumes
 from organmotion.heart.building.folder import read_heart, write_heart
-from organmotion.heart.building.from_scan import build_heart, heart_from_labels
+from organmotion.heart.building.from_scan import Outlined, build_heart
 from organmotion.heart.measures.metrics import chamfer
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.representation.heart_grid import HeartGrid, MeshSamples
@@ -81,7 +81,7 @@ def test_a_heart_that_sees_its_own_scan_stays_still(beating, tracker, networks):
     image, labels = beating.frame(0)
     # This user draws the cavity a pixel wider than the network does.
     labels.array[ndimage.binary_dilation(labels.array == 3, np.ones((1, 3, 3)))] = 3
-    for each in (tracker, Tracker(heart_from_labels(image, labels), networks)):
+    for each in (tracker, Tracker(Outlined.by_labels(image, labels).heart(networks), networks)):
         built = each.surfaces.volume_ml(each.heart.mesh.points, 3)
         for slices in ([5], None):
             lv_ml = each.surfaces.volume_ml(tracked(each, image, slices), 3)

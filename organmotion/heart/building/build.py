@@ -1,5 +1,6 @@
 """What `heart shape` builds: a heart or another organ, from a scan or from a user's labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,14 +8,16 @@ import numpy as np
 
 from organmotion.errors import InputError, blaming
 from organmotion.geometry.heart_labels import STRUCTURES
-from organmotion.geometry.image import Cine, Image
-from organmotion.heart.building.breath_holds import Shift, misaligned_slices, realigned
+from organmotion.geometry.image import Image, View
+from organmotion.heart.building.breath_holds import off_the_line
 from organmotion.heart.building.find_heart import check_stack
-from organmotion.heart.building.from_scan import heart_from_labels, heart_in_crop, heart_numbering
+from organmotion.heart.building.from_scan import Outlined, heart_numbering
+from organmotion.heart.building.long_axis import LongAxes, read_long_axes
 from organmotion.heart.building.slice_repair import sound_crop
 from organmotion.heart.checks.shape_verdict import judge_heart
 from organmotion.heart.measures.function import structure_names, volumes_ml
 from organmotion.heart.networks.loader import Networks
+from organmotion.heart.representation.crop import stack_grid
 from organmotion.heart.representation.heart import Heart
 from organmotion.meshing.label_map import Organ, mesh_labels
 from organmotion.threads import one_blas_thread
@@ -22,11 +25,20 @@ from organmotion.verdict import Verdict
 
 
 @dataclass(frozen=True)
+class Choices:
+    """The study's long-axis `views`, which are read at the stack's `phase` of the beat."""
+
+    align_slices: bool = True
+    views: Sequence[View] = ()
+    phase: float = 0
+
+
+@dataclass(frozen=True)
 class Built:
-    """`notes` go into the report."""
+    """`views` are those that were used, moved into line. `notes` go into the report."""
 
     organ: Organ
-    shifts: list[Shift] = field(default_factory=list)
+    views: Sequence[View] = ()
     notes: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -63,34 +75,49 @@ def _check_placed(labels: Image, image: Image) -> None:
         raise InputError("lies outside the image. Do the two belong together?")
 
 
-def _other_organ(labels: Image, image: Image) -> Built:
+def _other_organ(labels: Image, image: Image, choices: Choices) -> Built:
+    if any(view.given for view in choices.views):
+        raise InputError("is no short-axis heart, so it takes no long-axis views.")
     organ = mesh_labels(labels, image.grid)
     lost = np.setdiff1d(labels.label_values(), organ.mesh.labels)
     return Built(organ, notes={"left_out": lost.tolist()})
 
 
-def _heart(image: Image, labels: Image | None, networks: Networks, align: bool) -> Built:
-    def heart_of(scan: Image, drawn: Image | None) -> Heart:
-        if drawn is not None:
-            heart = heart_from_labels(scan, drawn)
-            verdict = judge_heart(heart, networks.quality.inspect(heart.crop.array))
-        else:
-            sound = sound_crop(scan, networks)
-            heart = heart_in_crop(sound.crop, scan.grid, networks)
-            verdict = judge_heart(heart, sound.inspection, sound.lost)
-        return replace(heart, verdict=verdict)
-
-    def in_line(frame: Image, is_labels: bool) -> Image:
-        return realigned(
-            Cine(frame.array[None], frame.grid), shifts, image.grid, is_labels
-        ).frames()[0]
-
-    heart = heart_of(image, labels)
-    shifts = misaligned_slices(heart)
-    if align and shifts:
-        heart = heart_of(in_line(image, False), labels and in_line(labels, True))
-    notes = {"misaligned_slices": [shift.as_dict() for shift in shifts], "slices_aligned": align}
-    return Built(heart, shifts, notes)
+def _heart(
+    image: Image, labels: Image | None, networks: Networks, choices: Choices, name: str
+) -> Built:
+    with blaming(name):
+        sound = sound_crop(image, networks) if labels is None else None
+        if labels is not None:
+            outlined = Outlined.by_labels(image, labels)
+        elif sound is not None:
+            outlined = Outlined.by_network(sound.crop, image.grid, networks)
+        # Thin slices are one acquisition, and have no breath-holds of their own.
+        held = outlined.crop.grid.spacing[2] == stack_grid(image.grid).spacing[2]
+        align, offsets = choices.align_slices and held, off_the_line(outlined.outlines) * held
+        heart = outlined.heart(networks, offsets if align else None)
+    axes = LongAxes([], None, offsets, [])
+    if choices.views:
+        axes = read_long_axes(
+            choices.views, choices.phase, heart, outlined.outlines, offsets, networks
+        )
+    with blaming(name):
+        # Views may carry the base past the slices' outlines, which are what the verdict can check.
+        inspection = (
+            sound.inspection
+            if sound and not heart.shifts
+            else networks.quality.inspect(heart.crop.array)
+        )
+        verdict = judge_heart(heart, inspection, sound.lost if sound else None)
+        if axes.planes is not None:
+            heart = outlined.heart(networks, axes.offsets if align else None, axes.planes)
+    notes = {
+        "misaligned_slices": [shift.as_dict() for shift in outlined.shifts(axes.offsets * held)],
+        "slices_aligned": choices.align_slices,
+        "long_axis_views": len(axes.views),
+    }
+    heart = replace(heart, verdict=verdict + Verdict(repairs=tuple(axes.left_out)))
+    return Built(heart, axes.views, notes)
 
 
 @one_blas_thread()
@@ -98,23 +125,23 @@ def build(
     scan: tuple[str, Image],
     segmentation: tuple[str, Image] | None,
     networks: Networks,
-    align_slices: bool = False,
+    choices: Choices | None = None,
 ) -> Built:
     """Each image comes with the name that starts any message about it."""
-    name, image = scan
+    (name, image), choices = scan, choices or Choices()
     if segmentation is None:
         organ = networks.organ
+        if organ is None:
+            return _heart(image, None, networks, choices, name)
         with blaming(name):
-            if organ is not None:
-                return _other_organ(organ.segment(image), image)
-            return _heart(image, None, networks, align_slices)
+            return _other_organ(organ.segment(image), image, choices)
     name, labels = segmentation
     with blaming(name):
         _check_placed(labels, image)
         table = heart_numbering(labels) if _is_short_axis_mri(image) else None
         if table is None:
-            return _other_organ(labels, image)
-        built = _heart(image, Image(table[labels.array], labels.grid), networks, align_slices)
+            return _other_organ(labels, image, choices)
+    built = _heart(image, Image(table[labels.array], labels.grid), networks, choices, name)
     read_as = {key: int(np.flatnonzero(table == label)[0]) for key, label in STRUCTURES.items()}
     built.notes["segmentation_labels"] = read_as
     return built

@@ -8,6 +8,7 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.mesh import TetMesh
 from organmotion.heart.representation.heart import Heart
+from organmotion.heart.representation.slice_shifts import Shift
 from organmotion.io.images import read_image, write_image
 from organmotion.io.meshes import read_tet_mesh, to_vtk, write_mesh
 from organmotion.io.results.json_csv import read_versioned, write_json
@@ -27,6 +28,8 @@ def write_heart(folder: Path, organ: Organ) -> None:
         record |= {"kind": "heart", "shape_model_sha256": organ.reader, "has_beat": has_beat}
         if organ.verdict is not None:
             record["reasons"] = organ.verdict.reasons
+        if organ.shifts:
+            record["slice_shifts_mm"] = {each.slice: each.lps_mm.tolist() for each in organ.shifts}
         if organ.beat is not None:
             np.save(folder / "beat.npy", organ.beat)
     write_json(folder / "heart.json", record)
@@ -49,8 +52,10 @@ def read_heart(folder: Path) -> Heart:
     try:
         grid, reader = Grid(**record["image_grid"]), record["shape_model_sha256"]
         verdict = Verdict(tuple(map(str, record["reasons"]))) if "reasons" in record else None
+        moved = dict(record.get("slice_shifts_mm", {})).items()
+        shifts = tuple(Shift(int(n), np.array(mm, float).reshape(3)) for n, mm in moved)
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{folder / 'heart.json'}: is damaged.") from None
     mesh = read_tet_mesh(folder / "heart.vtu")
     beat = _read_beat(folder / "beat.npy", mesh) if record.get("has_beat") else None
-    return Heart(mesh, grid, read_image(folder / "crop.nrrd"), reader, beat, verdict)
+    return Heart(mesh, grid, read_image(folder / "crop.nrrd"), reader, beat, verdict, shifts)

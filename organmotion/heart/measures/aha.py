@@ -1,12 +1,14 @@
 """The LV's own axes, and the American Heart Association's 17 segments."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.heart_labels import LV, MYOCARDIUM, RV
 from organmotion.geometry.mesh import Surfaces, TetMesh, sample_triangles
 
 SEGMENTS = 17
+_NORMALS_AT_ONCE = 24
 _SIX = ("anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral")
 _NAMES = [
     *(f"{level} {side}" for level in ("basal", "mid") for side in _SIX),
@@ -64,8 +66,11 @@ class Ventricle:
         centres = mesh.points[mesh.tets[mesh.labels == LV, 0]].astype(float)
         slope, offset = np.polyfit(centres @ along - base, centres, 1)
         self._base, self.axis, self._along = offset, _unit(slope), along
-        middle = np.abs(self.depths(cavity) - 0.5) < 0.15
-        self._radius = np.linalg.norm(self._across(cavity[middle]), axis=1).mean()
+        wall = surfaces.inside == MYOCARDIUM
+        spots, normals, chosen = sample_triangles(mesh.points, surfaces.triangles[wall], 4000, rng)
+        normals[surfaces.outside[wall][chosen] == LV] *= -1
+        below_the_rim = normals @ self.axis > -0.85
+        self._wall, self._normals = KDTree(spots[below_the_rim]), normals[below_the_rim]
 
         septum = surfaces.triangles[(surfaces.inside == MYOCARDIUM) & (surfaces.outside == RV)]
         beside = samples(septum if len(septum) else surfaces.of(RV))
@@ -85,13 +90,12 @@ class Ventricle:
     def directions(self, points: Array) -> Array:
         """(n, 3, 3) circumferential, radial and longitudinal unit vectors.
 
-        The ventricle is taken as a cylinder that ends in a dome.
+        Radial is across the wall: the mean normal of the endocardium and epicardium nearby.
         """
-        across = self._across(points)
-        into_dome = np.maximum((self.depths(points) - 1) * self._length + self._radius, 0)
-        radial = _unit(across + np.outer(into_dome, self.axis))
-        around = _unit(np.cross(self.axis, across))
-        return np.stack([around, radial, np.cross(radial, around)], axis=1)
+        nearest = self._wall.query(points, _NORMALS_AT_ONCE)[1]
+        radial = _unit(self._normals[nearest].mean(axis=1))
+        along = _unit(np.cross(radial, np.cross(self.axis, self._across(points))))
+        return np.stack([np.cross(along, radial), radial, along], axis=1)
 
     def segments(self, points: Array) -> Array:
         across, depth = self._across(points), self.depths(points)

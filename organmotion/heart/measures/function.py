@@ -1,6 +1,6 @@
 """A heart in many frames, and what is measured on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from organmotion.geometry.grid import Array, Grid
-from organmotion.geometry.heart_labels import LV, STRUCTURES
+from organmotion.geometry.heart_labels import LV, RV, STRUCTURES
 from organmotion.geometry.mesh import Surfaces
 from organmotion.heart.measures.aha import segment_names
-from organmotion.heart.measures.strain import WITHHELD, Wall
+from organmotion.heart.measures.strain import STRAINS, Wall
+from organmotion.heart.measures.valve_planes import ring_heights
 from organmotion.heart.representation.heart import Heart
 from organmotion.meshing.label_map import Organ
 from organmotion.verdict import Verdict
@@ -19,6 +20,17 @@ from organmotion.verdict import Verdict
 MYOCARDIUM_G_PER_ML = 1.05
 # How the keys of a report's measures end.
 MEASURE_UNITS = ("_ml", "_percent", "_g", "_mm")
+# The measures that only a long-axis cine supports, by the cavity that it must show.
+_ALONG_THE_AXIS = {"longitudinal_strain_percent": LV, "mapse_mm": LV, "tapse_mm": RV}
+
+
+def withheld(seen_along: Collection[int] = ()) -> dict[str, str]:
+    """Why each measure is null, if long-axis cines show only these cavities."""
+    return {
+        key: f"no long-axis cine shows how far the {'LV' if label == LV else 'RV'}'s base descends"
+        for key, label in _ALONG_THE_AXIS.items()
+        if label not in seen_along
+    }
 
 
 def volumes_ml(surfaces: Surfaces, points: Array, names: dict[str, int]) -> dict[str, float]:
@@ -54,6 +66,7 @@ class Motion:
     Strain is measured from the heart as built or, for a `whole_beat`, from end-diastole. Frames
     that were `left_out` lie between their neighbours, and have no measures. Nor has any frame if
     the `verdict` has failed. `evidence` is by the numbers of the frames that images moved.
+    `seen_along` are the cavities that a long-axis view showed through a whole beat.
     """
 
     heart: Heart
@@ -64,6 +77,16 @@ class Motion:
     left_out: tuple[int, ...] = ()
     verdict: Verdict = field(default_factory=Verdict)
     whole_beat: bool = False
+    seen_along: frozenset[int] = frozenset()
+
+    @property
+    def strains(self) -> tuple[str, ...]:
+        """The first of STRAINS, which are those that the images support."""
+        return STRAINS if LV in self.seen_along else STRAINS[:2]
+
+    @property
+    def _unsupported_strain(self) -> dict[str, None]:
+        return {f"{name}_strain_percent": None for name in STRAINS[len(self.strains) :]}
 
     @cached_property
     def lv_ml(self) -> Array:
@@ -93,7 +116,7 @@ class Motion:
         return [
             volumes_ml(self.surfaces, points, STRUCTURES)
             | self.wall.overall(points)
-            | dict.fromkeys(WITHHELD)
+            | self._unsupported_strain
             for points in self.frames
         ]
 
@@ -107,7 +130,19 @@ class Motion:
 
     def findings(self) -> dict[str, Any]:
         counts = {"frames": len(self.frames), "frames_left_out": list(self.left_out)}
-        return self.verdict.report() | counts | {"withheld": WITHHELD}
+        return self.verdict.report() | counts | self.excursions()
+
+    def excursions(self) -> dict[str, Any]:
+        """MAPSE and TAPSE, and the reasons for what is `withheld`. Breathing is no part of them."""
+        reasons = withheld(self.seen_along)
+        found: dict[str, Any] = dict.fromkeys(("mapse_mm", "tapse_mm"))
+        if self.seen_along:
+            frames, crop = [self.frames[n] for n in self.seen], self.heart.crop.grid
+            heights = ring_heights(self.heart.mesh.points, frames, self.surfaces, crop)
+            breaths = [[self.evidence[n].shift[2]] for n in self.seen]
+            ranges = zip(found, np.ptp(heights - breaths, axis=0).tolist(), strict=True)
+            found |= {key: mm for key, mm in ranges if key not in reasons}
+        return self.verdict.vouched(found) | {"withheld": reasons}
 
     def function(self) -> dict[str, Any]:
         """For one whole beat. ED and ES are the frames with the largest and smallest LV."""
@@ -132,6 +167,6 @@ class Motion:
         return [
             {"segment": number, "name": name}
             | self.verdict.vouched({key: column[n] for key, column in columns.items()})
-            | dict.fromkeys(WITHHELD)
+            | self._unsupported_strain
             for n, (number, name) in enumerate(segment_names(self.wall.ventricle.oriented))
         ]

@@ -8,13 +8,14 @@ from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 from vtkmodules.vtkFiltersVerdict import vtkMeshQuality
 
 from organmotion.geometry.grid import Array
-from organmotion.geometry.heart_labels import STRUCTURES
+from organmotion.geometry.heart_labels import LV, MYOCARDIUM, STRUCTURES
 from organmotion.geometry.image import Image
+from organmotion.geometry.manifold import handles, patches, pinched_edges, pinched_vertices
 from organmotion.geometry.mesh import Surfaces, TetMesh, sample_triangles
 from organmotion.io.meshes import to_vtk
 
 CHAMFER_BOX_MM = np.array([80.0, 80.0, 128.0])
-_CHAMFER_POINTS = 5000
+_CHAMFER_POINTS, _DENSE_POINTS = 5000, 150_000
 
 
 def surface_samples(labels: Image, label: int, count: int, rng: np.random.Generator) -> Array:
@@ -44,6 +45,27 @@ def chamfer(points: Array, surfaces: Surfaces, truth: Image) -> float:
         total += np.mean(KDTree(true).query(ours)[0] ** 2)
         total += np.mean(KDTree(ours).query(true)[0] ** 2)
     return 1000 * float(total) / len(STRUCTURES)
+
+
+def surface_distances(mesh: TetMesh, truth: Image) -> Array:
+    """(structure, n) mm from points on the mesh's surfaces to the true ones, and the other way."""
+    rng, surfaces, found = np.random.default_rng(0), mesh.surfaces(), []
+    for label in STRUCTURES.values():
+        ours = sample_triangles(mesh.points, surfaces.of(label), _DENSE_POINTS, rng)[0]
+        true = surface_samples(truth, label, _DENSE_POINTS, rng)
+        ways = (ours, true), (true, ours)
+        found.append(np.ravel([KDTree(b).query(a[:_CHAMFER_POINTS])[0] for a, b in ways]))
+    return np.array(found)
+
+
+def surface_faults(surfaces: Surfaces) -> int:
+    """Pinched edges and vertices, holes through a structure, and openings of the LV beyond one."""
+    faults = 0
+    for triangles in map(surfaces.of, STRUCTURES.values()):
+        pinches = len(pinched_edges(triangles)) or len(pinched_vertices(triangles))
+        faults += pinches or abs(handles(triangles))
+    bare = surfaces.triangles[(surfaces.inside == LV) & (surfaces.outside != MYOCARDIUM)]
+    return faults + abs(len(np.unique(patches(bare))) - 1)
 
 
 def scaled_jacobians(mesh: TetMesh) -> Array:

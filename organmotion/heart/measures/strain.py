@@ -17,9 +17,6 @@ from organmotion.geometry.mesh import (
 from organmotion.heart.measures.aha import SEGMENTS, Ventricle
 
 STRAINS = ("circumferential", "radial", "longitudinal")
-# Outlines on short-axis slices do not show how far the base descends.
-REPORTED_STRAINS = STRAINS[:2]
-WITHHELD = {"longitudinal_strain_percent": "short-axis outlines do not show the base's descent"}
 _SAMPLES, _NEIGHBOURS = 4000, 12
 
 

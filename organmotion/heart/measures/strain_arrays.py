@@ -6,9 +6,7 @@ from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import MYOCARDIUM
 from organmotion.heart.measures.aha import SEGMENTS
 from organmotion.heart.measures.function import Motion
-from organmotion.heart.measures.strain import REPORTED_STRAINS, STRAINS, TetStrain
-
-_REPORTED = slice(len(REPORTED_STRAINS))
+from organmotion.heart.measures.strain import STRAINS, TetStrain
 
 
 def _measured_frames(motion: Motion) -> list[int]:
@@ -33,9 +31,9 @@ def strain_by_element(motion: Motion) -> Array:
     """(frames, tetrahedra, STRAINS), in percent."""
     numbers, elements = _wall_elements(motion)
     shape = len(motion.frames), len(motion.heart.mesh.tets), len(STRAINS)
-    strains = np.full(shape, np.nan, np.float32)
+    strains, known = np.full(shape, np.nan, np.float32), len(motion.strains)
     for frame in _measured_frames(motion):
-        strains[frame, numbers, _REPORTED] = elements.at(motion.frames[frame])[:, _REPORTED]
+        strains[frame, numbers, :known] = elements.at(motion.frames[frame])[:, :known]
     return strains
 
 
@@ -44,6 +42,6 @@ def strain_by_segment(motion: Motion) -> Array:
     strains = np.full((len(motion.frames), SEGMENTS, len(STRAINS)), np.nan)
     for frame in _measured_frames(motion):
         columns = motion.wall.by_segment(motion.frames[frame])
-        reported = [columns[f"{name}_strain_percent"] for name in REPORTED_STRAINS]
-        strains[frame, :, _REPORTED] = np.array(reported, float).T
+        reported = [columns[f"{name}_strain_percent"] for name in motion.strains]
+        strains[frame, :, : len(reported)] = np.array(reported, float).T
     return strains

@@ -1,8 +1,10 @@
-"""The graph convolution of both heart networks: the GCN of MedTet's equations 2 and 4."""
+"""The graph convolution of the heart networks: the GCN of MedTet's equations 2 and 4."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+
+from organmotion.heart.networks.row_blocks import Linear
+from organmotion.meshing.linear_maps import neighbour_means
 
 
 class GraphConvolution(nn.Module):
@@ -11,9 +13,9 @@ class GraphConvolution(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(channels)
-        self.mix = nn.Linear(2 * channels, channels)
+        self.mix = Linear(2 * channels, channels)
 
     def forward(self, features: Tensor, neighbours: Tensor) -> Tensor:
         own = self.norm(features)
-        around = functional.embedding_bag(neighbours, own, mode="mean")
+        around = neighbour_means(own, neighbours)
         return features + self.mix(torch.cat([own, around], dim=1)).relu()

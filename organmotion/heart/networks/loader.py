@@ -8,6 +8,7 @@ import torch
 
 from organmotion.devices import has_bfloat16
 from organmotion.errors import InputError
+from organmotion.heart.networks.anatomy_network import AnatomyNetwork, AnatomySettings
 from organmotion.heart.networks.live_network import LiveNetwork, LiveSettings
 from organmotion.heart.networks.motion_network import MotionNetwork, MotionSettings
 from organmotion.heart.networks.organ_network import OrganNetwork, OrganSettings
@@ -16,8 +17,8 @@ from organmotion.heart.networks.shape_network import ShapeNetwork, ShapeSettings
 from organmotion.models.folder import HEART_KINDS, Model, read_models
 
 # The kinds of model that tracking uses: on short-axis slices or a signal, and on any other slices.
-TRACKING_MODELS = ("shape", "quality", "motion")
-LIVE_MODELS = ("shape", "quality", "live")
+TRACKING_MODELS = ("shape", "anatomy", "quality", "motion")
+LIVE_MODELS = ("shape", "anatomy", "quality", "live")
 
 
 class Networks:
@@ -52,6 +53,10 @@ class Networks:
         if self.organ is not None:
             raise InputError("--model: this model knows no heart. It is for `heart shape` alone.")
         return self._model("shape").network(ShapeNetwork, ShapeSettings, self.device)
+
+    @cached_property
+    def anatomy(self) -> AnatomyNetwork:
+        return self._model("anatomy").network(AnatomyNetwork, AnatomySettings, self.device)
 
     @cached_property
     def organ(self) -> OrganNetwork | None:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from organmotion.heart.networks.graph_conv import GraphConvolution
+from organmotion.heart.networks.row_blocks import Linear, in_blocks
 from organmotion.heart.representation.heart_grid import NODE_SPACING_MM, HeartGrid
 from organmotion.heart.representation.slice_lookup import (
     DISTANCE,
@@ -80,7 +81,9 @@ class _VolumeEncoder(nn.Module):
         volume = volume.to(self.out.weight.dtype)
         half = self.down[0](volume).relu()
         quarter = self.down[1](half).relu()
-        quarter = quarter + self.bottom(quarter).relu()
+        # oneDNN's bfloat16 gradient is wrong for a volume that is two voxels deep.
+        with torch.autocast(volume.device.type, enabled=False):
+            quarter = quarter + self.bottom(quarter.to(volume.dtype)).relu()
         half = self.up(half + functional.interpolate(quarter, half.shape[2:])).relu()
         return self.out(volume + functional.interpolate(half, volume.shape[2:]))
 
@@ -99,23 +102,21 @@ class MotionNetwork(nn.Module):
         probe_inputs = sum(_PROBE_INPUTS.values()) + live * sum(_STEEP_PROBE_INPUTS.values())
         channels, hidden = settings.encoder_channels, settings.hidden_channels
         evidence = _PROBE_CHANNELS + _OUTLINES * LOOKUP_CHANNELS
-        self.probe = nn.Sequential(
-            nn.Linear(probe_inputs, 32), nn.ReLU(), nn.Linear(32, _PROBE_CHANNELS)
-        )
+        self.probe = nn.Sequential(Linear(probe_inputs, 32), nn.ReLU(), Linear(32, _PROBE_CHANNELS))
         self.summary = nn.Sequential(
-            nn.Linear(_OUTLINES * _PROBE_CHANNELS, hidden), nn.ReLU(), nn.Linear(hidden, channels)
+            Linear(_OUTLINES * _PROBE_CHANNELS, hidden), nn.ReLU(), Linear(hidden, channels)
         )
         self.signal = nn.Sequential(
-            nn.Linear(sum(_SIGNAL_INPUTS.values()), hidden), nn.ReLU(), nn.Linear(hidden, channels)
+            Linear(sum(_SIGNAL_INPUTS.values()), hidden), nn.ReLU(), Linear(hidden, channels)
         )
-        self.embed = nn.Linear(evidence + _ANATOMY_CHANNELS, channels)
+        self.embed = Linear(evidence + _ANATOMY_CHANNELS, channels)
         self.encoder = _VolumeEncoder(channels)
-        self.context = nn.Linear(2 * channels + _ANATOMY_CHANNELS, 2 * hidden)
-        self.update = nn.Linear(evidence + channels + sum(_MOTION_INPUTS.values()), hidden)
+        self.context = Linear(2 * channels + _ANATOMY_CHANNELS, 2 * hidden)
+        self.update = Linear(evidence + channels + sum(_MOTION_INPUTS.values()), hidden)
         self.graph = nn.ModuleList(GraphConvolution(hidden) for _ in range(2))
         self.gru = nn.GRUCell(hidden, hidden)
-        self.head = nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, _AXES))
-        self.stillness = nn.Linear(hidden + _ANATOMY_CHANNELS, _AXES) if live else None
+        self.head = nn.Sequential(Linear(hidden, hidden), nn.ReLU(), Linear(hidden, _AXES))
+        self.stillness = Linear(hidden + _ANATOMY_CHANNELS, _AXES) if live else None
 
     def _volume_evidence(self, control: HeartGrid, signal: Tensor, displacement: Tensor) -> Tensor:
         """The 1D encoder: how far the volumes must change in all, and how far they still must."""
@@ -123,7 +124,7 @@ class MotionNetwork(nn.Module):
         wanted = left = signal.where(known, 1).log()
         # On a GPU, asking would cost more than computing.
         if not signal.is_cpu or known.any():
-            reached = control.jacobians(displacement) @ control.corner_ml / control.volumes_ml
+            reached = control.moved_ml(control.jacobians(displacement)) / control.volumes_ml
             left = known * (wanted - reached.clamp_min(0.02).log())
         return self.signal(torch.cat([known, 2 * wanted, 2 * (2 * left).tanh()]))
 
@@ -192,8 +193,8 @@ class MotionNetwork(nn.Module):
             # Equations 4 to 6: the graph convolutions, the GRU, and the step.
             for layer in self.graph:
                 features = layer(features, control.neighbours)
-            hidden = self.gru(features, hidden)
-            displacements.append(displacement + 4 * self.head(hidden))
+            hidden = in_blocks(self.gru, features, hidden)
+            displacements.append(displacement + 4 * self.head(hidden).float())
             displacement = displacements[-1].detach()
         if self.stillness is None:
             return NodeMotion(displacements, encoded, displacement.new_zeros(3))

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from organmotion.geometry.heart_labels import COLOURS, NAMES, STRUCTURES
-from organmotion.heart.measures.strain import REPORTED_STRAINS
 
 Row = dict[str, Any]
-_STRAIN_COLOURS = ((27, 158, 119), (217, 95, 2))
+_STRAIN_COLOURS = ((27, 158, 119), (217, 95, 2), (117, 112, 179))
 # Each ring's outer radius and number of segments, from the base inwards.
 _RINGS = ((100, 6), (75, 6), (50, 4), (23, 1))
 # A column, its title, and the value at which its colour is fullest.
@@ -17,6 +16,7 @@ _BULLSEYES = (
     ("ed_wall_thickness_mm", "Wall at ED, mm", 20),
     ("circumferential_strain_percent", "Circumferential, %", -30),
     ("radial_strain_percent", "Radial, %", 80),
+    ("longitudinal_strain_percent", "Longitudinal, %", -25),
 )
 
 
@@ -37,8 +37,8 @@ def volume_chart(measures: list[Row]) -> Row:
     return _chart("ml", lines, measures)
 
 
-def strain_chart(measures: list[Row]) -> Row:
-    pairs = zip(REPORTED_STRAINS, _STRAIN_COLOURS, strict=True)
+def strain_chart(measures: list[Row], strains: Sequence[str]) -> Row:
+    pairs = zip(strains, _STRAIN_COLOURS, strict=False)
     return _chart("%", [(f"{n}_strain_percent", n.capitalize(), c) for n, c in pairs], measures)
 
 
@@ -68,4 +68,5 @@ def bullseyes(segments: list[Row]) -> list[Row]:
     return [
         {"title": title, "cells": [cell(sector, row, column, fullest) for sector, row in pairs]}
         for column, title, fullest in _BULLSEYES
+        if any(row[column] is not None for row in segments)
     ]

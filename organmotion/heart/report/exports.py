@@ -8,7 +8,6 @@ import numpy as np
 from organmotion.geometry.image import Cine
 from organmotion.geometry.mesh import Surfaces
 from organmotion.heart.measures.function import Motion, structure_names
-from organmotion.heart.measures.strain import REPORTED_STRAINS
 from organmotion.io.images import write_cine, write_image
 from organmotion.io.meshes import surface_to_vtk, write_frames, write_mesh
 from organmotion.meshing.label_map import Organ
@@ -40,7 +39,7 @@ def write_playback(folder: Path, motion: Motion) -> None:
     wall = motion.wall
     strains = np.stack([wall.local_strains(points) for points in motion.frames])
     strains[list(motion.left_out)] = np.nan
-    strains = strains[..., : len(REPORTED_STRAINS) * motion.verdict.passed]
+    strains = strains[..., : len(motion.strains) * motion.verdict.passed]
     carriers = wall.nearest_samples(wall.rest)
     path, frames = folder / "playback.npz", np.stack(motion.frames)
     np.savez(path, frames=frames, strains=strains, carriers=carriers, rest=wall.rest)

@@ -11,7 +11,7 @@ from vtkmodules.vtkFiltersCore import vtkQuadricDecimation, vtkWindowedSincPolyD
 from organmotion.geometry.heart_labels import COLOURS, STRUCTURES
 from organmotion.heart.measures.function import Motion
 from organmotion.heart.report import charts
-from organmotion.heart.report.overlays import three_slices
+from organmotion.heart.report.overlays import three_slices, with_long_axes
 from organmotion.heart.representation.crop import to_heart_frame
 from organmotion.heart.tracking.cine import Analysis
 from organmotion.io.meshes import points_of, surface_to_vtk
@@ -44,14 +44,18 @@ def _light_surface(motion: Motion, label: int) -> dict[str, Any]:
     }
 
 
+def _picture(analysis: Analysis, number: int) -> Any:
+    heart, points, cine = analysis.motion.heart, analysis.motion.frames[number], analysis.cine
+    slices = three_slices(heart, points, cine.frames()[number])
+    views = [view.at(number / len(cine)) for view in analysis.views if len(view.cine) > 1]
+    return picture(with_long_axes(slices, heart, points, views))
+
+
 def heart_section(analysis: Analysis) -> Markup:
     motion, cine, times = analysis.motion, analysis.cine, analysis.cine.times_s
     player = {
         "surfaces": {name: _light_surface(motion, label) for name, label in STRUCTURES.items()},
-        "pictures": [
-            picture(three_slices(motion.heart, *each))
-            for each in zip(motion.frames, cine.frames(), strict=True)
-        ],
+        "pictures": [_picture(analysis, number) for number in range(len(cine))],
         "frame_ms": 1000 / len(cine) if times is None else 1000 * np.diff(times).mean(),
     }
     return section(
@@ -59,7 +63,7 @@ def heart_section(analysis: Analysis) -> Markup:
         results=(results := analysis.results()),
         remarks=sentences(results),
         volumes=charts.volume_chart(motion.measures),
-        strains=charts.strain_chart(motion.measures),
+        strains=charts.strain_chart(motion.measures, motion.strains),
         bullseyes=charts.bullseyes(motion.segments()),
         player=player,
     )

@@ -4,28 +4,35 @@ from collections.abc import Sequence
 from typing import Any
 
 from organmotion.geometry.image import Cine
+from organmotion.heart.building.build import Built
 from organmotion.heart.measures.function import Motion
 from organmotion.heart.networks.loader import LIVE_MODELS, TRACKING_MODELS, Networks
 from organmotion.heart.representation.heart import Heart
+from organmotion.heart.tracking.cine import Analysis
 from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.images import input_notes
-from organmotion.meshing.label_map import Organ
 
 
 def _origin(from_labels: bool) -> str:
     return "segmentation" if from_labels else "image"
 
 
-def shape_settings(organ: Organ, from_labels: bool, networks: Networks) -> dict[str, Any]:
+def _view_models(report: dict[str, Any]) -> list[str]:
+    """The live model reads long-axis views."""
+    return ["live"] if report.get("long_axis_views") else []
+
+
+def shape_settings(built: Built, from_labels: bool, networks: Networks) -> dict[str, Any]:
     """A user's labels need no model to find them, and only a heart has its scan inspected."""
-    is_heart = isinstance(organ, Heart)
+    is_heart = isinstance(built.organ, Heart)
     finders = [] if from_labels else ["shape" if is_heart else "organ"]
-    kinds = [*finders, "quality"] if is_heart else finders
+    kinds = [*finders, "anatomy", "quality", *_view_models(built.notes)] if is_heart else finders
     return {"built_from": _origin(from_labels), "model_sha256": networks.hashes(kinds)}
 
 
-def cine_settings(from_labels: bool, networks: Networks) -> dict[str, Any]:
-    return {"built_from": _origin(from_labels), "model_sha256": networks.hashes(TRACKING_MODELS)}
+def cine_settings(analysis: Analysis, from_labels: bool, networks: Networks) -> dict[str, Any]:
+    kinds = [*TRACKING_MODELS, *_view_models(analysis.notes)]
+    return {"built_from": _origin(from_labels), "model_sha256": networks.hashes(kinds)}
 
 
 def track_results(

@@ -9,8 +9,7 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
 from organmotion.heart.building.build import Built
 from organmotion.heart.checks.shape_verdict import judge_heart
-from organmotion.heart.measures.function import MEASURE_UNITS, Motion
-from organmotion.heart.measures.strain import WITHHELD
+from organmotion.heart.measures.function import MEASURE_UNITS, Motion, withheld
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.representation.heart import Heart
 from organmotion.io.results.json_csv import read_json
@@ -45,7 +44,7 @@ def _function_of_beat(heart: Heart, beat: Array, verdict: Verdict) -> dict[str, 
     function = replace(motion, verdict=verdict, whole_beat=True).function()
     # The beat starts at the R wave, so its frames' numbers need not be the cine's.
     del function["ed_frame"], function["es_frame"]
-    return function | {"withheld": WITHHELD}
+    return function | motion.excursions()
 
 
 def _measured_again(heart: Heart, verdict: Verdict) -> dict[str, Any]:
@@ -68,6 +67,6 @@ def stored_report(folder: Path, heart: Heart, networks: Networks) -> dict[str, A
         return _measured_again(heart, verdict)
     measures = {key: value for key, value in report.items() if key.endswith(MEASURE_UNITS)}
     report |= verdict.report() | verdict.vouched(measures)
-    if report.keys() & WITHHELD.keys():
-        report |= dict.fromkeys(WITHHELD) | {"withheld": WITHHELD}
+    if report.keys() & withheld().keys():
+        report |= dict.fromkeys(withheld()) | {"withheld": withheld()}
     return report

@@ -33,16 +33,20 @@ def _flood(pieces: Array, start: int, width: int, number: int, stack: Array) -> 
 
 
 @compiled()
-def keep_largest_blob(level: Array) -> None:
-    """Flip signs until a 2D field with a negative rim is positive on one blob without holes."""
+def keep_large_blobs(level: Array, least: float) -> None:
+    """Flip signs until a 2D field with a negative rim is positive on blobs without holes.
+
+    A blob is kept if it has at least the share `least` of the largest one's size.
+    """
     flat, width = level.ravel(), level.shape[1]
     pieces, stack = (flat > 0).astype(np.int32), np.empty(len(flat), np.int32)
-    largest, most = -1, 0
+    sizes = [0, 0]
     for pixel in range(len(flat)):
-        size = _flood(pieces, pixel, width, pixel + 2, stack) if pieces[pixel] == 1 else 0
-        if size > most:
-            largest, most = pixel + 2, size
-    pieces[:] = pieces == largest
+        if pieces[pixel] == 1:
+            sizes.append(_flood(pieces, pixel, width, len(sizes), stack))
+    smallest = max(least * max(sizes), 1)
+    for pixel in range(len(flat)):
+        pieces[pixel] = sizes[pieces[pixel]] >= smallest
     _flood(pieces, 0, width, -1, stack)
     for pixel in range(len(flat)):
         if (pieces[pixel] >= 0) != (flat[pixel] > 0):

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from organmotion.geometry.grid import Array
+from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
+from organmotion.heart.representation.slice_shifts import Shift, realigned
 from organmotion.meshing.label_map import Organ
 from organmotion.verdict import Verdict
 
@@ -14,10 +15,17 @@ class Heart(Organ):
 
     `reader` is the hash of the shape model that built the mesh, or None if a user's labels did.
     `beat` is the patient's own motion, if known: the vertices at even phases from the R wave.
-    `verdict` is None until it has been judged.
+    `verdict` is None until it has been judged. `shifts` are the scan's slices that were moved back
+    into line: the mesh and the crop are in line, and the labels on the scan's grid are as acquired.
     """
 
     crop: Image
     reader: str | None
     beat: Array | None = None
     verdict: Verdict | None = None
+    shifts: tuple[Shift, ...] = ()
+
+    def drawn(self, points: Array, grid: Grid | None = None) -> Array:
+        labels = super().drawn(points, grid)
+        shifts = [] if grid else [shift.reversed() for shift in self.shifts]
+        return realigned(Image(labels, self.grid), shifts, self.grid, labels=True).array

@@ -80,6 +80,10 @@ class HeartGrid(ControlGrid):
         self.normals = self._tensor(samples.normals.reshape(-1, 3))
         self.anatomy = self._anatomy(samples)
 
+    def moved_ml(self, jacobians: Tensor) -> Tensor:
+        """Each structure's volume. It is no matrix product, which mixed precision would round."""
+        return (jacobians[:, None] * self.corner_ml).sum(dim=0)
+
     @cached_property
     def epicardium(self) -> Tensor:
         """The numbers of the probes on the epicardium, around the middle of the heart."""

@@ -1,4 +1,4 @@
-"""The two- and four-chamber planes of a heart, as a scanner would plan them."""
+"""Long-axis planes, and the two- and four-chamber ones as a scanner would plan them."""
 
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,12 @@ if TYPE_CHECKING:
 
 LONG_AXES = ("4ch", "2ch")
 _PIXELS, _PIXEL_MM = (160, 160, 1), 1.5
+_MOST_TILT_DEGREES = 35.0
+
+
+def is_long_axis(cosine: Array) -> Array:
+    """Whether a plane runs along the heart, by the cosine of its normal with the stack's."""
+    return np.asarray(np.abs(cosine) < np.sin(np.radians(_MOST_TILT_DEGREES)))
 
 
 def long_axis_grid(centre: Array, axes: Array, view: str) -> Grid:

@@ -17,11 +17,13 @@ from torch.nn import functional
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.heart_labels import CLASSES, LV, MYOCARDIUM, RV
 from organmotion.geometry.image import Image
-from organmotion.heart.representation.contours import contour_distances, keep_largest_blob
+from organmotion.heart.representation.contours import contour_distances, keep_large_blobs
 from organmotion.heart.representation.crop import CROP_PIXEL_MM, cropped
 
 _REACH_PIXELS = 14
 REACH_MM = _REACH_PIXELS * CROP_PIXEL_MM
+# As a share of the largest. At the base, the RV's inflow and outflow are two blobs.
+_LEAST_BLOB = (0.2, 0.5, 0.5)
 
 
 def largest_piece(mask: Array) -> Array:
@@ -29,11 +31,11 @@ def largest_piece(mask: Array) -> Array:
     return mask if count < 2 else pieces == 1 + np.bincount(pieces[mask])[1:].argmax()
 
 
-def _distances(share: Array) -> Array:
-    """Distances to the edge of the largest blob in one slice, with its holes filled."""
+def _distances(share: Array, least: float) -> Array:
+    """Distances to the edge of the large blobs in one slice, with their holes filled."""
     level = np.full(np.add(share.shape, 2), -0.5, np.float32)
     np.subtract(share, 0.5, out=level[1:-1, 1:-1])
-    keep_largest_blob(level)
+    keep_large_blobs(level, least)
     return CROP_PIXEL_MM * contour_distances(level, _REACH_PIXELS)[1:-1, 1:-1]
 
 
@@ -52,7 +54,7 @@ class Outlines:
 
     @classmethod
     def from_shares(cls, shares: Array) -> Outlines:
-        return cls(shares, np.array([[_distances(share) for share in plane] for plane in shares]))
+        return cls(shares, np.array([[*map(_distances, plane, _LEAST_BLOB)] for plane in shares]))
 
     @classmethod
     def from_labels(cls, labels: Image, crop: Grid) -> Outlines:

@@ -45,7 +45,7 @@ class PlaneTensors(PlacedSlices):
 def look_up_by_torch(
     planes: PlaneTensors, points: Tensor, outline: Tensor, normals: Tensor | None
 ) -> Tensor:
-    local = planes.placements[:, :, :3] @ points.T + planes.placements[:, :, 3:]
+    local = planes.placed(points)
     across, down, height = local.unbind(dim=1)
     # The three outlines are sampled as one tall image.
     where = torch.stack([across, (down.clamp(-0.98, 0.98) + 2 * outline - 2) / 3], dim=-1)
@@ -82,7 +82,7 @@ def look_up_by_torch(
 
 
 @compiled(fastmath=True, inline="always")
-def _bilinear(layer: Array, y: float, x: float) -> float:
+def bilinear(layer: Array, y: float, x: float) -> float:
     row, column = min(int(y), layer.shape[0] - 2), min(int(x), layer.shape[1] - 2)
     down, across = y - row, x - column
     upper = layer[row, column] + across * (layer[row, column + 1] - layer[row, column])
@@ -114,8 +114,8 @@ def _look_up(
             down = maps[k, 1, 0] * x + maps[k, 1, 1] * y + maps[k, 1, 2] * z + maps[k, 1, 3]
             column = min(max((across + 1) * columns / 2 - 0.5, 0), columns - 1)
             row = (min(max(down, -0.98), 0.98) + 1) * rows / 2 - 0.5
-            distance = _bilinear(layers[k, 0, kind], row, column)
-            inside = 2 * _bilinear(layers[k, 1, kind], row, column) - 1
+            distance = bilinear(layers[k, 0, kind], row, column)
+            inside = 2 * bilinear(layers[k, 1, kind], row, column) - 1
             near = max(1 - abs(height) / reach, 0) * weight
             shown, first = near * present[k, kind], 0
             if steep:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV, MYOCARDIUM, RV
@@ -25,6 +26,7 @@ from organmotion.meshing.slice_placement import is_steep
 
 # A *steep* plane is one that is tilted from the heart's short-axis slices.
 _STEEP_REACH_MM = 8.0
+_POINT_SPACING_PIXELS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,31 @@ class Planes(PlaneTensors):
     def none(cls, device: torch.device) -> Planes:
         shapes = ((0, 3, 4), (0, 1), (0, 2, 3, 1, 1), (0, 3), (0, 1), (0, 1))
         return cls(*(torch.zeros(shape, device=device) for shape in shapes))
+
+    def distances_at(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """(slices, 3, n) mm outside each outline within each slice, and (slices, n) mm off it."""
+        local = self.placed(points)
+        where = local[:, :2].mT[:, None]
+        distances = functional.grid_sample(
+            self.layers[:, 0], where, padding_mode="border", align_corners=False
+        )
+        return distances[:, :, 0], local[:, 2]
+
+    def contour_points(self) -> tuple[Array, Array, Array]:
+        """Points on the outlines, with the numbers of their planes and outlines."""
+        layers, found = self.layers[:, 0].cpu().numpy(), []
+        step, size = _POINT_SPACING_PIXELS, np.array(layers.shape[:1:-1])
+        for axis, lines in enumerate((layers[:, :, ::step], layers[..., ::step].swapaxes(2, 3))):
+            plane, outline, line, first = np.nonzero(np.diff(lines < 0, axis=3))
+            here, there = (lines[plane, outline, line, first + n] for n in (0, 1))
+            pixels = np.column_stack([first + here / (here - there), step * line])[
+                :, :: 1 - 2 * axis
+            ]
+            found.append((np.pad((2 * pixels + 1) / size - 1, [(0, 0), (0, 1)]), plane, outline))
+        local, plane, outline = (np.concatenate(part) for part in zip(*found, strict=True))
+        placements = self.placements.cpu().numpy()
+        back = np.linalg.inv(placements[:, :, :3])[plane]
+        return np.einsum("nab,nb->na", back, local - placements[plane, :, 3]), plane, outline
 
     def missed_labels(self) -> set[int]:
         """The structures of which no slice shows an outline. The LV's wall tells of its cavity."""

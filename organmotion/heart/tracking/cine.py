@@ -1,5 +1,6 @@
 """A whole cine: build the heart at end-diastole, follow it, and keep its beat."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +10,8 @@ from scipy.spatial.distance import cdist
 from organmotion.errors import InputError, blaming
 from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV, RV
-from organmotion.geometry.image import Cine, Image
-from organmotion.heart.building.breath_holds import realigned
-from organmotion.heart.building.build import build
+from organmotion.geometry.image import Cine, Image, View
+from organmotion.heart.building.build import Choices, build
 from organmotion.heart.building.find_heart import check_stack, locate_roughly
 from organmotion.heart.building.folder import NOT_A_HEART
 from organmotion.heart.checks.motion_verdict import is_whole_beat, judge_beat
@@ -19,9 +19,11 @@ from organmotion.heart.measures.function import Motion
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.representation.crop import cropped
 from organmotion.heart.representation.heart import Heart
-from organmotion.heart.tracking.series import follow
+from organmotion.heart.representation.slice_shifts import realigned
+from organmotion.heart.tracking.series import Study, follow
 from organmotion.heart.tracking.smoothing import beats_in
 from organmotion.heart.tracking.tracker import Tracker
+from organmotion.heart.tracking.view_tracking import FEWEST_FRAMES, view_outlines
 from organmotion.io.images import checked_labels, input_notes
 from organmotion.io.text.signals import Sample
 from organmotion.progress import Progress
@@ -38,11 +40,12 @@ _UNLIKE_THE_REST = 0.35
 class Analysis:
     """A tracked cine, with the notes for its report.
 
-    `cine` is as it was tracked, after any alignment of its slices.
+    `cine` and its long-axis `views` are as they were tracked, after any alignment.
     """
 
     motion: Motion
     cine: Cine
+    views: Sequence[View]
     notes: dict[str, Any]
 
     def results(self) -> dict[str, Any]:
@@ -136,7 +139,7 @@ def analyse_cine(
     networks: Networks,
     progress: Progress,
     segmentation: tuple[str, Cine] | None = None,
-    align_slices: bool = False,
+    align_slices: bool = True,
 ) -> Analysis:
     """A segmentation is of one frame, which is found, or 4D with some frames labelled."""
     name, cine = scan
@@ -145,14 +148,20 @@ def analyse_cine(
     with progress.stage("shape"):
         number, drawn = _labelled(scan, segmentation, networks)
         labels = segmentation and (segmentation[0], drawn[number])
-        built = build((name, cine.frames()[number]), labels, networks, align_slices)
+        count, views = len(cine), cine.views
+        beat = Choices(align_slices, views, number / count)
+        built = build((name, cine.frames()[number]), labels, networks, beat)
         if not isinstance(built.organ, Heart):
             raise InputError(f"{labels and labels[0]}: {NOT_A_HEART}")
-        if align_slices:
-            cine = realigned(cine, built.shifts, cine.grid)
+        if shifts := built.organ.shifts:
+            frames = [realigned(frame, shifts, cine.grid).array for frame in cine.frames()]
+            cine = replace(cine, array=np.stack(frames))
     with progress.stage("track"):
         tracker = Tracker(built.organ, networks)
-        motion = follow(tracker, [(name, cine)], advance=progress.advance, built=built.verdict)
+        moving = [view for view in built.views if len(view.cine) >= FEWEST_FRAMES <= count]
+        outlines = view_outlines(tracker, moving, np.arange(count) / count, networks)
+        study = Study(built.verdict, number, moving, outlines)
+        motion = follow(tracker, [(name, cine)], advance=progress.advance, study=study)
         if labels is not None:
             with blaming(labels[0]):
                 values = built.notes["segmentation_labels"]
@@ -164,6 +173,7 @@ def analyse_cine(
     return Analysis(
         motion,
         cine,
+        built.views,
         {
             "built_on_frame": number,
             **built.notes,

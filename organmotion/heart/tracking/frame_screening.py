@@ -8,8 +8,8 @@ from organmotion.geometry.heart_labels import LV
 from organmotion.geometry.image import Image
 from organmotion.heart.measures.function import FrameEvidence
 from organmotion.heart.networks.quality_network import ILLEGIBLE
+from organmotion.heart.reading.observer import NO_SHIFT, Cut, StackObserver
 from organmotion.heart.representation.slice_planes import Planes
-from organmotion.heart.tracking.observer import NO_SHIFT, Cut, StackObserver
 from organmotion.heart.tracking.tracker import Tracker
 
 # Less than this is within what the motion network follows, and what a beat moves.
@@ -43,7 +43,7 @@ def screen(
     tracker: Tracker, image: Image, slices: list[int] | None
 ) -> tuple[Planes, FrameEvidence]:
     """Read a frame's sound slices. Raises `UselessSlicesError` if it must not move the heart."""
-    stack, observer = image.as_stack(), tracker.observer
+    stack, observer = tracker.in_line(image).as_stack(), tracker.observer
     placement, shift = tracker.place(stack, slices, NO_SHIFT), NO_SHIFT
     alike = placement is None or placement.margin >= 0
     if placement is not None and alike:

@@ -12,6 +12,7 @@ from organmotion.geometry.heart_labels import STRUCTURES
 from organmotion.geometry.image import Image
 from organmotion.heart.checks.patient_match import Identity, Placement
 from organmotion.heart.networks.loader import LIVE_MODELS, Networks
+from organmotion.heart.reading.observer import NO_SHIFT
 from organmotion.heart.representation.crop import window
 from organmotion.heart.representation.heart import Heart
 from organmotion.heart.representation.slice_planes import Planes
@@ -19,7 +20,6 @@ from organmotion.heart.tracking.breathing_shift import (
     check_within_a_breath,
     with_through_plane_shift,
 )
-from organmotion.heart.tracking.observer import NO_SHIFT
 from organmotion.heart.tracking.patient_alignment import localise
 from organmotion.heart.tracking.signal_names import SIGNALS
 from organmotion.heart.tracking.tracker import Tracker
@@ -50,7 +50,7 @@ class HeartFeedFitter:
         placement = self._tracker.place(image, None, self._shift)
         alike = placement is None or self._identity.accepts(placement.margin)
         shift = placement.shift if placement and alike else self._shift
-        planes = self._tracker.observe(image, shift=shift)
+        planes = self._tracker.observer.observe(image, shift=shift)
         if placement is not None:
             self._identity.add(placement.margin)
         if not alike:

@@ -1,24 +1,28 @@
 """Tracking a series of frames, from images, a signal or both."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
 
 from organmotion.errors import InputError, UselessSlicesError, blaming
 from organmotion.geometry.grid import Array
-from organmotion.geometry.image import Cine, Image
-from organmotion.heart.checks.motion_verdict import judge_motion
+from organmotion.geometry.image import Cine, Image, View
+from organmotion.heart.checks.motion_verdict import is_whole_beat, judge_motion
 from organmotion.heart.measures.function import FrameEvidence, Motion
+from organmotion.heart.representation.slice_planes import Planes
 from organmotion.heart.tracking.frame_screening import screen
-from organmotion.heart.tracking.smoothing import filled_in, steadied
+from organmotion.heart.tracking.refinement import Sources, refined
+from organmotion.heart.tracking.smoothing import beats_in, filled_in, steadied
 from organmotion.heart.tracking.tracker import Tracker
+from organmotion.heart.tracking.view_tracking import FEWEST_FRAMES, seen_along
 from organmotion.io.text.signals import Sample
 from organmotion.threads import one_blas_thread
 from organmotion.verdict import Verdict, numbered
 
+_LEAST_STROKE = 0.05
 _CAUSES = {
     "damaged": "blank or corrupt",
     "illegible": "too noisy, ghosted or of another contrast",
@@ -35,6 +39,20 @@ class Signal:
     samples: Sequence[Sample]
 
 
+@dataclass(frozen=True)
+class Study:
+    """What is known of the cine that a heart was built from.
+
+    That is the `verdict` on the heart, the `frame` that it was built on, and its long-axis cines
+    with their `outlines` by frame.
+    """
+
+    verdict: Verdict
+    frame: int
+    views: Sequence[View] = ()
+    outlines: Mapping[int, Planes] = field(default_factory=dict)
+
+
 class _Series:
     """Tracks frames one after another, and keeps account of what was wrong with them."""
 
@@ -43,6 +61,7 @@ class _Series:
         self.found: dict[int, Array] = {}
         self.evidence: dict[int, FrameEvidence] = {}
         self.refused: dict[int, tuple[str, UselessSlicesError]] = {}
+        self.steep: dict[int, Planes] = {}
         self._shown = False
 
     def add(self, number: int, name: str, image: Image, sample: Sample) -> None:
@@ -54,6 +73,8 @@ class _Series:
                 self.refused[number] = name, error
                 return
         self.found[number], self._shown = fit.points, self._shown or bool(planes.present.any())
+        if planes.steep.all():
+            self.steep[number] = planes.to("cpu")
         # A measured volume overrules what the pictures show.
         self.evidence[number] = replace(evidence, lv_mm2={}) if sample.volumes_ml else evidence
 
@@ -82,12 +103,29 @@ class _Series:
             yield f"followed to a shift of up to {most:.0f} mm from the heart's scan: {frames}"
 
 
+def _is_one_beat(motion: Motion) -> bool:
+    lv_ml = motion.lv_ml[motion.seen]
+    beating = len(lv_ml) >= FEWEST_FRAMES and np.ptp(lv_ml) > _LEAST_STROKE * lv_ml.max()
+    return bool(beating and beats_in(lv_ml) == 1 and is_whole_beat(lv_ml))
+
+
+def _texture(
+    motion: Motion, cine: Cine, chosen: list[int], views: Sequence[View]
+) -> list[tuple[Cine, Array]]:
+    """The planes in which one beat's texture can be followed, with their frames' numbers."""
+    damaged, own = {n for each in motion.evidence.values() for n in each.damaged}, cine.slices()
+    numbers = np.arange(len(cine))
+    planes = [] if motion.left_out else [(own[n], numbers) for n in chosen if n not in damaged]
+    return planes + [(view.cine, view.numbers(numbers / len(cine))) for view in views]
+
+
 def _follow_images(
     tracker: Tracker,
     observations: Sequence[tuple[str, Cine]],
     slices: list[int] | None,
     samples: Sequence[Sample],
     advance: Callable[[float], None],
+    study: Study | None,
 ) -> Motion:
     series, number = _Series(tracker, slices), 0
     for name, cine in observations:
@@ -106,7 +144,22 @@ def _follow_images(
         times = clock.tolist()
     left_out, repairs = tuple(series.refused), tuple(series.repairs())
     motion = Motion(tracker.heart, tracker.surfaces, frames, times, series.evidence, left_out)
-    return replace(motion, verdict=judge_motion(motion) + Verdict(repairs=repairs))
+    # It is judged as the network left it: refinement would hide a wall that swells.
+    verdict = judge_motion(motion) + Verdict(repairs=repairs)
+
+    outlines = study.outlines if study else series.steep
+    sources = Sources(views=outlines, built=study.frame if study else None)
+    if len(observations) == 1 and _is_one_beat(motion):
+        cine = observations[0][1]
+        chosen = tracker.observer.nearby(cine.frames()[0].as_stack().grid, slices)
+        sources = replace(
+            sources, slices=_texture(motion, cine, chosen, study.views if study else ())
+        )
+    motion = replace(motion, frames=refined(tracker, frames, samples, sources))
+    along = (
+        seen_along(tracker, outlines, number) if outlines and _is_one_beat(motion) else frozenset()
+    )
+    return replace(motion, verdict=verdict, seen_along=along, whole_beat=bool(along))
 
 
 def _follow_signal(tracker: Tracker, signal: Signal, advance: Callable[[float], None]) -> Motion:
@@ -126,11 +179,11 @@ def follow(
     slices: list[int] | None = None,
     signal: Signal | None = None,
     advance: Callable[[float], None] = lambda share: None,
-    built: Verdict | None = None,
+    study: Study | None = None,
 ) -> Motion:
     """Track every frame of each named observation, in order, with a row of the signal for each.
 
-    The verdict starts from `built`, which is by default the tracker's on its heart.
+    The verdict starts from the `study`'s, or else from the tracker's on its heart.
     """
     observed = sum(len(cine) for _, cine in observations)
     if not observations and (signal is None or slices is not None):
@@ -145,7 +198,7 @@ def follow(
         with blaming(f"{signal.name}, frame {number}"):
             tracker.check(sample, with_slices=bool(observations))
     if observations:
-        motion = _follow_images(tracker, observations, slices, samples, advance)
+        motion = _follow_images(tracker, observations, slices, samples, advance, study)
     else:
         motion = _follow_signal(tracker, signal, advance)
-    return replace(motion, verdict=(built or tracker.verdict) + motion.verdict)
+    return replace(motion, verdict=(study or tracker).verdict + motion.verdict)

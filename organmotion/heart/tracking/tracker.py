@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from organmotion.cuda_graph import Graphed
@@ -19,19 +20,21 @@ from organmotion.geometry.heart_labels import LV, NAMES, RV
 from organmotion.geometry.image import Cine, Image
 from organmotion.geometry.mesh import TetMesh
 from organmotion.geometry.rigid import Rigid
-from organmotion.heart.building.from_scan import mesh_crop
+from organmotion.heart.building.anatomy import mesh_outlines
+from organmotion.heart.building.from_scan import Outlined
 from organmotion.heart.checks.patient_match import Likeness, Placement
 from organmotion.heart.checks.shape_verdict import is_legible, judge_heart
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.networks.motion_network import MotionNetwork
 from organmotion.heart.networks.quality_network import Inspection
-from organmotion.heart.representation.crop import from_heart_frame, to_heart_frame
+from organmotion.heart.reading.observer import NO_SHIFT, GuidedObserver, Observer, StackObserver
+from organmotion.heart.representation.crop import from_heart_frame, slice_numbers, to_heart_frame
 from organmotion.heart.representation.heart import Heart
 from organmotion.heart.representation.heart_grid import HeartGrid, MeshSamples, probe_count
 from organmotion.heart.representation.slice_lookup import OBSERVED
 from organmotion.heart.representation.slice_planes import Planes
+from organmotion.heart.representation.slice_shifts import realigned
 from organmotion.heart.tracking.breathing_shift import fit_with_shift
-from organmotion.heart.tracking.observer import NO_SHIFT, GuidedObserver, Observer, StackObserver
 from organmotion.heart.tracking.own_beat import OwnBeat
 from organmotion.io.text.signals import Sample
 from organmotion.meshing.deformable_mesh import DeformableMesh
@@ -78,11 +81,11 @@ def _as_read(heart: Heart, mesh: TetMesh, networks: Networks) -> TetMesh:
     Its motion is what is tracked, so that a difference in how outlines are drawn is not taken
     for motion. Where the network fails on the scan, the mesh stands in.
     """
-    shape = networks.shape
     if heart.reader == networks.sha256("shape"):
         return mesh
     try:
-        return mesh_crop(heart.crop, shape)
+        outlines = Outlined.by_network(heart.crop, heart.grid, networks).outlines
+        return mesh_outlines(outlines, heart.crop.grid, networks.anatomy)
     except InputError:
         return mesh
 
@@ -119,7 +122,7 @@ class Tracker:
             if live
             else StackObserver(heart, networks.shape.unet)
         )
-        self.observe, self.inspector = self.observer.observe, networks.quality
+        self.inspector = networks.quality
         self.surfaces = heart.mesh.surfaces()
         self._mesh = mesh = heart.mesh.moved_to(self._local(heart.mesh.points))
         self._built_ml = {label: self.surfaces.volume_ml(mesh.points, label) for label in (LV, RV)}
@@ -148,6 +151,26 @@ class Tracker:
     def likeness(self) -> Likeness | None:
         """None if the heart's scan is no cine MRI, so that slices cannot be compared with it."""
         return Likeness(self.heart) if is_legible(self.heart, self._inspection) else None
+
+    def in_line(self, image: Image) -> Image:
+        """With those slices moved back that are off as they were in the heart's own scan."""
+        heart, stack = self.heart, image.as_stack()
+        crop, off = heart.crop, []
+        numbers = slice_numbers(crop.grid, heart.grid).tolist()
+        for shift in heart.shifts if abs(stack.grid.normal @ crop.grid.normal) > 0.999 else ():
+            own = crop.slice(numbers.index(shift.slice))
+            height = stack.grid.to_index(own.grid.centre)[2]
+            if 0 <= (number := round(height)) < len(stack.array):
+                places = (
+                    replace(own.grid, origin=own.grid.origin + n * shift.lps_mm) for n in (0, 1)
+                )
+                seen = [stack.slice(number).resampled(grid).array.ravel() for grid in places]
+                as_it_is, moved = cdist(seen, [own.array.ravel()], "correlation")[:, 0]
+                off += [shift] * bool(moved < as_it_is)
+        return realigned(image, off, heart.grid)
+
+    def observe(self, image: Image, slices: list[int] | None = None) -> Planes:
+        return self.observer.observe(self.in_line(image), slices)
 
     def place(self, image: Image, slices: list[int] | None, expected: Array) -> Placement | None:
         """Match a few of the chosen slices to the heart's scan, if they can be compared."""

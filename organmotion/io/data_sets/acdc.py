@@ -19,12 +19,17 @@ def ed_and_es(info: Path) -> tuple[int, int]:
     return int(frames["ED"]), int(frames["ES"])
 
 
+def _file(folder: Path, stem: str) -> Path:
+    plain = folder / f"{stem}.nii"
+    return plain if plain.is_file() else folder / f"{stem}.nii.gz"
+
+
 def acdc_frames(folder: Path) -> list[tuple[Path, Path]]:
     """The image and its labels, at end-diastole and then at end-systole."""
-
-    def file(stem: str) -> Path:
-        plain = folder / f"{stem}.nii"
-        return plain if plain.is_file() else folder / f"{stem}.nii.gz"
-
     stems = [f"{folder.name}_frame{number:02d}" for number in ed_and_es(folder / "Info.cfg")]
-    return [(file(stem), file(f"{stem}_gt")) for stem in stems]
+    return [(_file(folder, stem), _file(folder, f"{stem}_gt")) for stem in stems]
+
+
+def acdc_cine(folder: Path) -> Path:
+    """Where the whole cine is, if the folder has it."""
+    return _file(folder, f"{folder.name}_4d")

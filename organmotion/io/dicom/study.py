@@ -1,13 +1,15 @@
 """The main stack of a DICOM folder as a cine, with an account of every image that is not in it."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from organmotion.errors import InputError, SeveralSeriesError, blaming
 from organmotion.geometry.grid import Array
-from organmotion.geometry.image import Cine, Image
+from organmotion.geometry.image import Cine, Image, View
 from organmotion.io.dicom.account import Account, counted, of_series
 from organmotion.io.dicom.frames import Frame, read_frames
 from organmotion.io.dicom.phases import in_step, times_s
@@ -27,6 +29,7 @@ from organmotion.io.image.labels import as_labels
 from organmotion.io.limits import check_size
 
 _MOST_DAMAGED = 0.25
+_STEEPEST_COSINE, _FEWEST_VIEW_FRAMES, _MOST_VIEW_PLANES = 0.57, 8, 5
 
 
 def _candidates(stacks: list[Stack]) -> list[Stack]:
@@ -138,7 +141,34 @@ def _unlike(stack: Stack, chosen: Frame, is_cine: bool) -> str:
     return "other scans in the same direction"
 
 
-def read_dicom(path: Path, join: bool = True) -> Cine:
+def _crosses(stack: Stack, cine: Cine, chosen: Frame) -> bool:
+    """Whether it is a few planes of the same examination and kind that run through the stack."""
+    first = stack[0][0]
+    if (first.kind.study, first.kind.modality, first.kind.role) != (chosen.kind.study, "MR", ""):
+        return False
+    heights = (cine.grid.corners() - first.grid.origin) @ first.grid.normal
+    steep = abs(first.grid.normal @ chosen.grid.normal) < _STEEPEST_COSINE
+    # Beside a cine, a still picture was taken at no known phase.
+    timed = frame_count(stack) >= _FEWEST_VIEW_FRAMES or (
+        len(cine) == 1 and first.kind == chosen.kind
+    )
+    return bool(
+        steep and timed and len(stack) <= _MOST_VIEW_PLANES and heights.min() < 0 < heights.max()
+    )
+
+
+def _views(
+    source: Path, stacks: list[Stack], cine: Cine, chosen: Frame, used: set[Frame]
+) -> Iterator[View]:
+    """Adds the frames of each to `used`. One that cannot be read is left for the account."""
+    for plane in (plane for stack in stacks if _crosses(stack, cine, chosen) for plane in stack):
+        with suppress(InputError):
+            view, frames = _assembled(source, [plane], Account())
+            used |= frames
+            yield View(f"the view{of_series([plane[0].series_number])}", view, given=False)
+
+
+def read_dicom(path: Path, join: bool = True, with_views: bool = False) -> Cine:
     """The main stack of a folder or a file, or the one that `#N` after its name picks.
 
     Unless `join` is off, series that are the phases of one cycle make a cine.
@@ -154,7 +184,8 @@ def read_dicom(path: Path, join: bool = True) -> Cine:
         stacks = sort_into_stacks(contents.frames, account)
         stack = _chosen(path, stacks, join, account)
         cine, used = _assembled(source, stack, account)
+        views = tuple(_views(source, stacks, cine, stack[0][0], used)) if with_views else ()
     for other in stacks:
         account.leave_out(frames_of(other), _unlike(other, stack[0][0], len(cine) > 1))
     notes = account.notes([frame for frame in contents.frames if frame not in used])
-    return Cine(cine.array, cine.grid, cine.times_s, notes)
+    return Cine(cine.array, cine.grid, cine.times_s, notes, views)

@@ -2,17 +2,22 @@
 
 import hashlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from organmotion.errors import InputError, Problems
 from organmotion.geometry.grid import Array, Grid
-from organmotion.geometry.image import Image
+from organmotion.geometry.image import Cine, Image
+from organmotion.io.data_sets.acdc import acdc_cine
 from organmotion.io.files import picked_series
+from organmotion.io.images import read_cine
 from organmotion.progress import Progress
 from organmotion.training.data.layouts import Entry, assign_splits, list_entries
 from organmotion.training.data.patients import Patient, as_heart, read_scans
+
+_FEWEST_FRAMES = 8
 
 
 def fingerprint(image: Image) -> bytes:
@@ -92,6 +97,16 @@ class Dataset:
             name, [s for e in entries for s in read_scans(e.image, e.labels, e.by_voxels)]
         )
         return (self.of_hearts and as_heart(patient)) or patient
+
+    def cine(self, name: str) -> Cine | None:
+        """The patient's whole beat: the file whose frames are labelled, or ACDC's beside it."""
+        entry = self._entries[name][0]
+        beside = acdc_cine(entry.image.parent)
+        cine = read_cine(beside if entry.by_voxels and beside.is_file() else entry.image)
+        first = read_cine(entry.image)
+        if entry.by_voxels and cine.grid.size == first.grid.size:
+            cine = replace(cine, grid=first.grid)
+        return cine if len(cine) >= _FEWEST_FRAMES else None
 
     def required_names(self, split: str) -> list[str]:
         if not self.names(split):

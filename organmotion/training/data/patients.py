@@ -18,15 +18,11 @@ FIRST_TRAINING_PHANTOM = 1000
 
 @dataclass(frozen=True)
 class Patient:
-    """Images and their labels. A heart's are at end-diastole and, if known, at end-systole.
-
-    A generated patient has a `phantom`, which knows where every tissue point goes.
-    """
+    """Images and their labels. A heart's are at end-diastole and, if known, at end-systole."""
 
     name: str
     images: tuple[Image, ...]
     labels: tuple[Image, ...]
-    phantom: HeartPhantom | None = None
 
     @classmethod
     def of(cls, name: str, scans: list[tuple[Image, Image]]) -> "Patient":
@@ -81,5 +77,5 @@ def generated_patients(count: int, first: int = FIRST_TRAINING_PHANTOM) -> list[
     for seed in range(first, first + count):
         phantom = HeartPhantom(seed)
         (ed, ed_labels), (es, es_labels) = phantom.frame(0), phantom.frame(1)
-        patients.append(Patient(f"phantom{seed}", (ed, es), (ed_labels, es_labels), phantom))
+        patients.append(Patient(f"phantom{seed}", (ed, es), (ed_labels, es_labels)))
     return patients

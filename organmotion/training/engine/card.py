@@ -8,12 +8,15 @@ ACDC (Bernard et al., IEEE Transactions on Medical Imaging 37(11), 2018; labelle
 experts), under [CC BY-NC-SA 4.0](https://creativecommons.org/licenses/by-nc-sa/4.0/):
 no commercial use"""
 _LUNGS = "`case032` to `case041` of Lung250M-4B (Falta et al., NeurIPS 2023), for research use"
+_HEARTS = """\
+ten of the hearts of Rodero et al. (PLOS Computational Biology 17(4), 2021), who ask to be cited"""
 _ORGANS = """\
 patients 1 to 5 and 21 to 30 of Beyond the Cranial Vault (Landman et al., MICCAI 2015; labelled by
 its raters), for research use"""
 # By kind: what the model does, the bundled one's data, and the words of the command that trains it.
 _KINDS = {
-    "shape": ("Finds the heart in a short-axis MRI, and fits a mesh to it.", _ACDC, "shape"),
+    "shape": ("Finds the heart in a short-axis MRI, and outlines it.", _ACDC, "shape"),
+    "anatomy": ("Turns the outlines of thick slices into a heart's shape.", _HEARTS, "anatomy"),
     "motion": ("Moves a heart to match one short-axis slice, several or all.", _ACDC, "motion"),
     "live": ("Reads slices of any direction in real time, and moves a heart.", _ACDC, "live"),
     "quality": ("Inspects a short-axis stack for the heart's verdict.", _ACDC, "quality"),
@@ -27,6 +30,8 @@ _KINDS = {
 }
 _COUNTS = {
     "patients": "patients",
+    "hearts": "label maps of whole hearts",
+    "cines": "real cines",
     "phantoms": "generated phantoms",
     "pairs": "pairs",
     "cases": "cases",

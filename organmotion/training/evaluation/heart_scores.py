@@ -10,15 +10,16 @@ from monai.metrics import compute_dice
 
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
-from organmotion.geometry.heart_labels import LV, RV, STRUCTURES
+from organmotion.geometry.heart_labels import LV, MYOCARDIUM, RV, STRUCTURES
 from organmotion.geometry.image import Image
 from organmotion.geometry.mesh import tet_volumes
 from organmotion.heart.building.build import build
 from organmotion.heart.building.from_scan import build_heart
-from organmotion.heart.measures.metrics import chamfer, scaled_jacobians
+from organmotion.heart.measures.metrics import chamfer, scaled_jacobians, surface_faults
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.report.overlays import three_slices
 from organmotion.heart.representation.heart import Heart
+from organmotion.heart.tracking.refinement import Sources, refined
 from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.text.signals import Sample
 from organmotion.meshing.label_map import Organ
@@ -31,6 +32,15 @@ from organmotion.training.evaluation.statistics import Row
 
 def slices_with_heart(labels: Image) -> list[int]:
     return np.flatnonzero(labels.array.any(axis=(1, 2))).tolist()
+
+
+def _dice(drawn: Array, labels: Image, names: dict[str, int]) -> Row:
+    row = {}
+    for name, label in names.items():
+        ours, true = (torch.from_numpy(each == label)[None, None] for each in (drawn, labels.array))
+        # A structure that was not labelled has no Dice in MONAI, and scores 0 here.
+        row[f"{name}_dice"] = compute_dice(ours, true).nan_to_num().item()
+    return row
 
 
 def _tracking(patient: Patient, heart: Heart, networks: Networks) -> Row:
@@ -47,14 +57,23 @@ def _tracking(patient: Patient, heart: Heart, networks: Networks) -> Row:
     moved = {view: tracker.fit(seen).points for view, seen in planes.items()}
     moved["lv_volume"] = tracker.step(None, signal)
     moved["one_slice_and_lv_volume"] = tracker.fit(planes["one_slice"], signal).points
+    for view in views:
+        (moved[view],) = refined(tracker, [moved[view]], [Sample()], Sources())
     for view, points in moved.items():
         row[f"chamfer_{view}"] = chamfer(points, surfaces, es_labels)
+    for view in views:
+        dice = _dice(heart.drawn(moved[view]), es_labels, STRUCTURES)
+        row[f"es_dice_{view}"] = float(np.mean(list(dice.values())))
+    row["es_myocardium_dice_full"] = dice["myocardium_dice"]
     backwards = Tracker(build_heart(es, networks), networks)
     relaxed = backwards.fit(backwards.observe(ed, [middle])).points
     row["chamfer_es_to_ed"] = chamfer(relaxed, backwards.surfaces, ed_labels)
 
     def change(points: Any, label: int) -> float:
         return surfaces.volume_ml(points, label) / surfaces.volume_ml(rest, label)
+
+    def length(points: Any) -> float:
+        return float(np.ptp(points[surfaces.of(LV)] @ heart.crop.grid.normal))
 
     for name, label, view in (("lv", LV, "one_slice"), ("lv", LV, "full"), ("rv", RV, "full")):
         true_change = es_labels.label_ml(label) / ed_labels.label_ml(label)
@@ -64,6 +83,9 @@ def _tracking(patient: Patient, heart: Heart, networks: Networks) -> Row:
     return row | {
         "lv_ef_percent": 100 * (1 - change(moved["full"], LV)),
         "true_lv_ef_percent": 100 * (1 - es_labels.label_ml(LV) / ed_labels.label_ml(LV)),
+        "lv_shortening_percent": 100 * (1 - length(moved["full"]) / length(rest)),
+        "wall_volume_change_percent": 100 * abs(change(moved["full"], MYOCARDIUM) - 1),
+        "surface_faults": surface_faults(surfaces),
         "ed_to_ed_lv_percent": 100 * abs(change(still, LV) - 1),
         "signal_miss_percent": 100 * abs(reached - 1),
         "inverted": sum(int(np.sum(tet_volumes(p, heart.mesh.tets) <= 0)) for p in moved.values()),
@@ -84,13 +106,9 @@ def score_patient(patient: Patient, networks: Networks) -> Scored:
     """Build on the first image and, for a heart with two, observe ES. Labels only score."""
     image, labels = patient.images[0], patient.labels[0]
     organ = build((patient.name, image), None, networks).organ
-    drawn, row = organ.drawn(organ.mesh.points), {}
-    is_heart = isinstance(organ, Heart)
+    drawn, is_heart = organ.drawn(organ.mesh.points), isinstance(organ, Heart)
     names = STRUCTURES if is_heart else {f"label{n}": n for n in labels.label_values().tolist()}
-    for name, label in names.items():
-        ours, true = (torch.from_numpy(each == label)[None, None] for each in (drawn, labels.array))
-        # A structure that was not labelled has no Dice in MONAI, and scores 0 here.
-        row[f"{name}_dice"] = compute_dice(ours, true).nan_to_num().item()
+    row = _dice(drawn, labels, names)
     mean_dice = float(np.mean(list(row.values())))
     for name, label in names.items():
         row[f"{name}_ml"] = Image(drawn, labels.grid).label_ml(label)

@@ -11,7 +11,7 @@ from torch.nn import functional
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.heart_labels import LV, MYOCARDIUM
 from organmotion.geometry.image import Image
-from organmotion.heart.building.from_scan import THINNEST_WALL_MM
+from organmotion.heart.building.anatomy import THINNEST_WALL_MM
 from organmotion.heart.networks.guided_unet import GUIDE_BLUR_MM, GuidedReader
 from organmotion.heart.representation.crop import CROP_PIXEL_MM, crop_grid, cropped, facing
 from organmotion.heart.representation.outlines import Outlines, Solid, sample_crop

@@ -1,4 +1,4 @@
-"""What the motion network is asked for: the true surfaces and volumes, by a smooth motion."""
+"""What the motion network is asked for: true surfaces, tissue and volumes, by a smooth motion."""
 
 import numpy as np
 import torch
@@ -14,14 +14,13 @@ from organmotion.training.motion.examples import Example
 
 _FOLD_WEIGHT = 60.0
 _BEND_WEIGHT = 0.12
-_SLIDE_WEIGHT = 0.0005
-_VOLUME_WEIGHT, _MEASURED_VOLUME_WEIGHT = 2.0, 8.0
-_SWELLING_WEIGHT, _SHORTENING_WEIGHT, _SPIN_WEIGHT = 0.5, 20.0, 0.05
-_TISSUE_WEIGHT, _SHIFT_WEIGHT = 0.4, 0.5
+_VOLUME_WEIGHT, _MEASURED_VOLUME_WEIGHT = 4.0, 8.0
+_SWELLING_WEIGHT = 0.7
+_TISSUE_WEIGHT, _SHIFT_WEIGHT = 0.5, 0.5
 
 
 def _fit(example: Example, displacements: list[Tensor]) -> Tensor:
-    """Chamfer after every iteration, using the last one's matches, and known tissue positions."""
+    """Chamfer after every iteration, using the last one's matches, and the tissue's places."""
     control = example.control
     box = control.nodes.new_tensor(CHAMFER_BOX_MM)
     shifts = control.probe_ties.interpolate(torch.cat(displacements, dim=1))
@@ -35,41 +34,28 @@ def _fit(example: Example, displacements: list[Tensor]) -> Tensor:
     weights = box.new_tensor(0.4 ** np.arange(len(displacements))[::-1])
     # The root keeps the few hearts that cannot be predicted from drowning out the rest.
     fit = 3 * (weights * (chamfer + 0.1).sqrt()).sum() / weights.sum()
-    if example.tissue is None:
-        return fit
     misses = (moved[:, -1] - example.tissue).square().sum(dim=1)
     return fit + _TISSUE_WEIGHT * (misses + 0.1).sqrt().mean()
 
 
-def _wall_priors(control: HeartGrid, displacement: Tensor, jacobians: Tensor) -> Tensor:
-    """What outlines cannot show: the wall swells and shortens evenly, and does not spin."""
+def _swelling(control: HeartGrid, jacobians: Tensor) -> Tensor:
+    """How unevenly the wall keeps its volume."""
     wall = control.corner_ml[:, MYOCARDIUM - 1] / control.volumes_ml[MYOCARDIUM - 1]
-    shifts, places = (
-        v.index_select(0, control.cells.flatten()) for v in (displacement, control.nodes)
-    )
-    shortening = shifts[:, 2].view(-1, 2).diff(dim=1).expand(-1, 2).flatten() / control.spacing_mm
-    arms = places - wall @ places
-    spin_mm = wall @ (arms[:, 0] * shifts[:, 1] - arms[:, 1] * shifts[:, 0]) / 30
-    return (
-        _SWELLING_WEIGHT * (jacobians - jacobians @ wall).square() @ wall
-        + _SHORTENING_WEIGHT * (shortening - shortening @ wall).square() @ wall
-        + _SPIN_WEIGHT * spin_mm.square()
-    )
+    return ((jacobians - (jacobians * wall).sum()).square() * wall).sum()
 
 
 def _physics(example: Example, displacement: Tensor) -> Tensor:
     """True volumes, no folds, and a smooth field."""
     control = example.control
     jacobians = control.jacobians(displacement)
-    volumes, true = jacobians @ control.corner_ml, example.volumes_ml
+    volumes, true = control.moved_ml(jacobians), example.volumes_ml
     bend_weight = _BEND_WEIGHT * (NODE_SPACING_MM / control.spacing_mm) ** 3
     weights = torch.where(example.signal > 0, _MEASURED_VOLUME_WEIGHT, _VOLUME_WEIGHT)
     return (
         (weights * (volumes - true).abs() / (true + 40)).mean()
-        + _wall_priors(control, displacement, jacobians)
+        + _SWELLING_WEIGHT * _swelling(control, jacobians)
         + _FOLD_WEIGHT * (0.12 - jacobians).relu().mean()
         + bend_weight * (displacement - control.around(displacement)).square().sum(dim=1).mean()
-        + _SLIDE_WEIGHT * displacement.square().sum(dim=1).mean()
     )
 
 

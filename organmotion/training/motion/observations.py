@@ -8,19 +8,18 @@ import torch
 from scipy.special import expit
 
 from organmotion.geometry.grid import Array, Grid
-from organmotion.heart.building.from_scan import walled
 from organmotion.heart.representation.crop import CROP_PIXEL_MM, CROP_PIXELS, facing
-from organmotion.heart.representation.outlines import Outlines, Solid
+from organmotion.heart.representation.outlines import Outlines
 from organmotion.heart.representation.slice_planes import Planes
 from organmotion.meshing.slice_placement import placement
 from organmotion.training.data.augment import smooth_noise
 from organmotion.training.motion.guided_slices import steep_normal
-from organmotion.training.motion.prepared_patient import PHASES, Beat, Segmented
+from organmotion.training.motion.prepared_patient import Beat, Segmented
 
 _STACK_ODDS = {"full": 0.26, "one": 0.27, "run": 0.25, "any": 0.08, "none": 0.14}
 _FEED_ODDS = {"full": 0.07, "one": 0.42, "run": 0.11, "any": 0.07, "none": 0.33}
 # How many further planes a feed has, with short-axis slices and without.
-_FURTHER_ODDS = {True: (0.48, 0.34, 0.18, 0, 0, 0), False: (0.2, 0.26, 0.26, 0.14, 0.07, 0.07)}
+_FURTHER_ODDS = {True: (0.48, 0.34, 0.18, 0, 0, 0), False: (0.18, 0.38, 0.22, 0.12, 0.05, 0.05)}
 _CPU = torch.device("cpu")
 _HEART_FRAME = Grid.centred((0, 0, 0), (1, 1, 1), 1)
 
@@ -31,7 +30,7 @@ class Scene:
 
     beat: Beat
     reading: Segmented
-    phase: float
+    phase: int
     warp: Array
     shift: Array
 
@@ -58,19 +57,12 @@ class Scene:
 
     def cut(self, rng: np.random.Generator) -> Planes:
         """A plane in any direction, with the errors of reading one."""
-        crop, (normal, miss) = self.beat.crop, steep_normal(rng)
-        solid = self.reading.at(self.phase, np.arange(crop.size[2])).solid()
-        # A stack ends at a whole slice, and often short of the apex. A steep plane does neither.
-        slips = rng.normal(0, 1.5, (3, 2)) * [[1], [0], [0]] + rng.normal(0, 1.5, 2)
-        slips[:, 1] += rng.uniform(0, 7) * (rng.random() < 0.35)
-        solid = Solid(solid.distances, solid.ends + slips / crop.spacing[2])
-        height = self.beat.truths[0.0].surface[2].mean(axis=0) @ normal + miss
+        normal, miss = steep_normal(rng)
+        height = self.beat.physiology.centre @ normal + miss
         window = Grid.centred(normal * height, (*CROP_PIXELS, 1), CROP_PIXEL_MM, facing(normal))
-        points = window.points().reshape(-1, 3) + rng.normal(0, 0.7, 3)
-        above = torch.from_numpy(solid.base_mm(crop) - points[:, 2]).float()
-        distances = walled(solid.at(points, crop), above).T.reshape(3, *window.shape[1:])
-        distances = distances + rng.uniform(0, 1.2) * smooth_noise(3, 7, window.shape[1:])
-        shares = expit(-2.5 * distances.numpy()[None])
+        off = replace(window, origin=window.origin + rng.normal(0, 0.7, 3))
+        errors = rng.uniform(0, 1.2) * smooth_noise(3, 7, window.shape[1:]).numpy()
+        shares = expit(-2.5 * (self.beat.cut(self.phase, off).distances + errors))
         shares[:, 0] *= rng.random() > 0.05
         return self._planes(Outlines.from_shares(shares), placement(window, _HEART_FRAME)[None])
 
@@ -78,11 +70,13 @@ class Scene:
 class SliceChoice(Protocol):
     """The slices that a training example observes.
 
-    `shift` is how far the whole heart has moved. A `blind` choice has no slices.
+    `shift` is how far the whole heart has moved. A `blind` choice has no slices, and one
+    `along_the_axis` has a plane that shows the heart's length.
     """
 
     shift: Array
     blind: bool
+    along_the_axis: bool
 
     def planes(self, scene: Scene) -> Planes: ...
 
@@ -104,7 +98,7 @@ class StackView:
 
     def __init__(self, beat: Beat, rng: np.random.Generator) -> None:
         self._slices = _choose_slices(beat.cuts_heart, _STACK_ODDS, rng)
-        self.blind = not len(self._slices)
+        self.blind, self.along_the_axis = not len(self._slices), False
         self.shift = rng.normal(0, 4 if rng.random() < 0.15 else 1, 3) * (1, 1, rng.random() < 0.3)
 
     def planes(self, scene: Scene) -> Planes:
@@ -118,6 +112,7 @@ class FeedView:
         self._rng, self._slices = rng, _choose_slices(beat.cuts_heart, _FEED_ODDS, rng)
         self._cuts = rng.choice(6, p=_FURTHER_ODDS[bool(len(self._slices))])
         self.blind = not len(self._slices) and not self._cuts
+        self.along_the_axis = bool(self._cuts)
         self.shift = rng.normal(0, rng.choice([1, 2.5, 5], p=[0.5, 0.35, 0.15]), 3)
         self.shift[2] *= 1 if self._cuts else 0.4
 
@@ -129,7 +124,7 @@ class FeedView:
         ageing, way = rng.uniform(0.6, 1), rng.choice([-1, 1])
         for age, number in enumerate(rng.permutation(len(wanted))):
             steps = way * (rng.random() > ageing**age and rng.random() < 0.6)
-            phase = PHASES[np.clip(PHASES.index(scene.phase) + steps, 0, len(PHASES) - 1)]
+            phase = int(np.clip(scene.phase + steps, 0, len(scene.beat.truths) - 1))
             then, slices = replace(scene, phase=phase), wanted[number]
             seen = then.cut(rng) if slices is None else then.slices(slices)
             parts.append(seen.weighted(ageing**age))

@@ -7,101 +7,146 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from scipy.special import expit
 
 from organmotion.geometry.grid import Array, Grid
-from organmotion.geometry.heart_labels import LV, MYOCARDIUM, RV
-from organmotion.geometry.image import Image
-from organmotion.heart.building.from_scan import mesh_outlines
-from organmotion.heart.measures.metrics import surface_samples
-from organmotion.heart.networks.unet import SliceUNet
-from organmotion.heart.representation.crop import crop_grid, cropped, to_heart_frame
+from organmotion.geometry.heart_labels import CLASSES, LV, MYOCARDIUM, RV
+from organmotion.geometry.image import Cine
+from organmotion.geometry.mesh import TetMesh, sample_triangles
+from organmotion.heart.building.anatomy import mesh_outlines
+from organmotion.heart.networks.loader import Networks
+from organmotion.heart.representation.crop import crop_grid, cropped
 from organmotion.heart.representation.heart_grid import MeshSamples, probe_count
 from organmotion.heart.representation.outlines import Outlines
+from organmotion.heart.representation.slice_planes import Planes
+from organmotion.heart.tissue.outline_matches import OutlineMatches
+from organmotion.meshing.label_map import Organ
 from organmotion.meshing.slice_placement import placement
 from organmotion.training.data.augment import other_scanner
 from organmotion.training.data.patients import Patient
 from organmotion.training.engine.loader import seeded
-from organmotion.training.motion.phase_interpolation import Between, contraction
+from organmotion.training.motion.cine_frames import cine_frames
+from organmotion.training.motion.physiology import Physiology
+from organmotion.training.motion.true_beat import end_systole, other_phases
 
-# From ED to ES. Hearts are built at the starts, and observed at any phase.
-PHASES, STARTS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0), (0.0, 0.6, 1.0)
+_STRUCTURES = RV, MYOCARDIUM, LV
+_SHARES_WITHOUT_A_CINE = (0.25, 0.5, 0.75)
 _READINGS = 3
 _TRUE_POINTS = 3000
 
 
 @dataclass(frozen=True)
 class Truth:
-    """A heart's true surfaces and volumes at one phase.
+    """A heart at one phase, in its own frame: vertices, and (structure, n, 3) surface points."""
 
-    `surface` is (structure, n, 3), in the heart's frame.
-    """
-
+    points: Array
     surface: Array
     volumes_ml: Array
 
-    @classmethod
-    def of(cls, labels: Image, crop: Grid) -> Truth:
-        rng, order = np.random.default_rng(0), (RV, MYOCARDIUM, LV)
-        surface = np.stack([surface_samples(labels, label, _TRUE_POINTS, rng) for label in order])
-        volumes = [labels.label_ml(label) for label in order]
-        return cls(to_heart_frame(surface, crop), np.array(volumes))
+
+@dataclass(frozen=True)
+class Start:
+    """A heart as built at one `phase`. `carriers` are the true vertices nearest to its surface."""
+
+    phase: int
+    samples: MeshSamples
+    carriers: Array
 
 
+@dataclass(frozen=True)
 class Segmented:
-    """One segmentation of a patient by the U-Net, and the hearts built from it.
+    """One segmentation of a patient by the U-Net: (phase, slice, 3, y, x) distances to outlines.
 
-    `stacked` is ED and ES read as stacks, and `alone` the same read a slice at a time.
+    They were read as a stack, and `alone` a slice at a time.
     """
 
-    def __init__(
-        self, stacked: list[Outlines], alone: list[Outlines], ways: dict[float, Between], crop: Grid
-    ) -> None:
-        self._stacked, self._alone = stacked, alone
-        ed, es = (outlines.solid() for outlines in stacked)
-        self._between = {phase: way.distances(ed, es) for phase, way in ways.items()}
-        self.hearts = {}
-        for phase in STARTS:
-            mesh = mesh_outlines(self.at(phase, np.arange(crop.size[2])), crop)
-            self.hearts[phase] = MeshSamples.of(mesh, mesh.surfaces(), 3 * probe_count())
+    stacked: list[Array]
+    alone: list[Array]
 
-    def at(self, phase: float, slices: Array) -> Outlines:
-        if phase in self._between:
-            distances = self._between[phase][slices].astype(np.float32)
-            return Outlines(expit(-2.5 * distances), distances)
+    def at(self, phase: int, slices: Array) -> Outlines:
         neighbours = (np.diff(np.sort(slices)) == 1).any()
-        outlines = (self._stacked if neighbours else self._alone)[int(phase)]
-        return Outlines(outlines.shares[slices], outlines.distances[slices])
+        distances = (self.stacked if neighbours else self.alone)[phase][slices].astype(np.float32)
+        return Outlines(expit(-2.5 * distances), distances)
 
 
 class Beat:
-    """One patient's segmentations, hearts and truths over the phases of a beat."""
+    """One patient's phases from ED to ES: their `truths`, their `readings`, and hearts.
 
-    def __init__(self, patient: Patient, unet: SliceUNet) -> None:
-        self.phantom = patient.phantom
+    `starts` has hearts at ED, then at ES, and then in the patient's own beat.
+    """
+
+    def __init__(self, patient: Patient, cine: Cine | None, networks: Networks) -> None:
         self.crop = crop = crop_grid(patient.labels[0], patient.images[0].grid)
+        self.placements = np.stack([placement(crop.slice(z), crop) for z in range(crop.size[2])])
         labelled = [Outlines.from_labels(labels, crop) for labels in patient.labels]
-        ed, es = (outlines.solid() for outlines in labelled)
-        transform = contraction(ed, es, crop)
-        ways = {phase: Between(transform, phase, crop) for phase in PHASES[1:-1]}
-        self.truths = {0.0: Truth.of(patient.labels[0], crop)}
-        self.truths[1.0] = Truth.of(patient.labels[1], crop)
-        for phase, way in ways.items():
-            right, outer, inner = way.distances(ed, es).swapaxes(0, 1) < 0
-            labels = np.select([inner, outer, right], [LV, MYOCARDIUM, RV])
-            self.truths[phase] = Truth.of(Image(labels, crop), crop)
+        self.cuts_heart = labelled[0].present().sum(axis=1) > 0
+        self.mesh = mesh_outlines(labelled[0], crop, networks.anatomy)
+        self.physiology = Physiology.of(self.mesh)
+        between = self._find_truths(patient, cine, labelled, networks)
 
-        self.readings = []
+        self.readings: list[Segmented] = []
+        stacks = []
         pixels = torch.from_numpy(np.concatenate([cropped(i, crop) for i in patient.images]))
         for seed in range(_READINGS):
             rng = seeded((seed, zlib.crc32(patient.name.encode())))
-            stacks = (other_scanner(pixels, rng) if seed else pixels).chunk(2)
-            stacked, alone = (
-                [Outlines.from_classes(unet.read(stack.numpy(), linked)[0]) for stack in stacks]
+            frames = (other_scanner(pixels, rng) if seed else pixels).chunk(2)
+            ways = [
+                [
+                    Outlines.from_classes(networks.shape.unet.read(f.numpy(), linked)[0])
+                    for f in frames
+                ]
                 for linked in (None, np.zeros(crop.size[2], bool))
-            )
-            if all(outlines.present().any(axis=0).all() for outlines in stacked):
-                self.readings.append(Segmented(stacked, alone, ways, crop))
-        self.readings = self.readings or [Segmented(labelled, labelled, ways, crop)]
-        self.cuts_heart = labelled[0].present().sum(axis=1) > 0
-        self.placements = np.stack([placement(crop.slice(z), crop) for z in range(crop.size[2])])
+            ]
+            if not all(outlines.present().any(axis=0).all() for outlines in ways[0]):
+                ways = [labelled, labelled]
+            halves = ([outlines.distances.astype(np.float16) for outlines in way] for way in ways)
+            self.readings.append(Segmented(*([ed, *between, es] for ed, es in halves)))
+            stacks.append(ways[0])
+        built = [mesh_outlines(ed, crop, networks.anatomy) for ed, _ in stacks[:2]]
+        last = len(self.truths) - 1
+        self.starts = (
+            [self._start(0, mesh) for mesh in built],
+            [self._start(last, mesh_outlines(stacks[0][1], crop, networks.anatomy))],
+            [self._start(n, self.mesh.moved_to(self.truths[n].points)) for n in (last // 2, last)],
+        )
+
+    def _find_truths(
+        self, patient: Patient, cine: Cine | None, labelled: list[Outlines], networks: Networks
+    ) -> list[Array]:
+        """Returns the distances in the phases between ED and ES."""
+        mesh, crop, surfaces = self.mesh, self.crop, self.mesh.surfaces()
+
+        def planes(outlines: Outlines) -> Planes:
+            return Planes.of(outlines, self.placements, crop.spacing[2], torch.device("cpu"))
+
+        full, empty = (np.array([*map(each.label_ml, _STRUCTURES)]) for each in patient.labels)
+        es = end_systole(mesh, surfaces, OutlineMatches(0, planes(labelled[1])), empty / full)
+        frames = (
+            cine_frames(cine, patient.images, labelled, crop, networks.shape.unet) if cine else []
+        )
+        shares = np.array([frame.share for frame in frames] or _SHARES_WITHOUT_A_CINE)
+        seen = [OutlineMatches(n, planes(f.outlines), f.trusted) for n, f in enumerate(frames)]
+        self.truths, rng = [], np.random.default_rng(0)
+        for points in (mesh.points, *other_phases(mesh, surfaces, es, shares, seen), es):
+            spots = [
+                sample_triangles(points, surfaces.of(n), _TRUE_POINTS, rng)[0] for n in _STRUCTURES
+            ]
+            volumes = [surfaces.volume_ml(points, label) for label in _STRUCTURES]
+            self.truths.append(Truth(points, np.stack(spots), np.array(volumes)))
+
+        slices = Grid.centred((0, 0, 0), crop.size, crop.spacing)
+        between = [self.cut(phase, slices).distances for phase in range(1, len(shares) + 1)]
+        for distances, frame in zip(between, frames, strict=False):
+            distances[frame.trusted] = frame.outlines.distances[frame.trusted]
+        return [distances.astype(np.float16) for distances in between]
+
+    def _start(self, phase: int, mesh: TetMesh) -> Start:
+        samples = MeshSamples.of(mesh, mesh.surfaces(), 3 * probe_count())
+        return Start(phase, samples, KDTree(self.truths[phase].points).query(samples.surface, 3)[1])
+
+    def cut(self, phase: int, grid: Grid) -> Outlines:
+        """The true heart on a grid in its own frame."""
+        labels = Organ(self.mesh, grid).drawn(self.truths[phase].points)
+        classes = labels[:, None] == np.arange(CLASSES)[:, None, None]
+        return Outlines.from_classes(classes.astype(np.float32))

@@ -1,0 +1,1 @@
+"""Reading observed slices and long-axis views, beside a heart as built."""

@@ -1,0 +1,1 @@
+"""Fitting the motion of tissue to outlines, to texture, and to what muscle can do."""

@@ -1,0 +1,1 @@
+"""True hearts, their slices and the loss, for the anatomy model."""
