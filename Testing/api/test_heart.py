@@ -109,9 +109,14 @@ def test_each_report_names_its_own_models(analysed, beating):
     steep = heart.track([itk(image.slice(5)), itk(beating.view(upright, 0))])
     for model, frames in (("live", steep), ("motion", heart.track(signal=[Sample(phase=0.2)]))):
         assert frames.report["tracking_model"] == model
-        assert set(frames.report["settings"]["model_sha256"]) == {"shape", "quality", model}
+        assert set(frames.report["settings"]["model_sha256"]) == {
+            "shape",
+            "anatomy",
+            "quality",
+            model,
+        }
     drawn = build_heart(itk(image), itk(labels))
-    assert set(drawn.report["settings"]["model_sha256"]) == {"quality"}
+    assert set(drawn.report["settings"]["model_sha256"]) == {"anatomy", "quality"}
 
 
 def test_a_saved_heart_keeps_its_report_and_is_measured_again_without_it(analysed, tmp_path):

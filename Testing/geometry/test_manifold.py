@@ -44,7 +44,7 @@ def test_a_ragged_heart_is_mended(lattice, seed):
     ]
     radius, above = np.linalg.norm(points - (8, 0, 0), axis=1), -12 - points[:, 2]
     inner = np.maximum(radius - 17 + bumps[0], above)
-    outer = np.minimum(np.maximum(radius - 20 + bumps[1], above), inner)
+    outer = np.minimum(np.maximum(radius - 22 + bumps[1], above), inner)
     right = np.maximum(np.linalg.norm(points - (-10, 0, 0), axis=1) - 17 + bumps[2], above)
     classes = [
         -np.minimum(right, outer),

@@ -41,14 +41,18 @@ class DeformableMesh(Generic[Control]):
         return self.towards(start, points)
 
     def towards(self, sound: Array, wanted: Array) -> Array:
-        """`wanted`, except that vertices hang back towards `sound` where it would flatten them."""
-        tets, shares = self.mesh.tets, np.ones(len(sound))
+        """`wanted`, except that it hangs back smoothly towards `sound` where it would flatten."""
+        tets, shares, points = (
+            self.mesh.tets,
+            self.control.nodes.new_ones(len(self.control.nodes), 1),
+            wanted,
+        )
         while True:
-            points = sound + shares[:, None] * (wanted - sound)
-            held = np.unique(tets[flattened(points, tets, self._least)])
+            held = self._ties.nodes[np.unique(tets[flattened(points, tets, self._least)])].unique()
             if not shares[held].any():
                 return points
-            shares[held] = np.maximum(shares[held] - 0.25, 0)
+            shares[held] = (shares[held] - 0.25).relu()
+            points = sound + self._ties.interpolate(shares).cpu().numpy() * (wanted - sound)
 
     def _volume_slopes(self, points: Array, label: int) -> Tensor:
         """The ml that a structure gains for each mm that each node moves."""

@@ -18,7 +18,7 @@ from organmotion.training.engine.trainer import Run, Trainer, training
 from organmotion.training.motion.examples import Example, draw_example
 from organmotion.training.motion.motion_loss import motion_loss
 from organmotion.training.motion.observations import SliceChoice, StackView
-from organmotion.training.motion.prepared_patient import Beat
+from organmotion.training.motion.prepared_patient import Beat, loans
 from organmotion.training.shape.slices import SliceBatches, slice_task
 from organmotion.training.train_organ import train_organ
 
@@ -90,7 +90,10 @@ def prepared_beats(
             beats.append(Beat(patient, cine, networks))
             cines += cine is not None
             trainer.progress.advance(len(beats) / len(patients))
-    return beats, cines
+    with trainer.progress.stage("borrow"):
+        borrowed = [beats[borrower].borrowing(beats[lender]) for borrower, lender in loans(beats)]
+    # A patient's own beat is drawn about two times in five.
+    return beats * max(round(2 * len(borrowed) / (3 * len(beats))), 1) + borrowed, cines
 
 
 def train_motion(data: Path, run: Run, networks: Networks, progress: Progress) -> None:

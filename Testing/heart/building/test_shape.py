@@ -111,7 +111,7 @@ def test_the_structures_are_whole_and_the_wall_is_closed(beating, networks):
 def test_a_misaligned_slice_is_corrected_and_its_labels_stay_on_it(beating, networks, order):
     image, labels = beating.frame(0)
     assert build(("scan", image), None, networks).notes["misaligned_slices"] == []
-    true = reordered(labels, order, (0, 0, 0))
+    true = reordered(beating.frame(0)[1], order, (0, 0, 0))
     for each in (image, labels):
         each.array[5] = np.roll(each.array[5], 5, axis=1)
     image, labels = (reordered(each, order, (0, 0, 0)) for each in (image, labels))

@@ -4,7 +4,7 @@ import torch
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from organmotion.heart.representation.contours import keep_largest_blob
+from organmotion.heart.representation.contours import keep_large_blobs
 from organmotion.heart.representation.outlines import Outlines, largest_piece
 from organmotion.heart.representation.slice_lookup import look_up_by_torch, look_up_on_cpu
 from organmotion.heart.representation.slice_planes import Planes
@@ -36,5 +36,5 @@ def test_one_blob_is_kept_and_its_holes_are_filled(seed):
     noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(60, 70)), 1.5)
     level = np.pad(noise + 0.03 * seed, 1, constant_values=-1).astype(np.float32)
     expected = ndimage.binary_fill_holes(largest_piece(level > 0))
-    keep_largest_blob(level)
+    keep_large_blobs(level, 1)
     np.testing.assert_array_equal(level > 0, expected)

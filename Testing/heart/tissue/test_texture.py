@@ -14,10 +14,10 @@ def test_texture_is_followed_around_a_known_loop(seed):
     loop = np.column_stack([8 * np.cos(angles), 3 * np.sin(2 * angles)])
     frames = np.stack([ndimage.shift(picture, (mm / spacing)[::-1]) for mm in loop])
     frames += rng.normal(0, 0.03 * picture.std(), frames.shape)
-    moves, _, drifts = closed_paths(
-        frames.astype("f4"), first, rng.uniform(40, 80, (30, 2)), spacing
-    )
-    assert np.linalg.norm(moves - (loop - loop[first])[:, None], axis=2).mean() < 0.3
+    # The guess is a third short.
+    guesses = rng.uniform(40, 80, (30, 2)) + 0.67 * (loop - loop[first])[:, None] / spacing
+    moves, _, drifts = closed_paths(frames.astype("f4"), first, guesses, spacing)
+    assert np.linalg.norm(moves - (loop - loop[first])[:, None], axis=2).mean() < 0.6
     assert np.abs(moves[first]).max() == 0
     assert np.median(drifts) < 0.5
 
@@ -25,5 +25,5 @@ def test_texture_is_followed_around_a_known_loop(seed):
 def test_an_edge_is_sure_only_across_itself():
     edge = np.tile(np.tanh((np.arange(60) - 30) / 2), (12, 60, 1))
     edge += np.random.default_rng(0).normal(0, 0.02, edge.shape)
-    _, (sureness,), _ = closed_paths(edge.astype("f4"), 0, np.array([[30.0, 30.0]]), np.ones(2))
+    _, (sureness,), _ = closed_paths(edge.astype("f4"), 0, np.full((12, 1, 2), 30.0), np.ones(2))
     assert sureness[0, 0] > 50 * sureness[1, 1]

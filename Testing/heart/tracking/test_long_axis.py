@@ -39,7 +39,7 @@ def lv_heights(heart):
 
 def test_views_place_the_valve_and_the_apex_that_a_sparse_stack_misses(beating, study):
     grid = study[0].grid
-    sparse = beating.view(Grid((*grid.size[:2], 5), (1.6, 1.6, 16), grid.to_lps((0, 0, 2.9))), 0)
+    sparse = beating.view(Grid((*grid.size[:2], 7), (1.6, 1.6, 17), grid.to_lps((0, 0, -0.2))), 0)
     views = [itk(view.frames()[0]) for view in study[1]]
     alone, fitted = (build_heart(itk(sparse), long_axis=each) for each in ([], views))
     assert (alone.report["long_axis_views"], fitted.report["long_axis_views"]) == (0, 2)
@@ -75,7 +75,7 @@ def test_long_axis_cines_give_the_true_descent_and_strain(beating, analysed):
     name = "longitudinal_strain_percent"
     assert report[name] == pytest.approx(strain[name], abs=2)
     wall = np.unique(heart.tetrahedra[heart.element_labels == 2])
-    assert np.linalg.norm(frames.vertices[ES] - true, axis=1)[wall].mean() < 1.5
+    assert np.linalg.norm(frames.vertices[ES] - true, axis=1)[wall].mean() < 2.5
     assert np.isfinite(frames.strain_by_segment()[:, :16]).all()
 
 

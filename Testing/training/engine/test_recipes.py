@@ -4,6 +4,7 @@ from dataclasses import asdict
 import pytest
 
 from organmotion.errors import InputError
+from organmotion.heart.networks.anatomy_network import AnatomySettings
 from organmotion.heart.networks.live_network import LiveSettings
 from organmotion.heart.networks.motion_network import MotionNetwork, MotionSettings
 from organmotion.heart.networks.shape_network import ShapeNetwork, ShapeSettings
@@ -11,7 +12,12 @@ from organmotion.models.folder import BUNDLED, REGISTRATION_KINDS
 from organmotion.registration.learned.cascade import CascadeSettings
 from organmotion.training.engine.recipe import Recipe
 
-SETTINGS = {"shape": ShapeSettings, "motion": MotionSettings, "live": LiveSettings}
+SETTINGS = {
+    "shape": ShapeSettings,
+    "anatomy": AnatomySettings,
+    "motion": MotionSettings,
+    "live": LiveSettings,
+}
 SETTINGS |= dict.fromkeys(REGISTRATION_KINDS, CascadeSettings)
 
 
@@ -20,6 +26,9 @@ def test_each_bundled_model_is_what_its_recipe_says(kind):
     record, recipe = json.loads((BUNDLED / kind / "model.json").read_text()), Recipe.of(kind, kind)
     assert asdict(recipe.settings(SETTINGS[kind])) == asdict(SETTINGS[kind](**record["settings"]))
     for stage, trained in record["training"]["stages"].items():
+        if record["training"].get("started_from"):
+            # It was fine-tuned, and its card says how.
+            break
         schedule = recipe.schedule(stage)
         assert (schedule.steps, schedule.rate) == (trained["steps"], trained["rate"])
 

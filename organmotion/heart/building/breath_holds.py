@@ -7,46 +7,67 @@ import numpy as np
 from scipy import ndimage
 
 from organmotion.geometry.grid import Array, Grid
-from organmotion.geometry.heart_labels import LV, RV
+from organmotion.geometry.heart_labels import RV
 from organmotion.heart.representation.crop import CROP_PIXEL_MM
 from organmotion.heart.representation.outlines import Outlines
 from organmotion.heart.representation.slice_planes import Planes
 
-LEAST_SHIFT_MM = 4.5
-# In a stack that is off throughout, or beside long-axis views, less is no feature of the heart.
-_LEAST_PLAIN_SHIFT_MM, _RAGGED_MM = 2.0, 1.8
+# The squared mm of bending that a breath-hold must explain: one of its own, and each slice in it.
+_COST_A_HOLD, _COST_A_SLICE = 55.0, 35.0
+# The outflow tract and the apex lean off the line in any heart.
+_END_WEIGHT = 0.5
+_LEAST_BESIDE_VIEWS_MM = 2.0
 _SMALLEST_CAVITY_MM2 = 100.0
-_FEWEST_SLICES = 5
+_FEWEST_SLICES, _FEWEST_CROSSINGS = 5, 8
 # What is usual for a slice's offset, a view's, and the miss of one crossing of their outlines.
 _SLICE_MM, _VIEW_MM, _CROSSING_MM = 2.0, 6.0, 1.5
 
 
-def _large(offsets: Array, least_mm: float) -> Array:
-    return np.asarray(offsets * (np.linalg.norm(offsets, axis=1, keepdims=True) > least_mm))
+def _held_apart(centres: Array) -> Array:
+    """The offsets of the few runs of slices that, moved back, best straighten a line of centres."""
+    count = len(centres)
+    bending = np.diff(np.eye(count), 2, axis=0)
+    bending[[0, -1]] *= _END_WEIGHT
+    numbers, chosen = np.arange(count), np.zeros((count, 0))
+    runs = [
+        (numbers >= start) & (numbers < end)
+        for start in range(count)
+        for end in range(start + 1, min(start + count // 2, count) + 1)
+        if end > 1 and start < count - 1
+    ]
+
+    def tried(holds: Array) -> tuple[float, Array]:
+        effects = bending @ holds
+        shifts = np.linalg.solve(
+            effects.T @ effects + 0.02 * holds.T @ holds + 1e-9 * np.eye(holds.shape[1]),
+            effects.T @ bending @ centres,
+        )
+        left = np.square(bending @ (centres - holds @ shifts)).sum()
+        return left + _COST_A_HOLD * holds.shape[1] + _COST_A_SLICE * holds.sum(), holds @ shifts
+
+    while True:
+        trials = [chosen, *(np.column_stack([chosen, run]) for run in runs)]
+        best = int(np.argmin([tried(holds)[0] for holds in trials]))
+        if not best:
+            return tried(chosen)[1]
+        chosen = trials[best]
 
 
 def off_the_line(outlines: Outlines) -> Array:
-    """How far each slice's LV is off the line that most slices' LVs lie on."""
+    """How far each slice's LV is off the smooth line that the others' lie on."""
     inside = outlines.distances[:, 1:] < 0
     numbers = np.flatnonzero(
         inside[:, 1].sum(axis=(1, 2)) * CROP_PIXEL_MM**2 > _SMALLEST_CAVITY_MM2
     )
     offsets = np.zeros((len(inside), 2))
-    if len(numbers) < _FEWEST_SLICES:
-        return offsets
-    # The cavity counts twice: at the base, the wall does not go all the way round.
-    weights = inside[numbers].sum(axis=1)
-    centres = CROP_PIXEL_MM * np.array([ndimage.center_of_mass(w)[::-1] for w in weights])
-    trust = np.ones(len(numbers))
-    for _ in range(30):
-        slope, offset = np.polyfit(numbers, centres, 1, w=trust)
-        shifts = centres - np.outer(numbers, slope) - offset
-        trust = 1 / np.sqrt(1 + (np.linalg.norm(shifts, axis=1) / 1.5) ** 2)
-    ragged = np.median(np.linalg.norm(np.diff(centres, 2, axis=0), axis=1)) / 2 > _RAGGED_MM
-    # The outflow tract and the apex lean off the line in any heart.
-    offsets[numbers[1:-1]] = _large(
-        shifts[1:-1], _LEAST_PLAIN_SHIFT_MM if ragged else LEAST_SHIFT_MM
-    )
+    if len(numbers) >= _FEWEST_SLICES:
+        # The cavity counts twice: at the base, the wall does not go all the way round.
+        weights = inside[numbers].sum(axis=1)
+        found = _held_apart(
+            CROP_PIXEL_MM * np.array([ndimage.center_of_mass(w)[::-1] for w in weights])
+        )
+        # Slices beyond the LV go with the nearest that shows it.
+        offsets = found[np.abs(np.arange(len(inside))[:, None] - numbers).argmin(axis=1)]
     return offsets
 
 
@@ -102,15 +123,16 @@ class Crossings:
             found = found - np.linalg.solve(
                 matrix.T * trust @ matrix + np.diag(firmness), pull
             ).reshape(-1, 2)
-        return _large(found[:count], _LEAST_PLAIN_SHIFT_MM), found[count:]
+        plain = np.linalg.norm(found[:count], axis=1, keepdims=True) > _LEAST_BESIDE_VIEWS_MM
+        return found[:count] * plain, found[count:]
 
     def misfits_mm(self, slices: Array, views: Array) -> Array:
-        """The median by which each view misses the stack: at the LV, if it shows that."""
+        """The mean by which each view misses the stack: at the LV, if it shows that."""
         misses, misfits = np.abs(self._misses(slices, views)), np.full(self._count, np.inf)
         for view in np.unique(self._view):
-            own = self._view == view
-            cavity = own & (self._outline == LV - 1)
-            misfits[view] = np.median(
-                misses[own & (self._outline != RV - 1) if cavity.sum() > 8 else own]
-            )
+            each = [
+                misses[(self._view == view) & (self._outline == outline)] for outline in range(3)
+            ]
+            shown = [own for own in each[1:] if len(own) > _FEWEST_CROSSINGS] or each[:1]
+            misfits[view] = max(own.mean() if len(own) else np.inf for own in shown)
         return misfits

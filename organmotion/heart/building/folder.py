@@ -28,6 +28,8 @@ def write_heart(folder: Path, organ: Organ) -> None:
         record |= {"kind": "heart", "shape_model_sha256": organ.reader, "has_beat": has_beat}
         if organ.verdict is not None:
             record["reasons"] = organ.verdict.reasons
+        if organ.has_views:
+            record["has_views"] = True
         if organ.shifts:
             record["slice_shifts_mm"] = {each.slice: each.lps_mm.tolist() for each in organ.shifts}
         if organ.beat is not None:
@@ -58,4 +60,13 @@ def read_heart(folder: Path) -> Heart:
         raise InputError(f"{folder / 'heart.json'}: is damaged.") from None
     mesh = read_tet_mesh(folder / "heart.vtu")
     beat = _read_beat(folder / "beat.npy", mesh) if record.get("has_beat") else None
-    return Heart(mesh, grid, read_image(folder / "crop.nrrd"), reader, beat, verdict, shifts)
+    return Heart(
+        mesh,
+        grid,
+        read_image(folder / "crop.nrrd"),
+        reader,
+        beat,
+        verdict,
+        shifts,
+        bool(record.get("has_views")),
+    )

@@ -72,7 +72,7 @@ class Outlined:
         # Files store single precision, so a heart tracks the same before and after it is saved.
         mesh = mesh.moved_to(from_heart_frame(mesh.points, grid).astype(np.float32))
         crop = realigned(self.crop, shifts, self.scan)
-        return Heart(mesh, self.scan, crop, self.reader, shifts=shifts)
+        return Heart(mesh, self.scan, crop, self.reader, shifts=shifts, has_views=views is not None)
 
 
 def build_heart(image: Image, networks: Networks) -> Heart:

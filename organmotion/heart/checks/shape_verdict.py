@@ -50,9 +50,8 @@ def _refuse_one_plane(heart: Heart, labels: Array) -> None:
 
 def _coverage(heart: Heart, inspection: Inspection, labels: Array) -> Verdict:
     crop, scan = heart.crop.grid, stack_grid(heart.grid)
-    # Nothing lies beyond a slice in which neither network sees a ventricle.
-    seen = (labels | inspection.labels).max(axis=(1, 2)) > 0
-    beyond = seen[0] * inspection.beyond[0, 0], seen[-1] * inspection.beyond[-1, 1]
+    areas = np.count_nonzero(labels | inspection.labels, axis=(1, 2))
+    beyond = inspection.beyond_the_base(0, areas), (areas[-1] > 0) * inspection.beyond[-1, 1]
     ends = zip(_MOST_BEYOND, slice_numbers(crop, heart.grid)[[0, -1]], beyond, strict=True)
     index = scan.to_index(heart.mesh.points)[:, :2]
     at_the_edge = ((index < 0.5) | (index > np.subtract(scan.size[:2], 1.5))).any(axis=1).mean()

@@ -16,6 +16,7 @@ from organmotion.heart.representation.crop import CROP_PIXEL_MM
 
 BINNING = 2
 ILLEGIBLE = "has too much noise or ghosting, or another contrast than a bright-blood cine"
+_LEAST_SHOWN = 0.15
 _MOST_DISTORTION = 0.25
 
 
@@ -56,6 +57,13 @@ class Inspection:
 
     def is_legible(self, chosen: Array | slice) -> bool:
         return bool(self.distortion[chosen].mean() < _MOST_DISTORTION)
+
+    def beyond_the_base(self, first: int, areas: Array) -> Array:
+        """Of the RV and the LV, before the slice `first`. `areas` are the ventricles', by slice.
+
+        Nothing lies beyond a slice that shows next to none of them.
+        """
+        return np.asarray(self.beyond[first, 0] * (areas[first] > _LEAST_SHOWN * areas.max()))
 
     def areas_mm2(self, label: int) -> Array:
         return np.count_nonzero(self.labels == label, axis=(1, 2)) * (BINNING * CROP_PIXEL_MM) ** 2

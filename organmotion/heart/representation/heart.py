@@ -17,6 +17,7 @@ class Heart(Organ):
     `beat` is the patient's own motion, if known: the vertices at even phases from the R wave.
     `verdict` is None until it has been judged. `shifts` are the scan's slices that were moved back
     into line: the mesh and the crop are in line, and the labels on the scan's grid are as acquired.
+    A heart that `has_views` was fitted to long-axis views too, and may reach past its outlines.
     """
 
     crop: Image
@@ -24,6 +25,7 @@ class Heart(Organ):
     beat: Array | None = None
     verdict: Verdict | None = None
     shifts: tuple[Shift, ...] = ()
+    has_views: bool = False
 
     def drawn(self, points: Array, grid: Grid | None = None) -> Array:
         labels = super().drawn(points, grid)

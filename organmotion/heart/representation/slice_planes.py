@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -49,18 +49,22 @@ class Planes(PlaneTensors):
         shapes = ((0, 3, 4), (0, 1), (0, 2, 3, 1, 1), (0, 3), (0, 1), (0, 1))
         return cls(*(torch.zeros(shape, device=device) for shape in shapes))
 
+    def light(self) -> Planes:
+        """A copy to keep for many frames: on the CPU, and with the distances alone."""
+        return replace(self, layers=self.layers[:, :1].half()).to("cpu")
+
     def distances_at(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """(slices, 3, n) mm outside each outline within each slice, and (slices, n) mm off it."""
         local = self.placed(points)
         where = local[:, :2].mT[:, None]
         distances = functional.grid_sample(
-            self.layers[:, 0], where, padding_mode="border", align_corners=False
+            self.layers[:, 0].float(), where, padding_mode="border", align_corners=False
         )
         return distances[:, :, 0], local[:, 2]
 
     def contour_points(self) -> tuple[Array, Array, Array]:
         """Points on the outlines, with the numbers of their planes and outlines."""
-        layers, found = self.layers[:, 0].cpu().numpy(), []
+        layers, found = self.layers[:, 0].float().cpu().numpy(), []
         step, size = _POINT_SPACING_PIXELS, np.array(layers.shape[:1:-1])
         for axis, lines in enumerate((layers[:, :, ::step], layers[..., ::step].swapaxes(2, 3))):
             plane, outline, line, first = np.nonzero(np.diff(lines < 0, axis=3))

@@ -20,6 +20,8 @@ from organmotion.heart.tissue.modes import smooth_modes
 MID_WALL = 3
 _FLATTEST = 0.15
 _FOLDING = 300.0
+# How firmly measurements hold a mode, along each axis.
+_USUAL_HOLD = (1.0, 1.0, 0.15)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,7 @@ class Physics:
     """What each departure costs, beside a mean miss of 1 mm in the measurements.
 
     `swelling` is for the wall's volume at each place, and `wall` and `cavities` for whole volumes.
+    `uneven` is for a wall that does not shorten evenly from base to apex.
     `jitter` is for a correction that changes from one frame to the next.
     """
 
@@ -71,6 +74,7 @@ class Physics:
     swelling: float = 3.0
     wall: float = 100.0
     cavities: float = 300.0
+    uneven: float = 0.0
     jitter: float = 0.0
 
 
@@ -112,6 +116,11 @@ class TissueFit:
         self._wall_tets = torch.from_numpy(tets[1]).long()
         self.kinds = np.repeat(np.arange(MID_WALL + 1), count)
         self.rest = self._at_samples(torch.from_numpy(rest).float()).numpy()
+        self._wall = slice(MID_WALL * count, None)
+        x, y, self._heights = torch.from_numpy(self.rest[self._wall]).T
+        length = self._heights - self._heights.max()
+        evenly = torch.stack([torch.ones(count), x, y, length, x * length, y * length], dim=1)
+        self._evenly = torch.linalg.qr(evenly).Q
         self._rest_volumes = _determinants(self._edges(torch.from_numpy(rest).float()[..., None]))
         self._fixed, self._moving = (
             torch.cat([self._at_samples(x), self._edges(x).flatten(0, 1)])
@@ -168,14 +177,24 @@ class TissueFit:
         least = torch.where(torch.tensor(found.bound), 0, -torch.inf)
         costs = torch.tensor([physics.cavities, physics.wall, physics.cavities])[:, None]
         stiffness = (physics.roughness / self._variances)[:, None, None]
-        # Scaled by how strongly each mode is held, all converge alike.
-        scale = (stiffness + 0.3 + 3 * physics.jitter) ** -0.5
-        scale = scale * (torch.arange(count) != (-1 if held is None else held))
+        # The unknowns are waves in time, scaled so that all converge alike.
+        free = torch.eye(count)[torch.arange(count) != (-1 if held is None else held)]
+        bends = free.diff(n=2, dim=1)
+        jitters, waves = torch.linalg.eigh(physics.jitter * bends @ bends.T)
+        waves, scale = (
+            waves.T @ free,
+            (stiffness + torch.tensor(_USUAL_HOLD)[:, None] + jitters) ** -0.5,
+        )
+
+        def corrected(unknown: Tensor) -> Tensor:
+            return self._amounts + (scale * unknown.float().view_as(scale)) @ waves
 
         def energy(scaled: Array) -> tuple[float, Array]:
-            unknown = torch.from_numpy(scaled).float().view_as(self._amounts).requires_grad_()
-            amounts = self._amounts + scale * unknown
+            unknown = torch.from_numpy(scaled).requires_grad_()
+            amounts = corrected(unknown)
             places, volumes = self._state(amounts)
+            descents = places[self._wall, 2] - self._heights[:, None]
+            uneven = descents - self._evenly @ (self._evenly.T @ descents)
             places = places.mT.reshape(-1, 3).index_select(0, rows)
             misses = ((places * direction).sum(dim=1) - value).clamp_min(least)
             parts = volumes.split(self._parts)
@@ -183,6 +202,7 @@ class TissueFit:
             total = (
                 2 * weight @ ((1 + misses.square()).sqrt() - 1)
                 + physics.swelling * (parts[1] - means[1]).square().mean(dim=0).sum()
+                + physics.uneven * uneven.square().mean(dim=0).sum()
                 + (costs * ((means - wanted) / (0.5 + wanted / 2)).square()).sum()
                 + _FOLDING * (_FLATTEST - volumes).relu().square().mean(dim=0).sum()
                 + (stiffness * amounts.square()).sum()
@@ -194,9 +214,9 @@ class TissueFit:
             options = {"maxfun": steps, "maxiter": steps, "ftol": 1e-5}
             best = minimize(
                 energy,
-                np.zeros(self._amounts.numel()),
+                np.zeros(scale.numel()),
                 jac=True,
                 method="L-BFGS-B",
                 options=options,
             )
-        self._amounts += scale * torch.from_numpy(best.x).float().view_as(self._amounts)
+        self._amounts = corrected(torch.from_numpy(best.x))

@@ -4,7 +4,7 @@ import numpy as np
 
 from organmotion.compiled import compiled
 from organmotion.geometry.grid import Array, Grid
-from organmotion.geometry.heart_labels import RV
+from organmotion.geometry.heart_labels import MYOCARDIUM, RV
 from organmotion.geometry.image import Cine
 from organmotion.heart.representation.crop import from_heart_frame
 from organmotion.heart.representation.slice_lookup import bilinear
@@ -13,11 +13,14 @@ from organmotion.meshing.slice_placement import is_steep
 
 _PATCH_STEP_MM, _PATCH_STEPS = 1.5, 4
 _COARSENESSES = (2.0, 1.0)
-_REACH_MM = 4.0
+_GUESS_WEIGHT = 0.05
+_REACH_MM, _RIM_MM = 4.0, 15.0
 # A path that fails to close by this much counts half.
 _DRIFT_MM = 2.5
 # Of all samples together, beside outlines that weigh 1: across the long axis, and along it.
-_WEIGHTS = (0.3, 2.0)
+_WEIGHTS = (0.5, 6.0)
+# The sureness at which a direction counts half. Along a featureless wall it is far less.
+_SURE = 2.0
 _MOST_A_SLICE = 70
 
 
@@ -31,9 +34,14 @@ def _patch(image: Array, x: float, y: float, dx: float, dy: float, patch: Array)
 
 
 @compiled(fastmath=True)
-def _flow(before: Array, after: Array, place: Array, steps: Array, sureness: Array) -> None:
-    """Move one (x, y) `place` on. `sureness` gains its inverse covariance, as xx, xy and yy."""
-    size, (x, y) = 2 * _PATCH_STEPS + 3, place
+def _flow(
+    before: Array, after: Array, start: Array, place: Array, steps: Array, sureness: Array
+) -> None:
+    """Correct the guess `place` of where `start` has gone, and give its `sureness`.
+
+    Places are x and y in pixels. The sureness is an inverse covariance, as xx, xy and yy.
+    """
+    size, (x, y), (guess_x, guess_y) = 2 * _PATCH_STEPS + 3, start, place
     old, new = np.empty((size, size), np.float32), np.empty((size, size), np.float32)
     for coarseness in _COARSENESSES:
         dx, dy = coarseness * steps[0], coarseness * steps[1]
@@ -51,7 +59,12 @@ def _flow(before: Array, after: Array, place: Array, steps: Array, sureness: Arr
                     xx, xy, yy = xx + weight * gx * gx, xy + weight * gx * gy, yy + weight * gy * gy
                     xt, yt = xt + weight * gx * change, yt + weight * gy * change
                     tt, total = tt + weight * change * change, total + weight
-            damping = 0.003 * (xx + yy) + 1e-12
+            # Along a plain edge the picture tells nothing, and the guess stands.
+            damping = _GUESS_WEIGHT * (xx + yy) + 1e-12
+            xt, yt = (
+                xt + damping * (place[0] - guess_x) / dx,
+                yt + damping * (place[1] - guess_y) / dy,
+            )
             a, d = xx + damping, yy + damping
             place[0] -= dx * min(max((d * xt - xy * yt) / (a * d - xy * xy), -1), 1)
             place[1] -= dy * min(max((a * yt - xy * xt) / (a * d - xy * xy), -1), 1)
@@ -59,29 +72,29 @@ def _flow(before: Array, after: Array, place: Array, steps: Array, sureness: Arr
 
 
 @compiled()
-def _paths(frames: Array, order: Array, starts: Array, steps: Array) -> tuple[Array, Array]:
-    """(order, n, 2) pixels that the `starts` pass through, and each step's sureness."""
-    paths, sureness = np.empty((len(order), len(starts), 2)), np.zeros((len(order), len(starts), 3))
-    paths[0] = starts
+def _paths(frames: Array, order: Array, guesses: Array, steps: Array) -> tuple[Array, Array]:
+    """The (order, n, 2) pixels that the first `guesses` visit, and each step's sureness."""
+    paths, sureness = guesses[order], np.zeros((len(order), guesses.shape[1], 3))
     for step in range(1, len(order)):
         before, after = frames[order[step - 1]], frames[order[step]]
-        for n in range(len(starts)):
-            paths[step, n] = paths[step - 1, n]
-            _flow(before, after, paths[step, n], steps, sureness[step, n])
+        paths[step] += paths[step - 1] - guesses[order[step - 1]]
+        for n in range(guesses.shape[1]):
+            _flow(before, after, paths[step - 1, n], paths[step, n], steps, sureness[step, n])
     return paths, sureness[1:]
 
 
 def closed_paths(
-    frames: Array, first: int, starts: Array, spacing: Array
+    frames: Array, first: int, guesses: Array, spacing: Array
 ) -> tuple[Array, Array, Array]:
     """Follow pixels of the frame `first` through one beat, both ways, so that each path closes.
 
+    `guesses` are (frames, n, 2) pixels, which are exact in that frame.
     Gives (frames, n, 2) mm moved, each path's (2, 2) sureness, and the mm by which it drifted.
     """
-    count, steps = len(frames), _PATCH_STEP_MM / spacing
+    count, steps, starts = len(frames), _PATCH_STEP_MM / spacing, guesses[first]
     order = (first + np.arange(count + 1)) % count
     (onwards, sure), (back, sure_back) = (
-        _paths(frames, way.copy(), starts, steps) for way in (order, order[::-1])
+        _paths(frames, way.copy(), guesses, steps) for way in (order, order[::-1])
     )
     onwards, back = (onwards - starts) * spacing, (back[::-1] - starts) * spacing
     # Each way counts by how few doubtful steps it has yet taken.
@@ -103,14 +116,26 @@ def texture_measurements(
     """
     grid, steep = cine.grid, bool(is_steep(cine.grid.normal @ crop.normal))
     heights = np.abs((from_heart_frame(places.mean(axis=0), crop) - grid.origin) @ grid.normal)
-    tissue = (kinds == MID_WALL) | (steep & (kinds == RV - 1))
+    tissue = kinds == MID_WALL
+    if steep:
+        # Where the wall ends, it has a corner to follow.
+        rim = places[first, tissue, 2].min() + _RIM_MM
+        tissue = (
+            tissue | (kinds == RV - 1) | ((kinds == MYOCARDIUM - 1) & (places[first, :, 2] < rim))
+        )
     near = np.flatnonzero(tissue & (heights < _REACH_MM))
     if not len(near):
         return []
     near = near[:: len(near) // (_MOST_A_SLICE * (1 + steep)) + 1]
-    starts = grid.to_index(from_heart_frame(places[first, near], crop))[:, :2]
+    # For each of the cine's frames, the nearest of the series.
+    count = len(cine)
+    own = np.abs((np.arange(count)[:, None] - frames + count / 2) % count - count / 2).argmin(
+        axis=1
+    )
+    own[frames[first]] = first
+    guesses = grid.to_index(from_heart_frame(places[:, near][own], crop))[..., :2].copy()
     moves, sureness, drifts = closed_paths(
-        cine.array[:, 0].astype(np.float32), frames[first], starts, grid.spacing[:2]
+        cine.array[:, 0].astype(np.float32), frames[first], guesses, grid.spacing[:2]
     )
     axes = grid.direction[:, :2].T @ crop.direction
     if steep:
@@ -121,7 +146,12 @@ def texture_measurements(
     wanted, found = places[first, near] + moves[frames] @ axes, []
     for way in ways:
         sure = 1 / np.einsum("na,nab,nb->n", way, np.linalg.inv(sureness + 1e-6 * np.eye(2)), way)
-        weights = _WEIGHTS[steep] / 500 * sure / (1 + sure) / (1 + (drifts / _DRIFT_MM) ** 2)
+        weights = (
+            _WEIGHTS[steep]
+            / 500
+            * (sure**2 / (_SURE**2 + sure**2))
+            / (1 + (drifts / _DRIFT_MM) ** 2)
+        )
         found += [
             Measurements.of(frame, near, way @ axes, (way @ axes * there).sum(axis=1), weights)
             for frame, there in enumerate(wanted)

@@ -1,11 +1,14 @@
 """One observed frame, checked before it may move the heart: whose it is, where, and how sound."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from organmotion.errors import UselessSlicesError
+from organmotion.errors import InputError, UselessSlicesError
 from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV
-from organmotion.geometry.image import Image
+from organmotion.geometry.image import Cine, Image
+from organmotion.heart.checks.patient_match import Identity
 from organmotion.heart.measures.function import FrameEvidence
 from organmotion.heart.networks.quality_network import ILLEGIBLE
 from organmotion.heart.reading.observer import NO_SHIFT, Cut, StackObserver
@@ -14,6 +17,7 @@ from organmotion.heart.tracking.tracker import Tracker
 
 # Less than this is within what the motion network follows, and what a beat moves.
 _LEAST_SHIFT_MM = 5.0
+_WITNESSES = 5
 
 
 def _check_damage(cut: Cut, damaged: Array) -> None:
@@ -33,19 +37,30 @@ def _inspected(tracker: Tracker, cut: Cut, shift: Array) -> tuple[Cut, FrameEvid
         raise UselessSlicesError("illegible", f"{ILLEGIBLE}.")
     kept, lv_mm2 = cut.part(sound), inspection.areas_mm2(LV)[sound]
     areas = dict(zip(kept.numbers.tolist(), lv_mm2.tolist(), strict=True))
-    # No LV lies beyond a slice that is above the heart's base and shows none.
-    beyond = inspection.beyond[sound][0, 0, 1] if kept.within[0] or lv_mm2[0] else 0
+    beyond = inspection.beyond_the_base(int(sound.argmax()), inspection.areas_mm2(LV) * sound)[1]
     damaged = cut.numbers[cut.within & ~sound].tolist()
     return kept, FrameEvidence(cut.stack, shift, damaged, areas, float(beyond))
 
 
+def identity_of(tracker: Tracker, cine: Cine, slices: list[int] | None) -> Identity:
+    """A steep plane is little like a stack, least at ES. So a frame in doubt goes by its cine."""
+    identity = Identity()
+    for image in (
+        cine.frames()[:: len(cine) // _WITNESSES + 1] if tracker.live and len(cine) > 1 else ()
+    ):
+        with suppress(InputError):
+            if (placement := tracker.place(image, slices, NO_SHIFT)) is not None:
+                identity.add(placement.margin)
+    return identity
+
+
 def screen(
-    tracker: Tracker, image: Image, slices: list[int] | None
+    tracker: Tracker, image: Image, slices: list[int] | None, identity: Identity
 ) -> tuple[Planes, FrameEvidence]:
     """Read a frame's sound slices. Raises `UselessSlicesError` if it must not move the heart."""
     stack, observer = tracker.in_line(image).as_stack(), tracker.observer
     placement, shift = tracker.place(stack, slices, NO_SHIFT), NO_SHIFT
-    alike = placement is None or placement.margin >= 0
+    alike = placement is None or identity.accepts(placement.margin)
     if placement is not None and alike:
         found = placement.with_height(placement.shift)
         shift = found if np.linalg.norm(found) > _LEAST_SHIFT_MM else NO_SHIFT

@@ -1,7 +1,7 @@
-"""After the network: fitting a series to the texture of all its planes, and to its views."""
+"""After the network: fitting a series to its outlines and its texture, in all planes at once."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,44 +16,66 @@ from organmotion.heart.tissue.texture import texture_measurements
 from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.text.signals import Sample
 
-_MODES, _SAMPLES, _STEPS = 90, 400, 25
-_PHYSICS = Physics(roughness=3e-4, swelling=1.0, wall=300.0, jitter=1.0)
-# With long-axis outlines, the network's volumes and its descent are only a first guess.
-_WITH_VIEWS = Physics(roughness=3e-4, swelling=1.0, wall=100.0, cavities=10.0, jitter=1.0)
+_MODES, _SAMPLES, _ROUNDS, _STEPS = 160, 500, 2, 20
+_PHYSICS = Physics(roughness=1e-4, swelling=0.5, wall=100.0, uneven=1.2)
+# Long-axis outlines measure the volumes, of which the network then gives only a first guess.
+_CAVITIES_WITH_VIEWS = 10.0
+# Of the RV's outline, the epicardium and the endocardium. In a long-axis view, the RV's often
+# runs on into the atrium.
+_FLAT_WEIGHTS, _STEEP_WEIGHTS = (3.0, 3.0, 3.0), (0.5, 2.0, 2.0)
 # How firmly the network's result holds: its surfaces, its descent, and the rest.
-_SURFACES, _DESCENT, _SLIDING = 1.0, 0.05, 0.01
-_VIEW_WEIGHT = 2.0
-_MOST_SWELLING = 0.05
+_SURFACES, _DESCENT, _SLIDING = 0.7, 0.1, 0.01
+_JITTER = 1.0
+_MOST_SWELLING = 0.04
 
 
 @dataclass(frozen=True)
 class Sources:
-    """What is known of a series beyond what the network saw.
+    """What a series is fitted to. `outlines` are by frame.
 
     `slices` are one-slice cines of a single beat, each with its frame number for every frame.
-    `views` are long-axis outlines by frame. `built` is the frame on which the heart was built.
+    `built` is the frame on which the heart was built. Frames that are `successive` are one cine.
     """
 
+    outlines: Mapping[int, Sequence[Planes]] = field(default_factory=dict)
     slices: Sequence[tuple[Cine, Array]] = ()
-    views: Mapping[int, Planes] = field(default_factory=dict)
     built: int | None = None
+    successive: bool = False
 
 
-def _as_tracked(fit: TissueFit, sources: Sources, steep: bool) -> list[Measurements]:
-    """Surfaces stay where the network put them. Sliding along them is nearly free."""
+def _as_tracked(fit: TissueFit, steep: bool) -> list[Measurements]:
+    """Surfaces stay near where the network put them. Sliding along them is nearly free."""
     places, normals = fit.places(), fit.normals()
-    outlines, wall = np.arange(normals.shape[1]), np.flatnonzero(fit.kinds == MID_WALL)[::3]
-    # Short-axis slices do not show the caps.
-    weights = _SURFACES * (1 - normals[..., 2] ** 2 * steep) ** 2 / len(outlines)
+    outlines, wall = np.arange(0, normals.shape[1], 2), np.flatnonzero(fit.kinds == MID_WALL)[::4]
     found = []
-    for frame, own in enumerate(zip(places, normals, weights, strict=True)):
-        values = np.einsum("na,na->n", own[0][outlines], own[1])
-        found.append(Measurements.of(frame, outlines, own[1], values, own[2]))
+    for frame, (at, facing) in enumerate(zip(places, normals[:, outlines], strict=True)):
+        # Long-axis views know more of the LV's caps than the network did.
+        free = facing[:, 2] ** 2 * (steep & (fit.kinds[outlines] > 0))
+        values, weights = (at[outlines] * facing).sum(axis=1), _SURFACES * (1 - free) ** 2
+        found.append(Measurements.of(frame, outlines, facing, values, weights / len(outlines)))
         for axis, weight in enumerate((_SLIDING, _SLIDING, _SLIDING if steep else _DESCENT)):
             found.append(
-                Measurements.of(
-                    frame, wall, np.eye(3)[axis], own[0][wall, axis], weight / len(wall)
-                )
+                Measurements.of(frame, wall, np.eye(3)[axis], at[wall, axis], weight / len(wall))
+            )
+    return found
+
+
+def _matches(tracker: Tracker, outlines: Mapping[int, Sequence[Planes]]) -> list[OutlineMatches]:
+    """A user's labels may follow another convention than the outlines of a stack."""
+    found = []
+    for frame, parts in outlines.items():
+        for planes in parts:
+            weights = np.where(
+                planes.steep, _STEEP_WEIGHTS, np.multiply(_FLAT_WEIGHTS, tracker.reads_as_built)
+            )
+            found += (
+                [
+                    OutlineMatches(
+                        frame, planes, weights, caps=len(parts) == 1 and not tracker.heart.has_views
+                    )
+                ]
+                if weights.any()
+                else []
             )
     return found
 
@@ -61,45 +83,39 @@ def _as_tracked(fit: TissueFit, sources: Sources, steep: bool) -> list[Measureme
 def _pinned(frames: Array, rest: Array, built: int, lv_ml: Array) -> Array:
     """The frame that the heart was built on is that heart, and those that are like it nearly so."""
     unlike = np.abs(lv_ml - lv_ml[built])
-    return np.asarray(
-        frames + (1 - unlike / max(unlike.max(), 1e-6))[:, None, None] * (rest - frames[built])
-    )
+    shares = (1 - unlike / max(unlike.max(), 1e-6)).astype(np.float32)
+    return np.asarray(frames + shares[:, None, None] * (rest - frames[built]))
 
 
 def refined(
     tracker: Tracker, frames: list[Array], samples: Sequence[Sample], sources: Sources
 ) -> list[Array]:
     """The frames' LPS vertices, with a wall that keeps its volume, and their measured volumes."""
-    crop, mesh = tracker.heart.crop.grid, tracker.heart.mesh
+    crop, mesh, volume_ml = tracker.heart.crop.grid, tracker.heart.mesh, tracker.surfaces.volume_ml
     mesh = mesh.moved_to(to_heart_frame(mesh.points, crop).astype(np.float32))
-    local = to_heart_frame(np.stack(frames), crop).astype(np.float32)
-    lv_ml = np.array([tracker.surfaces.volume_ml(points, LV) for points in frames])
+    local = np.stack([to_heart_frame(points, crop).astype(np.float32) for points in frames])
+    lv_ml = np.array([volume_ml(points, LV) for points in frames])
     if sources.built is not None:
         local = _pinned(local, mesh.points, sources.built, lv_ml)
-    walls = np.array([tracker.surfaces.volume_ml(points, MYOCARDIUM) for points in local])
-    walls /= tracker.surfaces.volume_ml(mesh.points, MYOCARDIUM)
-    if not sources.slices and not sources.views and np.abs(walls - 1).max() < _MOST_SWELLING:
-        return frames
+    walls = np.array([volume_ml(points, MYOCARDIUM) for points in local])
+    walls /= volume_ml(mesh.points, MYOCARDIUM)
     fit = TissueFit(mesh, tracker.surfaces, local, _MODES, _SAMPLES)
     ratios, places = fit.volume_ratios(), fit.places()
     ratios[MYOCARDIUM - 1] *= walls.clip(1 - _MOST_SWELLING, 1 + _MOST_SWELLING) / walls
 
+    steep = any(planes.steep.any() for parts in sources.outlines.values() for planes in parts)
+    physics = replace(_PHYSICS, jitter=_JITTER * sources.successive)
+    physics = replace(physics, cavities=_CAVITIES_WITH_VIEWS) if steep else physics
     first = int(lv_ml.argmax()) if sources.built is None else sources.built
     centre = places[first, fit.kinds == LV - 1].mean(axis=0)
-    found = _as_tracked(fit, sources, bool(sources.views))
+    found, matches = _as_tracked(fit, steep), _matches(tracker, sources.outlines)
     for cine, numbers in sources.slices:
         found += texture_measurements(cine, numbers, first, crop, fit.kinds, places, centre)
-    matches = {
-        n: OutlineMatches(n, planes.weighted(_VIEW_WEIGHT)) for n, planes in sources.views.items()
-    }
-    for _ in range(3 if matches else 1):
-        now = fit.places(), fit.normals()
-        seen = [
-            rows
-            for n, each in matches.items()
-            for rows in each.measurements(fit.kinds, now[0][n], now[1][n])
-        ]
-        physics = _WITH_VIEWS if matches else _PHYSICS
+    for _ in range(_ROUNDS if matches else 1):
+        now = fit.kinds, fit.places(), fit.normals()
+        seen = [rows for each in matches for rows in each.measurements(*now)]
         fit.solve(Measurements.joined(found + seen), ratios, physics, _STEPS, sources.built)
-    wanted = from_heart_frame(fit.frames(), crop)
-    return [tracker.adjusted(*each) for each in zip(frames, wanted, samples, strict=True)]
+    return [
+        tracker.adjusted(tracked, from_heart_frame(wanted, crop), sample)
+        for tracked, wanted, sample in zip(frames, fit.frames(), samples, strict=True)
+    ]

@@ -11,9 +11,10 @@ from organmotion.errors import InputError, UselessSlicesError, blaming
 from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Cine, Image, View
 from organmotion.heart.checks.motion_verdict import is_whole_beat, judge_motion
+from organmotion.heart.checks.patient_match import Identity
 from organmotion.heart.measures.function import FrameEvidence, Motion
 from organmotion.heart.representation.slice_planes import Planes
-from organmotion.heart.tracking.frame_screening import screen
+from organmotion.heart.tracking.frame_screening import identity_of, screen
 from organmotion.heart.tracking.refinement import Sources, refined
 from organmotion.heart.tracking.smoothing import beats_in, filled_in, steadied
 from organmotion.heart.tracking.tracker import Tracker
@@ -61,20 +62,19 @@ class _Series:
         self.found: dict[int, Array] = {}
         self.evidence: dict[int, FrameEvidence] = {}
         self.refused: dict[int, tuple[str, UselessSlicesError]] = {}
-        self.steep: dict[int, Planes] = {}
+        self.outlines: dict[int, Planes] = {}
         self._shown = False
 
-    def add(self, number: int, name: str, image: Image, sample: Sample) -> None:
+    def add(self, number: int, name: str, image: Image, sample: Sample, identity: Identity) -> None:
         with blaming(name):
             try:
-                planes, evidence = screen(self._tracker, image, self._slices)
+                planes, evidence = screen(self._tracker, image, self._slices, identity)
                 fit = self._tracker.fit(planes, sample, evidence.shift).checked()
             except UselessSlicesError as error:
                 self.refused[number] = name, error
                 return
         self.found[number], self._shown = fit.points, self._shown or bool(planes.present.any())
-        if planes.steep.all():
-            self.steep[number] = planes.to("cpu")
+        self.outlines[number] = planes.light()
         # A measured volume overrules what the pictures show.
         self.evidence[number] = replace(evidence, lv_mm2={}) if sample.volumes_ml else evidence
 
@@ -110,12 +110,13 @@ def _is_one_beat(motion: Motion) -> bool:
 
 
 def _texture(
-    motion: Motion, cine: Cine, chosen: list[int], views: Sequence[View]
+    series: _Series, cine: Cine, chosen: list[int], views: Sequence[View]
 ) -> list[tuple[Cine, Array]]:
     """The planes in which one beat's texture can be followed, with their frames' numbers."""
-    damaged, own = {n for each in motion.evidence.values() for n in each.damaged}, cine.slices()
+    damaged, own = {n for each in series.evidence.values() for n in each.damaged}, cine.slices()
     numbers = np.arange(len(cine))
-    planes = [] if motion.left_out else [(own[n], numbers) for n in chosen if n not in damaged]
+    spoilt = any(error.cause in ("damaged", "illegible") for _, error in series.refused.values())
+    planes = [] if spoilt else [(own[n], numbers) for n in chosen if n not in damaged]
     return planes + [(view.cine, view.numbers(numbers / len(cine))) for view in views]
 
 
@@ -129,9 +130,10 @@ def _follow_images(
 ) -> Motion:
     series, number = _Series(tracker, slices), 0
     for name, cine in observations:
+        identity = identity_of(tracker, cine, slices)
         for own, image in enumerate(cine.frames()):
             where = name if len(cine) == 1 else f"{name}, frame {own}"
-            series.add(number, where, image, samples[number])
+            series.add(number, where, image, samples[number], identity)
             advance((number := number + 1) / len(samples))
     series.check_usable(observations[0][0])
     frames = filled_in(tracker, series.found, number)
@@ -147,18 +149,21 @@ def _follow_images(
     # It is judged as the network left it: refinement would hide a wall that swells.
     verdict = judge_motion(motion) + Verdict(repairs=repairs)
 
-    outlines = study.outlines if study else series.steep
-    sources = Sources(views=outlines, built=study.frame if study else None)
-    if len(observations) == 1 and _is_one_beat(motion):
+    views = study.outlines if study else {}
+    outlines = {
+        n: [planes, *([views[n]] if n in views else [])] for n, planes in series.outlines.items()
+    }
+    sources = Sources(outlines, built=study.frame if study else None)
+    one_beat = len(observations) == 1 and _is_one_beat(motion)
+    if one_beat:
         cine = observations[0][1]
         chosen = tracker.observer.nearby(cine.frames()[0].as_stack().grid, slices)
-        sources = replace(
-            sources, slices=_texture(motion, cine, chosen, study.views if study else ())
-        )
+        texture = _texture(series, cine, chosen, study.views if study else ())
+        sources = replace(sources, slices=texture, successive=True)
     motion = replace(motion, frames=refined(tracker, frames, samples, sources))
-    along = (
-        seen_along(tracker, outlines, number) if outlines and _is_one_beat(motion) else frozenset()
-    )
+    along = frozenset[int]()
+    if _is_one_beat(motion) and (views or tracker.live):
+        along = seen_along(tracker, views or series.outlines, number)
     return replace(motion, verdict=verdict, seen_along=along, whole_beat=bool(along))
 
 

@@ -81,7 +81,7 @@ def _as_read(heart: Heart, mesh: TetMesh, networks: Networks) -> TetMesh:
     Its motion is what is tracked, so that a difference in how outlines are drawn is not taken
     for motion. Where the network fails on the scan, the mesh stands in.
     """
-    if heart.reader == networks.sha256("shape"):
+    if heart.reader == networks.sha256("shape") and not heart.has_views:
         return mesh
     try:
         outlines = Outlined.by_network(heart.crop, heart.grid, networks).outlines
@@ -126,7 +126,9 @@ class Tracker:
         self.surfaces = heart.mesh.surfaces()
         self._mesh = mesh = heart.mesh.moved_to(self._local(heart.mesh.points))
         self._built_ml = {label: self.surfaces.volume_ml(mesh.points, label) for label in (LV, RV)}
-        self._read = _as_read(heart, mesh, networks)
+        # Long-axis views built it as the live model reads it.
+        self._read = mesh if live and heart.has_views else _as_read(heart, mesh, networks)
+        self.reads_as_built = heart.reader == networks.sha256("shape")
         self._read_surfaces = self.surfaces if self._read is mesh else self._read.surfaces()
         self._rest = self._pose(mesh.points)
         self._poses: dict[int, DeformableMesh[HeartGrid]] = {}

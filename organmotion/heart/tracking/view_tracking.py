@@ -36,7 +36,7 @@ def view_outlines(
         images = view.cine.frames()
         for frame, own in enumerate(view.numbers(phases)):
             with suppress(UselessSlicesError):
-                planes = observer.observe(images[own]).to("cpu")
+                planes = observer.observe(images[own]).light()
                 found.setdefault(frame, []).append(planes)
     return {frame: Planes.joined(planes) for frame, planes in found.items()}
 
@@ -48,7 +48,7 @@ def seen_along(tracker: Tracker, outlines: Mapping[int, Planes], frames: int) ->
 
     def shows(planes: Planes, label: int) -> bool:
         heights = planes.distances_at(
-            planes.layers.new_tensor(rest[rings[label]].mean(axis=0)[None])
+            planes.placements.new_tensor(rest[rings[label]].mean(axis=0)[None])
         )[1]
         along = is_long_axis(planes.placements[:, 2, 2].numpy())
         return bool(

@@ -58,7 +58,9 @@ def _tracking(patient: Patient, heart: Heart, networks: Networks) -> Row:
     moved["lv_volume"] = tracker.step(None, signal)
     moved["one_slice_and_lv_volume"] = tracker.fit(planes["one_slice"], signal).points
     for view in views:
-        (moved[view],) = refined(tracker, [moved[view]], [Sample()], Sources())
+        (moved[view],) = refined(
+            tracker, [moved[view]], [Sample()], Sources({0: [planes[view].light()]})
+        )
     for view, points in moved.items():
         row[f"chamfer_{view}"] = chamfer(points, surfaces, es_labels)
     for view in views:

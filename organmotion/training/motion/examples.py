@@ -89,6 +89,7 @@ def draw_example(
     beat: Beat, view: SliceChoice, settings: MotionSettings, rng: np.random.Generator
 ) -> Example:
     kind, last = rng.choice(len(_START_ODDS), p=_START_ODDS), len(beat.truths) - 1
+    kind *= kind < len(beat.starts)
     start = beat.starts[kind][rng.integers(len(beat.starts[kind]))]
     phase = int(rng.choice([0, int(rng.integers(1, last)), last], p=_PHASE_ODDS[kind]))
     heart, warp, spacing = start.samples, _distortion(rng), settings.node_spacing_mm

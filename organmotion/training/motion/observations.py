@@ -60,7 +60,11 @@ class Scene:
         normal, miss = steep_normal(rng)
         height = self.beat.physiology.centre @ normal + miss
         window = Grid.centred(normal * height, (*CROP_PIXELS, 1), CROP_PIXEL_MM, facing(normal))
-        off = replace(window, origin=window.origin + rng.normal(0, 0.7, 3))
+        # The reader is least sure of the valves, so the error grows from the apex to the base.
+        bend = np.eye(3) + np.outer((0, 0, 1), rng.normal(0, (0.04, 0.04, 0.033)))
+        apex = np.append(self.beat.physiology.centre[:2], self.beat.physiology.apex)
+        origin = apex + bend @ (window.origin - apex) + rng.normal(0, 0.7, 3)
+        off = replace(window, origin=origin, direction=bend @ window.direction)
         errors = rng.uniform(0, 1.2) * smooth_noise(3, 7, window.shape[1:]).numpy()
         shares = expit(-2.5 * (self.beat.cut(self.phase, off).distances + errors))
         shares[:, 0] *= rng.random() > 0.05

@@ -47,6 +47,14 @@ class Physiology:
         centre = mesh.points[mesh.tets[mesh.labels == LV, 0]].mean(axis=0)
         return cls(wall[:, 2].min(), wall[:, 2].max(), centre, np.sqrt(left / np.pi), left, right)
 
+    @property
+    def size(self) -> Array:
+        return np.array([self.radius, self.radius, self.apex - self.base])
+
+    def relative(self, points: Array) -> Array:
+        """Places that correspond from heart to heart, in about mm."""
+        return np.asarray((points - (*self.centre[:2], self.base)) / self.size * (35, 35, 100))
+
     def depths(self, points: Array) -> Array:
         return np.asarray((points[..., 2] - self.base) / (self.apex - self.base))
 

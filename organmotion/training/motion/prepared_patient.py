@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from scipy.special import expit
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.heart_labels import CLASSES, LV, MYOCARDIUM, RV
 from organmotion.geometry.image import Cine
-from organmotion.geometry.mesh import TetMesh, sample_triangles
+from organmotion.geometry.mesh import Surfaces, TetMesh, sample_triangles
 from organmotion.heart.building.anatomy import mesh_outlines
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.representation.crop import crop_grid, cropped
@@ -28,11 +29,11 @@ from organmotion.training.data.patients import Patient
 from organmotion.training.engine.loader import seeded
 from organmotion.training.motion.cine_frames import cine_frames
 from organmotion.training.motion.physiology import Physiology
-from organmotion.training.motion.true_beat import end_systole, other_phases
+from organmotion.training.motion.true_beat import borrowed_systole, end_systole, other_phases
 
 _STRUCTURES = RV, MYOCARDIUM, LV
 _SHARES_WITHOUT_A_CINE = (0.25, 0.5, 0.75)
-_READINGS = 3
+_READINGS, _LENDERS = 3, 8
 _TRUE_POINTS = 3000
 
 
@@ -105,7 +106,7 @@ class Beat:
             stacks.append(ways[0])
         built = [mesh_outlines(ed, crop, networks.anatomy) for ed, _ in stacks[:2]]
         last = len(self.truths) - 1
-        self.starts = (
+        self.starts: tuple[list[Start], ...] = (
             [self._start(0, mesh) for mesh in built],
             [self._start(last, mesh_outlines(stacks[0][1], crop, networks.anatomy))],
             [self._start(n, self.mesh.moved_to(self.truths[n].points)) for n in (last // 2, last)],
@@ -127,19 +128,36 @@ class Beat:
         )
         shares = np.array([frame.share for frame in frames] or _SHARES_WITHOUT_A_CINE)
         seen = [OutlineMatches(n, planes(f.outlines), f.trusted) for n, f in enumerate(frames)]
+        between = self._set_truths(other_phases(mesh, surfaces, es, shares, seen), es, surfaces)[
+            :-1
+        ]
+        for distances, frame in zip(between, frames, strict=False):
+            distances[frame.trusted] = frame.outlines.distances[frame.trusted]
+        return [distances.astype(np.float16) for distances in between]
+
+    def _set_truths(self, between: Array, es: Array, surfaces: Surfaces) -> list[Array]:
+        """Returns the distances that the slices would show in each phase after ED."""
         self.truths, rng = [], np.random.default_rng(0)
-        for points in (mesh.points, *other_phases(mesh, surfaces, es, shares, seen), es):
+        for points in (self.mesh.points, *between, es):
             spots = [
                 sample_triangles(points, surfaces.of(n), _TRUE_POINTS, rng)[0] for n in _STRUCTURES
             ]
             volumes = [surfaces.volume_ml(points, label) for label in _STRUCTURES]
             self.truths.append(Truth(points, np.stack(spots), np.array(volumes)))
+        slices = Grid.centred((0, 0, 0), self.crop.size, self.crop.spacing)
+        return [self.cut(phase, slices).distances for phase in range(1, len(self.truths))]
 
-        slices = Grid.centred((0, 0, 0), crop.size, crop.spacing)
-        between = [self.cut(phase, slices).distances for phase in range(1, len(shares) + 1)]
-        for distances, frame in zip(between, frames, strict=False):
-            distances[frame.trusted] = frame.outlines.distances[frame.trusted]
-        return [distances.astype(np.float16) for distances in between]
+    def borrowing(self, lender: Beat) -> Beat:
+        """The same heart with another patient's motion, so that neither can be memorised."""
+        beat, mesh, surfaces = copy(self), self.mesh, self.mesh.surfaces()
+        es = borrowed_systole(mesh, surfaces, lender.mesh, lender.truths[-1].points)
+        later = beat._set_truths(((mesh.points + es) / 2)[None], es, surfaces)
+        halves = [distances.astype(np.float16) for distances in later]
+        beat.readings = [
+            Segmented([r.stacked[0], *halves], [r.alone[0], *halves]) for r in self.readings
+        ]
+        beat.starts = self.starts[:1]
+        return beat
 
     def _start(self, phase: int, mesh: TetMesh) -> Start:
         samples = MeshSamples.of(mesh, mesh.surfaces(), 3 * probe_count())
@@ -150,3 +168,11 @@ class Beat:
         labels = Organ(self.mesh, grid).drawn(self.truths[phase].points)
         classes = labels[:, None] == np.arange(CLASSES)[:, None, None]
         return Outlines.from_classes(classes.astype(np.float32))
+
+
+def loans(beats: list[Beat]) -> list[tuple[int, int]]:
+    """Pairs of a borrower and a lender, whose hearts are alike in their volumes."""
+    sizes = np.log([beat.truths[0].volumes_ml for beat in beats]) * (0.5, 1, 1)
+    sizes = np.column_stack([sizes, 2 * (sizes[:, 1] - sizes[:, 2])])
+    alike = np.linalg.norm(sizes[:, None] - sizes, axis=2).argsort(axis=1)[:, 1 : _LENDERS + 1]
+    return [(borrower, int(lender)) for borrower, row in enumerate(alike) for lender in row]

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from organmotion.geometry.grid import Array
-from organmotion.geometry.heart_labels import LV, RV
+from organmotion.geometry.heart_labels import LV, MYOCARDIUM, RV
 from organmotion.geometry.mesh import Surfaces, TetMesh
 from organmotion.heart.tissue.fit import MID_WALL, Measurements, Physics, TissueFit
 from organmotion.heart.tissue.outline_matches import OutlineMatches
@@ -43,8 +44,8 @@ def _settle(
     rounds: int,
 ) -> None:
     for _ in range(rounds):
-        now = zip(seen, fit.places(), fit.normals(), strict=True)
-        found = [rows for each, *state in now for rows in each.measurements(fit.kinds, *state)]
+        now = fit.kinds, fit.places(), fit.normals()
+        found = [rows for each in seen for rows in each.measurements(*now)]
         fit.solve(Measurements.joined(found + priors), ratios, physics, steps=25)
 
 
@@ -81,3 +82,29 @@ def other_phases(
     ]
     _settle(fit, seen, priors, ratios, Physics(roughness=3e-4, swelling=1, cavities=10), rounds=2)
     return fit.frames()
+
+
+def borrowed_systole(mesh: TetMesh, surfaces: Surfaces, lender: TetMesh, lender_es: Array) -> Array:
+    """The vertices of `mesh` at ES, if it moved as the `lender` does."""
+    ours, theirs, lent = Physiology.of(mesh), Physiology.of(lender), lender.surfaces()
+    fit = TissueFit(mesh, surfaces, mesh.points[None], modes=_MODES // 2, count=_SAMPLES // 2)
+    source = TissueFit(lender, lent, lender_es[None], modes=1, count=_SAMPLES)
+    moves = (source.places()[0] - source.rest) * ours.size / theirs.size
+    wanted = fit.rest.copy()
+    for kind in range(MID_WALL + 1):
+        own, other = fit.kinds == kind, source.kinds == kind
+        nearest = KDTree(theirs.relative(source.rest[other])).query(
+            ours.relative(fit.rest[own]), 3
+        )[1]
+        wanted[own] += moves[other][nearest].mean(axis=1)
+    samples = np.arange(len(wanted))
+    found = [
+        Measurements.of(0, samples, np.eye(3)[a], wanted[:, a], 0.5 / len(samples))
+        for a in range(3)
+    ]
+    ratios = [
+        [lent.volume_ml(lender_es, n) / lent.volume_ml(lender.points, n)]
+        for n in (RV, MYOCARDIUM, LV)
+    ]
+    fit.solve(Measurements.joined(found), np.array(ratios), _PHYSICS, steps=60)
+    return np.asarray(fit.frames()[0])
