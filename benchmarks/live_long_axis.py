@@ -36,8 +36,8 @@ def read_bivme():
 
 
 def driven(tracker, views, together):
-    """LV ml by frame, and the slices refused. Each frame shows all views, or the next in turn."""
-    follower, volumes, refused, count = Follower(tracker), [], 0, len(views[0])
+    """Vertices by frame and slices refused. Each frame shows all views, or the next in turn."""
+    follower, frames, refused, count = Follower(tracker), [], 0, len(views[0])
     points = tracker.heart.mesh.points
     for frame in range(2 * count):
         for view in views if together else [views[frame % len(views)]]:
@@ -45,8 +45,8 @@ def driven(tracker, views, together):
             update = follower.follow(Batch([slices], [])).update
             refused += update is None
             points = update.points if update else points
-        volumes.append(tracker.surfaces.volume_ml(points, LV))
-    return np.array(volumes[count:]), refused
+        frames.append(points)
+    return frames[count:], refused
 
 
 def ef(volumes):
@@ -65,7 +65,8 @@ if __name__ == "__main__":
     for label, series, together in trials + [
         (f"Series {n} alone", [n], True) for n in LONG_AXIS_SERIES
     ]:
-        volumes, refused = driven(tracker, [views[n] for n in series], together)
+        frames, refused = driven(tracker, [views[n] for n in series], together)
+        volumes = np.array([tracker.surfaces.volume_ml(points, LV) for points in frames])
         row(
             label,
             f"{np.corrcoef(volumes, reference)[0, 1]:.3f}",

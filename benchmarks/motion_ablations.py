@@ -58,7 +58,7 @@ def main(folder):
     folder.mkdir(exist_ok=True)
     networks = Networks()
     patients = [*ACDC.patients("train"), *generated_patients(5)]
-    beats = [Beat(patient, networks.shape.unet) for patient in patients]
+    beats = [Beat(patient, None, networks) for patient in patients]
     results = {"Bundled": errors(networks)}
     for title, weight in (("Short", MotionSettings.distillation), ("Short, no distillation", 0)):
         torch.manual_seed(0)

@@ -1,11 +1,13 @@
 """Both jobs on generated phantoms, scored against the truth that made them."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
 
 from organmotion.geometry.heart_labels import LV, NAMES, STRUCTURES
+from organmotion.geometry.image import View
 from organmotion.heart.networks.loader import TRACKING_MODELS, Networks
 from organmotion.heart.report.page import heart_section
 from organmotion.heart.tracking.cine import analyse_cine
@@ -28,7 +30,10 @@ def _heart(networks: Networks, progress: Progress) -> tuple[dict[str, float], Ma
     with progress.stage("phantoms"):
         phantom = HeartPhantom(_SEED)
         cine, truth = phantom.cine(_FRAMES)
-    analysis = analyse_cine(("heart phantom", cine), networks, progress)
+        views = [View("a long-axis view", view) for view in phantom.long_axis_cines(_FRAMES)]
+    analysis = analyse_cine(
+        ("heart phantom", replace(cine, views=tuple(views))), networks, progress
+    )
     motion = analysis.motion
     drawn = motion.heart.drawn(motion.frames[0])
     scores = {
@@ -37,6 +42,7 @@ def _heart(networks: Networks, progress: Progress) -> tuple[dict[str, float], Ma
     }
     scores["lv_ef_percent"] = motion.function()["lv_ef_percent"]
     scores["true_lv_ef_percent"] = 100 * (1 - phantom.volumes_ml(1)[LV] / phantom.volumes_ml(0)[LV])
+    scores |= {"mapse_mm": motion.excursions()["mapse_mm"], "true_mapse_mm": phantom.descent_mm(1)}
     return scores, heart_section(analysis)
 
 
@@ -67,6 +73,11 @@ def run_demo(out: Path, networks: Networks, progress: Progress) -> dict[str, Any
                 f"{heart['lv_ef_percent']:.1f}%",
                 f"{heart['true_lv_ef_percent']:.1f}%",
             ),
+            (
+                "Descent of the mitral ring",
+                f"{heart['mapse_mm']:.1f} mm",
+                f"{heart['true_mapse_mm']:.1f} mm",
+            ),
             *[
                 (f"{NAMES[k]}, Dice", f"{heart[f'{n}_dice']:.3f}", "1")
                 for n, k in STRUCTURES.items()
@@ -81,5 +92,5 @@ def run_demo(out: Path, networks: Networks, progress: Progress) -> dict[str, Any
         parts = [section("scores.html", rows=rows), heart_part, lung_part]
         write_page(folder / "report.html", "OrganMotion demo", parts)
         results = {"heart": heart, "lungs": lungs}
-        settings = {"model_sha256": networks.hashes(TRACKING_MODELS)}
+        settings = {"model_sha256": networks.hashes([*TRACKING_MODELS, "live"])}
         return write_report(folder, results, settings, networks.device, progress.seconds)

@@ -19,6 +19,8 @@ def _write_heart(folder: Path) -> None:
     phantom = HeartPhantom(_SEED)
     cine, labels = phantom.cine(_FRAMES)
     write_cine(folder / "cine.nii.gz", cine)
+    for name, view in zip(("4ch", "2ch"), phantom.long_axis_cines(_FRAMES), strict=True):
+        write_cine(folder / f"{name}.nii.gz", view)
     write_image(folder / "end-diastole.nii.gz", cine.array[0], cine.grid)
     write_table(folder / "volumes.csv", [{"lv_ml": frame.label_ml(3)} for frame in labels.frames()])
     wall = np.array([[phantom.radius + phantom.wall / 2, 0, 15]])

@@ -56,3 +56,10 @@ def test_a_stray_island_is_dropped(lattice):
     both = np.minimum(ball(lattice, -8, 14), ball(lattice, 20, 5))
     mesh = march(lattice, np.column_stack([-both, both]))
     assert np.linalg.norm(mesh.points + 8, axis=1).max() < 14.5
+
+
+def test_a_part_of_the_lattice_that_lies_apart_stays_background():
+    apart = Lattice.within(np.full(3, -30.0), np.full(3, 30.0), 3, lambda p: np.abs(p[:, 0]) > 4)
+    small = ball(apart, (18, 0, 0), 8)
+    mesh = march(apart, np.column_stack([-small, small]))
+    assert np.linalg.norm(mesh.points - (18, 0, 0), axis=1).max() < 8.5

@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import select
 import signal
 import socket
 import struct
+import tarfile
 import time
 
 import numpy as np
@@ -310,3 +312,37 @@ def test_a_port_in_use_is_said_plainly(scene, built, press):
         built.settings["address"] = str(taken.getsockname()[1])
         assert "is in use" in press(built, "live")
     assert scene.GetNumberOfNodes() == before
+
+
+def test_ticked_long_axis_cines_give_the_descent_and_its_colours(form, press, scene, beating):
+    from organmotion.slicer_bridge.scene import to_scene
+
+    scans = [beating.cine(10)[0], *beating.long_axis_cines(10)]
+    stack, *views = (to_scene.add_cine(scene, f"cine {n}", each) for n, each in enumerate(scans))
+    form.settings["scan"] = stack
+    form.refresh()
+    form.settings["long_axis"] = views
+    form.settings["colour"] = "longitudinal"
+    press(form, "build")
+    mapse = float(re.search(r"MAPSE (\d+) mm", form.message)[1])
+    assert mapse == pytest.approx(beating.descent_mm(1), abs=2.5)
+    assert "fitted to 2 long-axis views" in form.message
+    assert [m.GetDisplayNode().GetScalarVisibility() for m in form.record.all("surface")] == [
+        0,
+        1,
+        0,
+    ]
+    form.settings["scan"] = views[0]
+    form.refresh()
+    assert form.settings["long_axis"] == []
+
+
+def test_a_dicom_studys_views_are_ticked_and_used_unasked(form, press, data, tmp_path):
+    with tarfile.open(data / "cardiac" / "bivme" / "patient1_dicom.tar.xz") as archive:
+        archive.extractall(tmp_path / "study", filter="data")
+    form.open(str(tmp_path / "study"), pick=None)
+    form.refresh()
+    assert len(form.settings["long_axis"]) == 5
+    press(form, "build")
+    assert "fitted to 5 long-axis views" in form.message
+    assert "TAPSE" in form.message

@@ -75,14 +75,15 @@ def test_a_left_out_frame_is_told_and_blank(slicer, opened, press, screen, beati
         assert (red > 0.2) == known
 
 
-def test_a_scene_that_was_coloured_by_longitudinal_strain_opens(form, press, load, beating, reopen):
+def test_a_heart_without_long_axis_cines_has_no_longitudinal_colours(
+    form, press, load, beating, reopen
+):
     form.settings["scan"] = load("ed", beating.frame(0)[0])
     press(form, "build")
     form.settings["colour"] = "longitudinal"
     reopen()
     assert form.settings["colour"] == "longitudinal"
     form.refresh()
-    assert form.settings["colour"] == "structure"
     assert not wall_of(form).GetDisplayNode().GetScalarVisibility()
 
 

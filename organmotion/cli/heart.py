@@ -157,5 +157,7 @@ def cine(
             progress,
         )
     words = "LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml."
+    if report["mapse_mm"] is not None:
+        words += " MAPSE {mapse_mm:.0f} mm, longitudinal strain {longitudinal_strain_percent:.0f}%."
     _show(report, words, out / "report.html")
     print(f"Open {out / 'report.html'}")

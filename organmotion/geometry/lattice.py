@@ -52,6 +52,10 @@ class Lattice:
         neighbours = np.where(neighbours < 0, own[:, None], neighbours)
         return cls(points, tets[tets.min(axis=1) >= 0], neighbours)
 
+    def at_the_rim(self) -> Array:
+        """Which vertices lack a neighbour."""
+        return np.asarray((self.neighbours == np.arange(len(self.points))[:, None]).any(axis=1))
+
     def edges(self) -> Array:
         """Each edge once, as a pair of vertex numbers."""
         start, slot = np.nonzero(self.neighbours > np.arange(len(self.points))[:, None])

@@ -116,7 +116,10 @@ def cut(lattice: Lattice, distances: Array, one_piece: bool = True) -> TetMesh:
     """The lattice, cut at the surfaces. The background, label 0, is kept where it touches them."""
     edges = lattice.edges()
     if one_piece:
-        distances = _without_islands(distances, edges)
+        # The background goes on beyond the lattice, so all of it at the rim is one piece.
+        rim = np.flatnonzero(lattice.at_the_rim() & (distances.argmin(axis=1) == 0))
+        around = np.column_stack([rim[:-1], rim[1:]])
+        distances = _without_islands(distances, np.concatenate([edges, around]))
     classes = distances.argmin(axis=1)
     edges = edges[classes[edges[:, 0]] != classes[edges[:, 1]]]
     edges = edges[np.lexsort(edges.T[::-1])]

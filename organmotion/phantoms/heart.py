@@ -65,7 +65,7 @@ class HeartPhantom:
         moved = inner * (1 - squeeze)
         # The wall keeps its volume: what it loses in length it gains in area.
         wall = np.sqrt(moved**2 + (outer**2 - inner**2) / (1 - self.shortening * contraction))
-        free = wall + self.rv_width * (1 - 0.8 * squeeze)
+        free = wall + self.rv_width * (1 - 1.5 * squeeze)
         return np.stack([0 * z, moved, wall, free, 0 * z + 110])
 
     def _heights(self, contraction: float) -> list[float]:

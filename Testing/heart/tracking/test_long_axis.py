@@ -33,8 +33,11 @@ def analysed(study):
     return analyse_cine(itk(study[0]), long_axis=[*map(itk, study[1])])
 
 
-def lv_heights(heart):
-    return heart.vertices[heart.tetrahedra[heart.element_labels == 3], 2]
+def lv_ends(heart):
+    """The heights of the valve and of the apex, on the LV's axis."""
+    points = heart.vertices[np.unique(heart.tetrahedra[heart.element_labels == 3])]
+    heights = points[np.linalg.norm(points[:, :2], axis=1) < 6, 2]
+    return np.array([heights.min(), heights.max()])
 
 
 def test_views_place_the_valve_and_the_apex_that_a_sparse_stack_misses(beating, study):
@@ -43,10 +46,7 @@ def test_views_place_the_valve_and_the_apex_that_a_sparse_stack_misses(beating, 
     views = [itk(view.frames()[0]) for view in study[1]]
     alone, fitted = (build_heart(itk(sparse), long_axis=each) for each in ([], views))
     assert (alone.report["long_axis_views"], fitted.report["long_axis_views"]) == (0, 2)
-    misses = [
-        np.abs([z.min() - VALVES_MM, z.max() - beating.length])
-        for z in map(lv_heights, (alone, fitted))
-    ]
+    misses = [np.abs(lv_ends(each) - (VALVES_MM, beating.length)) for each in (alone, fitted)]
     assert misses[1].max() < 3.5
     assert misses[1].sum() < misses[0].sum()
 

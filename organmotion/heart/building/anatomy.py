@@ -64,8 +64,8 @@ def mesh_outlines(
     lattice = evidence.lattice
     offsets, distances = (part.cpu() for part in network(evidence))
     distances = _class_distances(_to_the_outlines(evidence, distances)).numpy()
-    at_the_edge = (lattice.neighbours == np.arange(len(distances))[:, None]).any(axis=1)
-    distances[at_the_edge] = np.maximum(distances[at_the_edge], 0.5) * (-1, 1, 1, 1)
+    rim = lattice.at_the_rim()
+    distances[rim] = np.maximum(distances[rim], 0.5) * (-1, 1, 1, 1)
     mesh = cut(replace(lattice, points=lattice.points + offsets.numpy()), distances)
     if not set(STRUCTURES.values()) <= set(np.unique(mesh.labels)):
         raise InputError(NO_HEART)

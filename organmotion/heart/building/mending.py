@@ -1,4 +1,4 @@
-"""Making a freshly cut mesh a sound heart: three solids, and a wall with one opening.
+"""Making a freshly cut mesh a sound heart: three solids, and a wall open at the valves.
 
 A fault is mended by relabelling a few tetrahedra. The wall only ever grows, so mending ends.
 """
@@ -12,6 +12,7 @@ from organmotion.geometry.marching import strays, without_background
 from organmotion.geometry.mesh import TetMesh, tet_volumes
 
 _MOST_ROUNDS = 40
+_LEAST_VALVE, _VALVES_APART_MM = 0.25, 20.0
 
 
 class _Mender:
@@ -44,14 +45,26 @@ class _Mender:
         return bool(closed.any())
 
     def line_the_lv(self) -> bool:
-        """Wall lies between the LV and all else, but for its largest opening."""
+        """Wall lies between the LV and all else, but for its valves: one opening, or two large."""
         labels = self._labels
         beyond = np.where(self._across < 0, MYOCARDIUM, labels[self._across])
         bare = np.flatnonzero((np.repeat(labels, 4) == LV) & (beyond < MYOCARDIUM))
         open_ = bare[beyond[bare] == 0]
         if len(open_):
             patch = patches(self._faces[open_])
-            bare = np.setdiff1d(bare, open_[patch == np.bincount(patch).argmax()])
+            sizes, heights = np.bincount(patch), self._mesh.points[self._faces[open_, 0], 2]
+            tops = np.bincount(patch, heights) / sizes
+            first, *second = np.argsort(-sizes)[:2]
+            valves = [
+                first,
+                *(
+                    n
+                    for n in second
+                    if sizes[n] > _LEAST_VALVE * sizes[first]
+                    and abs(tops[n] - tops[first]) < _VALVES_APART_MM
+                ),
+            ]
+            bare = np.setdiff1d(bare, open_[np.isin(patch, valves)])
         labels[self._across[bare]] = MYOCARDIUM
         return bool(len(bare))
 

@@ -82,7 +82,7 @@ class _VolumeEncoder(nn.Module):
         half = self.down[0](volume).relu()
         quarter = self.down[1](half).relu()
         # oneDNN's bfloat16 gradient is wrong for a volume that is two voxels deep.
-        with torch.autocast(volume.device.type, enabled=False):
+        with torch.autocast("cpu", enabled=False):
             quarter = quarter + self.bottom(quarter.to(volume.dtype)).relu()
         half = self.up(half + functional.interpolate(quarter, half.shape[2:])).relu()
         return self.out(volume + functional.interpolate(half, volume.shape[2:]))

@@ -61,9 +61,10 @@ class Inspection:
     def beyond_the_base(self, first: int, areas: Array) -> Array:
         """Of the RV and the LV, before the slice `first`. `areas` are the ventricles', by slice.
 
-        Nothing lies beyond a slice that shows next to none of them.
+        What is seen beyond a slice that shows next to none of them is an atrium.
         """
-        return np.asarray(self.beyond[first, 0] * (areas[first] > _LEAST_SHOWN * areas.max()))
+        narrowest = areas[first : max(int(areas.argmax()), first) + 1].min()
+        return np.asarray(self.beyond[first, 0] * (narrowest > _LEAST_SHOWN * areas.max()))
 
     def areas_mm2(self, label: int) -> Array:
         return np.count_nonzero(self.labels == label, axis=(1, 2)) * (BINNING * CROP_PIXEL_MM) ** 2

@@ -17,7 +17,7 @@ from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.text.signals import Sample
 
 _MODES, _SAMPLES, _ROUNDS, _STEPS = 160, 500, 2, 20
-_PHYSICS = Physics(roughness=1e-4, swelling=0.5, wall=100.0, uneven=1.2)
+_PHYSICS = Physics(roughness=1e-4, swelling=0.5, wall=1000.0, uneven=1.2)
 # Long-axis outlines measure the volumes, of which the network then gives only a first guess.
 _CAVITIES_WITH_VIEWS = 10.0
 # Of the RV's outline, the epicardium and the endocardium. In a long-axis view, the RV's often

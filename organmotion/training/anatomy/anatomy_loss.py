@@ -6,7 +6,7 @@ from torch import Tensor
 from organmotion.heart.networks.anatomy_network import AnatomyNetwork
 from organmotion.training.anatomy.slicing import BAND_MM, AnatomyExample
 
-_VALVE_WEIGHT, _FAR_MISS_WEIGHT, _SURFACE_WEIGHT = 0.3, 0.15, 0.5
+_VALVE_WEIGHT, _FAR_MISS_WEIGHT, _SURFACE_WEIGHT = 0.3, 0.3, 0.5
 
 
 def _surface_misses(example: AnatomyExample, offsets: Tensor, distances: Tensor) -> Tensor:

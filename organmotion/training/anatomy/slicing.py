@@ -50,7 +50,7 @@ def _shares(study: Study, points: Tensor, rng: np.random.Generator) -> Array:
 def _stack(study: Study, rng: np.random.Generator) -> tuple[Outlines, Array]:
     """The outlines, and their slices' heights."""
     places = torch.zeros(len(study.heights), 1, 3)
-    places[..., :2] = rng.choice([0, 0.4, 1], p=[0.5, 0.3, 0.2]) * torch.randn(len(places), 1, 2)
+    places[..., :2] = rng.choice([0, 0.4, 1], p=[0.7, 0.2, 0.1]) * torch.randn(len(places), 1, 2)
     places[:, 0, 2] = torch.from_numpy(study.heights)
     shares = _shares(study, _PIXELS + places, rng)
     held = np.flatnonzero(shares.max(axis=(1, 2, 3)) > 0.5)

@@ -42,7 +42,7 @@ class Study:
         wall, cavity, whole = (
             _HEIGHTS[(each < 0).any(dim=1)] for each in (outer, inner, right.minimum(outer))
         )
-        self._by_experts = rng.random() < (0.85 if with_views else 0.5)
+        self._by_experts = rng.random() < (0.85 if with_views else 0.65 if heart.ill else 0.15)
         top = whole[0] - 2 - rng.uniform(0, step)
         if self._by_experts:
             blood = (inner < 0).sum(dim=1)
@@ -50,7 +50,7 @@ class Study:
                 0.6 * blood.max() + 1
             )
             top = _HEIGHTS[(ringed > 0.62).int().argmax()] + rng.uniform(0, step)
-        last, open_apex = wall[-1] + 2 + step, rng.random() < 0.25 + 0.6 * self._by_experts
+        last, open_apex = wall[-1] + 2 + step, rng.random() < 0.1 + 0.75 * self._by_experts
         if open_apex:
             last = cavity[-1] - 1 - rng.uniform(0, 8) * (rng.random() < 0.3)
         self.heights = np.arange(top, max(last, top + 2.5 * step), step)

@@ -103,7 +103,8 @@ class Variant:
     """A true heart made into another patient's: dilated, thick, scarred or contracted."""
 
     def __init__(self, heart: TrueHeart, rng: np.random.Generator) -> None:
-        self._heart, ill = heart, rng.random() < 0.7
+        self._heart, ill = heart, rng.random() < 0.5
+        self.ill = ill
         turn = Rotation.from_rotvec(rng.normal(0, (0.11, 0.11, 0.15))).as_matrix()
         width = rng.normal(0.02, 0.13 if ill else 0.06)
         scale = np.exp(np.array([width, width, 0.4 * width]) + rng.normal(0, (0.06, 0.06, 0.07)))
@@ -111,7 +112,7 @@ class Variant:
         x, _, z = torch.from_numpy(_COARSE.points()).float().unbind(dim=-1)
         noise = torch.randn(5, *_COARSE.shape)
         noise[:3] *= rng.uniform(0, 4.5 if ill else 2)
-        noise[3] *= rng.uniform(0, 3 if ill else 1)
+        noise[3] *= rng.uniform(0, 3 if ill else 0.6)
         noise[4] = 0
         if ill:
             # The RV's base rises and its apex recedes, the RV widens, and the LV rounds off.
@@ -127,7 +128,7 @@ class Variant:
             )
         self._taper = rng.normal(0.05, 0.12) * ill
         noise = torch.nn.functional.interpolate(noise[None], _FINE.shape, mode="trilinear")[0]
-        noise[:4] += rng.uniform(0, 1.1) * torch.randn(4, *_FINE.shape)
+        noise[:4] += rng.uniform(0, 1.1 if ill else 0.4) * torch.randn(4, *_FINE.shape)
         self._noise = noise.movedim(0, -1).contiguous().numpy()
 
     def at(self, points: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from organmotion.heart.measures.metrics import chamfer, scaled_jacobians, surfac
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.report.overlays import three_slices
 from organmotion.heart.representation.heart import Heart
+from organmotion.heart.representation.slice_shifts import realigned
 from organmotion.heart.tracking.refinement import Sources, refined
 from organmotion.heart.tracking.tracker import Tracker
 from organmotion.io.text.signals import Sample
@@ -63,8 +64,10 @@ def _tracking(patient: Patient, heart: Heart, networks: Networks) -> Row:
         )
     for view, points in moved.items():
         row[f"chamfer_{view}"] = chamfer(points, surfaces, es_labels)
+    in_line = realigned(es_labels, heart.shifts, heart.grid, labels=True)
     for view in views:
         dice = _dice(heart.drawn(moved[view]), es_labels, STRUCTURES)
+        row[f"chamfer_{view}_in_line"] = chamfer(moved[view], surfaces, in_line)
         row[f"es_dice_{view}"] = float(np.mean(list(dice.values())))
     row["es_myocardium_dice_full"] = dice["myocardium_dice"]
     backwards = Tracker(build_heart(es, networks), networks)
@@ -112,8 +115,9 @@ def score_patient(patient: Patient, networks: Networks) -> Scored:
     names = STRUCTURES if is_heart else {f"label{n}": n for n in labels.label_values().tolist()}
     row = _dice(drawn, labels, names)
     mean_dice = float(np.mean(list(row.values())))
+    surfaces = organ.mesh.surfaces()
     for name, label in names.items():
-        row[f"{name}_ml"] = Image(drawn, labels.grid).label_ml(label)
+        row[f"{name}_ml"] = surfaces.volume_ml(organ.mesh.points, label)
         row[f"true_{name}_ml"] = labels.label_ml(label)
     picture = partial(_middle_slice, organ, image)
     if isinstance(organ, Heart):
