@@ -23,6 +23,7 @@ SLICER_LIKE = [
     "numpy==2.4.6",
     "scipy==1.17.1",
     "SimpleITK==2.5.5",
+    "pydicom==3.0.2",
     "pytest",
 ]
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}

@@ -55,6 +55,18 @@ def hinges_descent(view, axis):
     return float(np.ptp([points.mean(axis=0) @ axis for points in own if len(points)]))
 
 
+def free_rim_descent(view, axis):
+    """Of the tricuspid hinge point of the four-chamber view that is further from the LV."""
+    path, heights = CARDIAC / "bivme" / "patient1_valves.csv", []
+    for frame in range(25):
+        points = points_in(path, frame=frame, label="tricuspid")
+        own = points[np.abs((points - view.grid.origin) @ view.grid.normal) < 1]
+        mitral = points_in(path, frame=frame, label="mitral").mean(axis=0)
+        if len(own) == 2:
+            heights.append(own[np.linalg.norm(own - mitral, axis=1).argmax()] @ axis)
+    return float(np.ptp(heights))
+
+
 def bivme():
     stack, views = read_bivme()
     study = replace(stack, views=tuple(View(str(n), view) for n, view in views.items()))
@@ -69,6 +81,7 @@ def bivme():
         row(f"biv-me, the whole study: {key}", results[key])
     heart = build(("bivme", stack.frames()[0]), None, networks).organ
     tracker, crop = LiveHeartTracker(heart, networks), heart.crop.grid
+    row("The free tricuspid hinge point", free_rim_descent(views[6], crop.normal))
     row("Mitral descent from one view", "Its hinge points", "`heart track`", "A feed")
     for name, number in (("Four-chamber", 6), ("Three-chamber", 7), ("Two-chamber", 8)):
         fed = ring_heights(

@@ -10,7 +10,8 @@ from scipy import ndimage
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
 from organmotion.heart.building.breath_holds import off_the_line
-from organmotion.heart.building.from_scan import Outlined, build_heart
+from organmotion.heart.building.build import build
+from organmotion.heart.building.from_scan import Outlined
 from organmotion.heart.measures.metrics import surface_distances, surface_faults
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.representation.crop import window
@@ -79,5 +80,8 @@ if __name__ == "__main__":
     scans = (
         read_image(acdc_frames(patient)[0][0]) for patient in sorted((folder / "acdc").iterdir())
     )
-    faults = [surface_faults(build_heart(scan, networks).mesh.surfaces()) for scan in scans]
+    faults = [
+        surface_faults(build(("scan", scan), None, networks).organ.mesh.surfaces())
+        for scan in scans
+    ]
     row("ACDC hearts, and those with a hole or a pinch", len(faults), np.count_nonzero(faults))

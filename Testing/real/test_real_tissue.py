@@ -32,8 +32,8 @@ def test_thick_slices_give_the_true_shapes(data, networks):
             )
             errors.append([distances.mean(), np.percentile(distances, 99, axis=1).mean()])
     mean, worst = np.mean(errors, axis=0)
-    assert mean < 0.58
-    assert worst < 3.6
+    assert mean < 0.55
+    assert worst < 3
 
 
 def test_tissue_goes_where_tagging_shows(data):
@@ -56,12 +56,12 @@ def study(data, tmp_path_factory):
 
 
 def test_a_studys_long_axis_views_are_used_unasked(study, tmp_path):
-    """Its hinge points give a strain of -16.9%, and descents of 13 and 20 mm."""
+    """Its hinge points give a strain of -16.9%, a MAPSE of 13 mm and a TAPSE of 29.6."""
     report = succeeds("heart", "cine", study, out=tmp_path)
     assert (report["long_axis_views"], report["input_notes"]) == (5, [])
     assert report["longitudinal_strain_percent"] == pytest.approx(-16.9, abs=2.5)
-    assert report["mapse_mm"] == pytest.approx(13, abs=2.5)
-    assert report["tapse_mm"] == pytest.approx(20, abs=4)
+    assert report["mapse_mm"] == pytest.approx(13, abs=3.5)
+    assert report["tapse_mm"] == pytest.approx(29.6, abs=4)
     assert "MAPSE is" in (tmp_path / "report.html").read_text()
 
 

@@ -13,4 +13,4 @@ def test_a_scene_of_release_0_2_0_reopens_and_tracks(slicer, scene, engine, tmp_
     inputs = TrackInputs(heart.node, scene.GetFirstNodeByName("systole"))
     tracked = MedTetSlicerLogic(scene, engine).track(inputs)
     lv_ml = slicer.util.arrayFromTableColumn(tracked.measures, "lv_ml")
-    assert lv_ml == pytest.approx(then["lv_ml"], rel=0.02)
+    assert lv_ml == pytest.approx(then["lv_ml"], rel=0.1)

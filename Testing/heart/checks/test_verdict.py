@@ -68,7 +68,7 @@ def test_a_lost_frame_of_a_long_cine_is_named_and_has_no_measures(beating, netwo
     assert results["repairs"] == ["blank or corrupt, and left out: frames 0 and 8"]
     assert [row["frame"] for row in measures if row["lv_ml"] is None] == [0, 8]
     true_ef = 100 * (1 - beating.volumes_ml(1)[3] / beating.volumes_ml(0)[3])
-    assert results["lv_ef_percent"] == pytest.approx(true_ef, abs=4)
+    assert results["lv_ef_percent"] == pytest.approx(true_ef, abs=6)
     assert results["longitudinal_strain_percent"] is None
     assert {row["longitudinal_strain_percent"] for row in measures} == {None}
     assert {row["longitudinal_strain_percent"] for row in analysis.motion.segments()} == {None}

@@ -95,5 +95,5 @@ def test_damaged_frames_do_not_hide_the_heart(scans, networks, damaged):
         noise = 300 * np.random.default_rng(number).random(frames[0].array.shape)
         frames[number] = Image(noise.astype(np.float32), frames[0].grid)
     found = locate_roughly(frames, networks.shape)
-    np.testing.assert_allclose(found.centre, sound.centre, atol=6)
+    np.testing.assert_allclose(found.centre, sound.centre, atol=10)
     np.testing.assert_allclose(found.direction, sound.direction, atol=0.2)

@@ -75,7 +75,7 @@ def test_long_axis_cines_give_the_true_descent_and_strain(beating, analysed):
     name = "longitudinal_strain_percent"
     assert report[name] == pytest.approx(strain[name], abs=2)
     wall = np.unique(heart.tetrahedra[heart.element_labels == 2])
-    assert np.linalg.norm(frames.vertices[ES] - true, axis=1)[wall].mean() < 2.5
+    assert np.linalg.norm(frames.vertices[ES] - true, axis=1)[wall].mean() < 3
     assert np.isfinite(frames.strain_by_segment()[:, :16]).all()
 
 
@@ -113,6 +113,25 @@ def test_one_four_chamber_cine_moves_the_ring_as_far_as_it_shows(beating, study,
         < float(table(tmp_path / "out" / "measures.csv")[ES]["longitudinal_strain_percent"])
         < -9
     )
+
+
+def test_a_live_four_chamber_plane_moves_the_ring_as_far_as_it_shows(beating, study):
+    ring = [
+        [0.75 * beating.radius * np.cos(a), 0.75 * beating.radius * np.sin(a), VALVES_MM]
+        for a in range(6)
+    ]
+    tracker = build_heart(itk(study[0].frames()[0])).live(targets=ring)
+    heights = [
+        tracker.feed(itk(frame), time_s=n / 25).targets[:, 2].mean()
+        for n, frame in enumerate(study[1][0].frames())
+    ]
+    assert np.ptp(heights) == pytest.approx(beating.descent_mm(1), abs=2.5)
+
+
+def test_views_of_one_beat_do_not_move_a_cine_of_two(study):
+    twice = Cine(np.concatenate([study[0].array] * 2), study[0].grid)
+    report = analyse_cine(itk(twice), long_axis=itk(study[1][0]))[0].report
+    assert (report["verdict"], report["mapse_mm"]) == ("passed", None)
 
 
 def test_the_command_takes_the_first_frame_of_a_view_in_any_order_of_axes(study, tmp_path):

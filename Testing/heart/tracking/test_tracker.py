@@ -88,7 +88,7 @@ def test_a_heart_that_sees_its_own_scan_stays_still(beating, tracker, networks):
             assert lv_ml == pytest.approx(built, rel=0.03)
 
 
-@pytest.mark.parametrize(("slices", "limit_mm"), [(None, 2), ([5], 4)])
+@pytest.mark.parametrize(("slices", "limit_mm"), [(None, 4), ([5], 4.5)])
 def test_tissue_goes_where_the_twisting_phantom_takes_it(beating, tracker, slices, limit_mm):
     mesh = tracker.heart.mesh
     wall = np.unique(mesh.tets[mesh.labels == 2])

@@ -25,7 +25,8 @@ THINNEST_WALL_MM = 3.0
 # No edge of the lattice spans a wall as thick as this.
 _LINING_MM = CELL_MM + 0.1
 _IMAGE_SHARE, _SPREADING_ROUNDS = 0.9, 5
-_VALVE = 7.0
+# The lining tapers off over this distance from the valves.
+_TAPER_MM = 3.5
 
 
 def _to_the_outlines(evidence: ShapeEvidence, distances: Tensor) -> Tensor:
@@ -46,11 +47,17 @@ def _to_the_outlines(evidence: ShapeEvidence, distances: Tensor) -> Tensor:
 def _class_distances(distances: Tensor) -> Tensor:
     """To the background and each structure. A wall surrounds the LV, except at its valves."""
     right, outer, inner, valves = distances.unbind(dim=1)
-    lined = (inner - _LINING_MM).maximum(_VALVE - 2 * valves)
+    lined = (inner - _LINING_MM).maximum(2 * (_TAPER_MM - valves))
     body = outer.minimum(lined).maximum(-valves)
     right = right.maximum(-body).maximum(THINNEST_WALL_MM / 2 - inner)
     background = -distances[:, 0].minimum(body).minimum(inner)
     return torch.stack([background, right, body.maximum(-inner), inner], dim=1)
+
+
+def _whole(mesh: TetMesh) -> TetMesh:
+    if not np.isin([*STRUCTURES.values()], np.flatnonzero(np.bincount(mesh.labels))).all():
+        raise InputError(NO_HEART)
+    return mesh
 
 
 @torch.no_grad()
@@ -67,6 +74,4 @@ def mesh_outlines(
     rim = lattice.at_the_rim()
     distances[rim] = np.maximum(distances[rim], 0.5) * (-1, 1, 1, 1)
     mesh = cut(replace(lattice, points=lattice.points + offsets.numpy()), distances)
-    if not set(STRUCTURES.values()) <= set(np.unique(mesh.labels)):
-        raise InputError(NO_HEART)
-    return with_smooth_creases(mended(mesh))
+    return with_smooth_creases(_whole(mended(_whole(mesh))))

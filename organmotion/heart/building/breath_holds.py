@@ -19,6 +19,8 @@ _END_WEIGHT = 0.5
 _LEAST_BESIDE_VIEWS_MM = 2.0
 _SMALLEST_CAVITY_MM2 = 100.0
 _FEWEST_SLICES, _FEWEST_CROSSINGS = 5, 8
+# The RV's outline is read less surely than the LV's.
+_RV_TRUST = 0.3
 # What is usual for a slice's offset, a view's, and the miss of one crossing of their outlines.
 _SLICE_MM, _VIEW_MM, _CROSSING_MM = 2.0, 6.0, 1.5
 
@@ -117,7 +119,9 @@ class Crossings:
                     slope,
                     -slope,
                 )
-            trust = np.where(self._outline == RV - 1, 0.3, 1) / (_CROSSING_MM**2 + misses**2 / 2)
+            trust = np.where(self._outline == RV - 1, _RV_TRUST, 1) / (
+                _CROSSING_MM**2 + misses**2 / 2
+            )
             matrix = slopes.reshape(len(rows), found.size)
             pull = matrix.T @ (trust * misses) + firmness * (found - usual).ravel()
             found = found - np.linalg.solve(
@@ -133,6 +137,8 @@ class Crossings:
             each = [
                 misses[(self._view == view) & (self._outline == outline)] for outline in range(3)
             ]
-            shown = [own for own in each[1:] if len(own) > _FEWEST_CROSSINGS] or each[:1]
+            shown = [own for own in each[1:] if len(own) > _FEWEST_CROSSINGS] or [
+                _RV_TRUST * each[0]
+            ]
             misfits[view] = max(own.mean() if len(own) else np.inf for own in shown)
         return misfits

@@ -18,8 +18,8 @@ from organmotion.heart.representation.long_axis_planes import is_long_axis
 from organmotion.heart.representation.outlines import Outlines
 from organmotion.heart.representation.slice_planes import Planes
 
-_LARGEST_MISFIT_MM, _LARGEST_OFFSET_MM = 3.2, 22.0
-_MISFIT_A_MM_ASIDE = 0.2
+_LARGEST_MISFIT_MM, _LARGEST_OFFSET_MM = 3.8, 22.0
+_USUALLY_ASIDE_MM, _MISFIT_A_MM_ASIDE = 4.0, 0.45
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,9 @@ def read_long_axes(
         misfits = crossings.misfits_mm(slices, own)
         # A plane that is taken to pass beside the axis would fit a smaller heart too.
         normals = np.array([view.cine.grid.normal for view, _ in read]) @ crop.direction[:, :2]
-        misfits += _MISFIT_A_MM_ASIDE * np.abs((normals * own).sum(axis=1))
+        misfits += _MISFIT_A_MM_ASIDE * (
+            np.abs((normals * own).sum(axis=1)) - _USUALLY_ASIDE_MM
+        ).clip(0)
         misfits[np.linalg.norm(own, axis=1) > _LARGEST_OFFSET_MM] = np.inf
         if misfits.max() <= _LARGEST_MISFIT_MM:
             shifts = list(zip(read, np.pad(own, [(0, 0), (0, 1)]), strict=True))

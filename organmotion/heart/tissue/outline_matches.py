@@ -17,7 +17,7 @@ _POINTS_A_STACK = 1000
 _CAP_COSINE = 0.75
 # A long-axis outline jumps as the leaflets open and close.
 _VALVE_WEIGHT = 0.4
-_CAP_REACH_MM, _CAP_CLEARANCE_MM = 8.0, 2.0
+_CAP_REACH_MM, _CAP_CLEARANCE_MM = 8.0, 1.2
 
 
 class OutlineMatches:

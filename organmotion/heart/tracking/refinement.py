@@ -97,11 +97,8 @@ def refined(
     lv_ml = np.array([volume_ml(points, LV) for points in frames])
     if sources.built is not None:
         local = _pinned(local, mesh.points, sources.built, lv_ml)
-    walls = np.array([volume_ml(points, MYOCARDIUM) for points in local])
-    walls /= volume_ml(mesh.points, MYOCARDIUM)
     fit = TissueFit(mesh, tracker.surfaces, local, _MODES, _SAMPLES)
     ratios, places = fit.volume_ratios(), fit.places()
-    ratios[MYOCARDIUM - 1] *= walls.clip(1 - _MOST_SWELLING, 1 + _MOST_SWELLING) / walls
 
     steep = any(planes.steep.any() for parts in sources.outlines.values() for planes in parts)
     physics = replace(_PHYSICS, jitter=_JITTER * sources.successive)
@@ -112,10 +109,15 @@ def refined(
     for cine, numbers in sources.slices:
         found += texture_measurements(cine, numbers, first, crop, fit.kinds, places, centre)
     for _ in range(_ROUNDS if matches else 1):
+        # The samples only estimate the wall's volume, so the mesh itself says what must change.
+        walls = np.array([volume_ml(points, MYOCARDIUM) for points in fit.frames()])
+        walls /= volume_ml(mesh.points, MYOCARDIUM)
+        wanted = walls.clip(1 - _MOST_SWELLING, 1 + _MOST_SWELLING)
+        ratios[MYOCARDIUM - 1] = fit.volume_ratios()[MYOCARDIUM - 1] * wanted / walls
         now = fit.kinds, fit.places(), fit.normals()
         seen = [rows for each in matches for rows in each.measurements(*now)]
         fit.solve(Measurements.joined(found + seen), ratios, physics, _STEPS, sources.built)
     return [
-        tracker.adjusted(tracked, from_heart_frame(wanted, crop), sample)
-        for tracked, wanted, sample in zip(frames, fit.frames(), samples, strict=True)
+        tracker.adjusted(tracked, from_heart_frame(points, crop), sample)
+        for tracked, points, sample in zip(frames, fit.frames(), samples, strict=True)
     ]

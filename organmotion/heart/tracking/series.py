@@ -58,7 +58,7 @@ class _Series:
     """Tracks frames one after another, and keeps account of what was wrong with them."""
 
     def __init__(self, tracker: Tracker, slices: list[int] | None) -> None:
-        self._tracker, self._slices = tracker, slices
+        self.tracker, self.slices = tracker, slices
         self.found: dict[int, Array] = {}
         self.evidence: dict[int, FrameEvidence] = {}
         self.refused: dict[int, tuple[str, UselessSlicesError]] = {}
@@ -68,8 +68,8 @@ class _Series:
     def add(self, number: int, name: str, image: Image, sample: Sample, identity: Identity) -> None:
         with blaming(name):
             try:
-                planes, evidence = screen(self._tracker, image, self._slices, identity)
-                fit = self._tracker.fit(planes, sample, evidence.shift).checked()
+                planes, evidence = screen(self.tracker, image, self.slices, identity)
+                fit = self.tracker.fit(planes, sample, evidence.shift).checked()
             except UselessSlicesError as error:
                 self.refused[number] = name, error
                 return
@@ -109,15 +109,40 @@ def _is_one_beat(motion: Motion) -> bool:
     return bool(beating and beats_in(lv_ml) == 1 and is_whole_beat(lv_ml))
 
 
-def _texture(
-    series: _Series, cine: Cine, chosen: list[int], views: Sequence[View]
-) -> list[tuple[Cine, Array]]:
+def _texture(series: _Series, cine: Cine, views: Sequence[View]) -> list[tuple[Cine, Array]]:
     """The planes in which one beat's texture can be followed, with their frames' numbers."""
+    numbers, tracker = np.arange(len(cine)), series.tracker
+    planes = [(view.cine, view.numbers(numbers / len(cine))) for view in views]
+    if any(error.cause in ("damaged", "illegible") for _, error in series.refused.values()):
+        return planes
+    if tracker.heart.shifts:
+        cine = replace(
+            cine, array=np.stack([tracker.in_line(each).array for each in cine.frames()])
+        )
     damaged, own = {n for each in series.evidence.values() for n in each.damaged}, cine.slices()
-    numbers = np.arange(len(cine))
-    spoilt = any(error.cause in ("damaged", "illegible") for _, error in series.refused.values())
-    planes = [] if spoilt else [(own[n], numbers) for n in chosen if n not in damaged]
-    return planes + [(view.cine, view.numbers(numbers / len(cine))) for view in views]
+    chosen = tracker.observer.nearby(cine.frames()[0].as_stack().grid, series.slices)
+    return planes + [(own[n], numbers) for n in chosen if n not in damaged]
+
+
+def _refined(
+    series: _Series,
+    motion: Motion,
+    cine: Cine | None,
+    samples: Sequence[Sample],
+    study: Study | None,
+) -> Motion:
+    """`cine` is the observation, if there is only one. Views are of one beat, and need it to be."""
+    tracker, one_beat = series.tracker, _is_one_beat(motion)
+    views, along = (study.views, study.outlines) if study and one_beat else ((), {})
+    outlines = {n: [own, *([along[n]] if n in along else [])] for n, own in series.outlines.items()}
+    sources = Sources(outlines, built=study.frame if study else None)
+    if cine is not None and one_beat:
+        sources = replace(sources, slices=_texture(series, cine, views), successive=True)
+    motion = replace(motion, frames=refined(tracker, motion.frames, samples, sources))
+    if one_beat and (along or tracker.live):
+        seen = seen_along(tracker, along or series.outlines, len(samples))
+        return replace(motion, seen_along=seen, whole_beat=bool(seen))
+    return motion
 
 
 def _follow_images(
@@ -149,22 +174,8 @@ def _follow_images(
     # It is judged as the network left it: refinement would hide a wall that swells.
     verdict = judge_motion(motion) + Verdict(repairs=repairs)
 
-    views = study.outlines if study else {}
-    outlines = {
-        n: [planes, *([views[n]] if n in views else [])] for n, planes in series.outlines.items()
-    }
-    sources = Sources(outlines, built=study.frame if study else None)
-    one_beat = len(observations) == 1 and _is_one_beat(motion)
-    if one_beat:
-        cine = observations[0][1]
-        chosen = tracker.observer.nearby(cine.frames()[0].as_stack().grid, slices)
-        texture = _texture(series, cine, chosen, study.views if study else ())
-        sources = replace(sources, slices=texture, successive=True)
-    motion = replace(motion, frames=refined(tracker, frames, samples, sources))
-    along = frozenset[int]()
-    if _is_one_beat(motion) and (views or tracker.live):
-        along = seen_along(tracker, views or series.outlines, number)
-    return replace(motion, verdict=verdict, seen_along=along, whole_beat=bool(along))
+    only = observations[0][1] if len(observations) == 1 else None
+    return replace(_refined(series, motion, only, samples, study), verdict=verdict)
 
 
 def _follow_signal(tracker: Tracker, signal: Signal, advance: Callable[[float], None]) -> Motion:

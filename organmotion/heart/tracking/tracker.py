@@ -46,6 +46,7 @@ _SPARSE_COVERAGE = 0.75
 _VOLUME_RATIOS = (0.08, 6.0)
 _PLACING_SLICES = 4
 _SMALL_CHANGE = 0.1
+_PARALLEL = 0.999
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +160,8 @@ class Tracker:
         heart, stack = self.heart, image.as_stack()
         crop, off = heart.crop, []
         numbers = slice_numbers(crop.grid, heart.grid).tolist()
-        for shift in heart.shifts if abs(stack.grid.normal @ crop.grid.normal) > 0.999 else ():
+        parallel = abs(stack.grid.normal @ crop.grid.normal) > _PARALLEL
+        for shift in (each for each in heart.shifts if parallel and each.slice in numbers):
             own = crop.slice(numbers.index(shift.slice))
             height = stack.grid.to_index(own.grid.centre)[2]
             if 0 <= (number := round(height)) < len(stack.array):

@@ -103,8 +103,8 @@ class Variant:
     """A true heart made into another patient's: dilated, thick, scarred or contracted."""
 
     def __init__(self, heart: TrueHeart, rng: np.random.Generator) -> None:
-        self._heart, ill = heart, rng.random() < 0.5
-        self.ill = ill
+        self._heart = heart
+        self.ill = ill = rng.random() < 0.5
         turn = Rotation.from_rotvec(rng.normal(0, (0.11, 0.11, 0.15))).as_matrix()
         width = rng.normal(0.02, 0.13 if ill else 0.06)
         scale = np.exp(np.array([width, width, 0.4 * width]) + rng.normal(0, (0.06, 0.06, 0.07)))

@@ -121,7 +121,7 @@ def score_patient(patient: Patient, networks: Networks) -> Scored:
         row[f"true_{name}_ml"] = labels.label_ml(label)
     picture = partial(_middle_slice, organ, image)
     if isinstance(organ, Heart):
-        picture = partial(three_slices, organ, organ.mesh.points, image)
+        picture = partial(three_slices, organ, organ.mesh.points, organ.crop)
         if len(patient.images) > 1:
             row |= _tracking(patient, organ, networks)
     return Scored(row, -mean_dice, picture, f"Mean Dice {mean_dice:.3f}, as built.")
