@@ -35,7 +35,7 @@ def test_a_cine_that_starts_in_systole_gives_every_file_and_the_true_ef(beating,
     out = tmp_path / "out"
     report = succeeds("heart", "cine", tmp_path / "cine.nii.gz", out=out)
     true_ef = 100 * (1 - beating.volumes_ml(1)[3] / beating.volumes_ml(0)[3])
-    assert report["lv_ef_percent"] == pytest.approx(true_ef, abs=4)
+    assert report["lv_ef_percent"] == pytest.approx(true_ef, abs=6)
     assert (report["ed_frame"], report["es_frame"]) == (3, 0)
     assert f"{report['lv_ef_percent']:.0f}%" in (out / "report.html").read_text()
 

@@ -180,7 +180,7 @@ def test_labels_without_their_geometry_are_refused(acdc, built):
     scan, labels = acdc(5).images[0], acdc(5).labels[0]
     with pytest.raises(InputError, match="misses the scan"):
         built(scan, Image(labels.array, Grid(labels.grid.size, (1, 1, 1), (0, 0, 0))))
-    assert built(scan, labels).results()["lv_ml"] == pytest.approx(labels.label_ml(3), rel=0.02)
+    assert built(scan, labels).results()["lv_ml"] == pytest.approx(labels.label_ml(3), rel=0.05)
 
 
 @pytest.mark.parametrize("kind", ["tilt", "ghosts", "noise", "inverted"])

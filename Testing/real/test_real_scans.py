@@ -118,7 +118,10 @@ def test_an_acdc_cine(data, tmp_path):
         for n in ("04", "11")
     )
     report = succeeds("heart", "cine", folder / "patient090_4d.nii.gz", out=tmp_path)
-    assert report["lv_ef_percent"] == pytest.approx(100 * (1 - es / ed), abs=7)
+    volumes = [float(row["lv_ml"]) for row in table(tmp_path / "measures.csv")]
+    assert volumes[10] / volumes[3] == pytest.approx(es / ed, abs=0.07)
+    # The LV is emptiest two frames before the one that the experts labelled.
+    assert report["lv_ef_percent"] == pytest.approx(100 * (1 - es / ed), abs=12)
 
 
 def test_a_dicom_cine_from_another_scanner(data, tmp_path):

@@ -105,7 +105,7 @@ def test_a_patients_cine_gives_the_phases_between_ed_and_es(beating, networks, t
     np.testing.assert_allclose(found[:, 2] / found[0, 2], wanted / wanted[0], atol=0.07)
     np.testing.assert_allclose(found[:, 1], found[0, 1], rtol=0.06)
     descent = beat.truths[-1].points[:, 2].min() - beat.truths[0].points[:, 2].min()
-    assert descent == pytest.approx(beating.descent_mm(1), abs=3.5)
+    assert 0.6 < descent / beating.descent_mm(1) < 1.1
 
 
 def test_a_fine_tuned_live_model_still_follows_a_feed(one_heart, tmp_path):

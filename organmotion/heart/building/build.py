@@ -14,11 +14,12 @@ from organmotion.heart.building.find_heart import check_stack
 from organmotion.heart.building.from_scan import Outlined, heart_numbering
 from organmotion.heart.building.long_axis import LongAxes, read_long_axes
 from organmotion.heart.building.slice_repair import sound_crop
-from organmotion.heart.checks.shape_verdict import judge_heart
+from organmotion.heart.checks.shape_verdict import UNCHECKED, judge_heart
 from organmotion.heart.measures.function import structure_names, volumes_ml
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.representation.crop import stack_grid
 from organmotion.heart.representation.heart import Heart
+from organmotion.io.image.labels import as_labels
 from organmotion.meshing.label_map import Organ, mesh_labels
 from organmotion.threads import one_blas_thread
 from organmotion.verdict import Verdict
@@ -108,7 +109,10 @@ def _heart(
             if sound and not heart.shifts
             else networks.quality.inspect(heart.crop.array)
         )
-        verdict = judge_heart(heart, inspection, sound.lost if sound else None)
+        is_a_map = labels is not None and as_labels(image) is not None
+        verdict = (
+            UNCHECKED if is_a_map else judge_heart(heart, inspection, sound.lost if sound else None)
+        )
         if axes.planes is not None:
             heart = outlined.heart(networks, axes.offsets if align else None, axes.planes)
     notes = {

@@ -73,6 +73,8 @@ class _Mender:
         labels, mesh = self._labels, self._mesh
         filler = RV if label == RV else MYOCARDIUM
         gaps = star[(labels[star] == LV) if label == LV else (labels[star] != label)]
+        if not len(gaps):
+            return
         which, side = np.nonzero(np.isin(self._across.reshape(-1, 4)[gaps], gaps))
         gap = pieces(len(gaps), which, np.searchsorted(gaps, self._across[4 * gaps[which] + side]))
         sizes = np.bincount(gap, tet_volumes(mesh.points, mesh.tets[gaps]))

@@ -17,6 +17,8 @@ def compare_readings(ours: Array, theirs: Array, whole: float, most: float, what
     basal = np.argmax(ours + theirs > 0)
     share, below = abs(differences.sum()), abs(differences[basal + 1 :].sum())
     words = f"two readings of {what} differ by {share:.0%} of its volume"
-    if share > most >= below and len(ours) > _FEW_SLICES:
+    # Of a few slices, one is basal only if the base has left it.
+    has_a_base = len(ours) > _FEW_SLICES or (not ours[basal] and ours.any())
+    if share > most >= below and has_a_base:
         return Verdict(warnings=(f"{words}, on whether its most basal slice counts",))
     return Verdict.of([(share > most, words)])

@@ -22,6 +22,7 @@ _MOST_AT_THE_EDGE = 0.03
 _MOST_DISAGREEMENT = (0.25, 0.09)
 _LEAST_DICE = 0.5
 _SAME_PICTURE = 0.7
+UNCHECKED = Verdict(warnings=("the labels were not checked, since the scan is no cine MRI",))
 
 
 def _drawn(heart: Heart, inspection: Inspection) -> Array:
@@ -126,7 +127,7 @@ def judge_heart(heart: Heart, inspection: Inspection, lost: Array | None = None)
             verdict += _coverage(heart, inspection, labels)
         return verdict + _second_opinion(inspection, labels) if verdict.passed else verdict
     if not is_legible(heart, inspection):
-        return Verdict(warnings=("the labels were not checked, since the scan is no cine MRI",))
+        return UNCHECKED
     agreed = np.count_nonzero((labels > 0) & (labels == inspection.labels))
     if 2 * agreed < _LEAST_DICE * (np.count_nonzero(labels) + np.count_nonzero(inspection.labels)):
         raise InputError("misses the heart in the scan. Do the two belong together?")
