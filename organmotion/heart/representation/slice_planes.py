@@ -51,7 +51,9 @@ class Planes(PlaneTensors):
 
     def light(self) -> Planes:
         """A copy to keep for many frames: on the CPU, and with the distances alone."""
-        return replace(self, layers=self.layers[:, :1].half()).to("cpu")
+        # NumPy owns the copies: torch's aligned blocks, once kept, leave holes all over the heap.
+        tensors = vars(replace(self, layers=self.layers[:, :1].half())).values()
+        return Planes(*(torch.from_numpy(each.cpu().numpy().copy()) for each in tensors))
 
     def distances_at(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """(slices, 3, n) mm outside each outline within each slice, and (slices, n) mm off it."""
