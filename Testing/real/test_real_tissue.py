@@ -62,6 +62,8 @@ def test_a_studys_long_axis_views_are_used_unasked(study, tmp_path):
     assert report["longitudinal_strain_percent"] == pytest.approx(-16.9, abs=2.5)
     assert report["mapse_mm"] == pytest.approx(13, abs=3.5)
     assert report["tapse_mm"] == pytest.approx(29.6, abs=4)
+    rings = table(tmp_path / "segments.csv")[:12]
+    assert max(float(row["circumferential_strain_percent"]) for row in rings) < -5
     assert "MAPSE is" in (tmp_path / "report.html").read_text()
 
 

@@ -17,8 +17,8 @@ _GUESS_WEIGHT = 0.05
 _REACH_MM, _RIM_MM = 4.0, 15.0
 # A path that fails to close by this much counts half.
 _DRIFT_MM = 2.5
-# Of all samples together, beside outlines that weigh 1: across the long axis, and along it.
-_WEIGHTS = (0.5, 6.0)
+# Of a sure path in a short-axis slice, and in a long-axis one.
+_WEIGHTS = (0.001, 0.012)
 # The sureness at which a direction counts half. Along a featureless wall it is far less.
 _SURE = 2.0
 _MOST_A_SLICE = 70
@@ -111,8 +111,8 @@ def texture_measurements(
 ) -> list[Measurements]:
     """What a beat in one slice says of the samples near it, which are at `places` in each frame.
 
-    `frames` are the cine's frame numbers for those frames. Tissue passes through a short-axis
-    slice, so that only its turn about the LV's `centre` is taken from there.
+    `frames` are the cine's frame numbers for those frames. Outlines place the wall, so
+    texture gives only how it slides: around the LV's `centre`, or in a steep plane, along it.
     """
     grid, steep = cine.grid, bool(is_steep(cine.grid.normal @ crop.normal))
     heights = np.abs((from_heart_frame(places.mean(axis=0), crop) - grid.origin) @ grid.normal)
@@ -138,22 +138,13 @@ def texture_measurements(
         cine.array[:, 0].astype(np.float32), frames[first], guesses, grid.spacing[:2]
     )
     axes = grid.direction[:, :2].T @ crop.direction
-    if steep:
-        ways = np.linalg.eigh(sureness)[1].transpose(2, 0, 1)
-    else:
-        around = np.cross((0, 0, 1), places[first, near] - centre) @ axes.T
-        ways = (around / np.linalg.norm(around, axis=1, keepdims=True))[None]
-    wanted, found = places[first, near] + moves[frames] @ axes, []
-    for way in ways:
-        sure = 1 / np.einsum("na,nab,nb->n", way, np.linalg.inv(sureness + 1e-6 * np.eye(2)), way)
-        weights = (
-            _WEIGHTS[steep]
-            / 500
-            * (sure**2 / (_SURE**2 + sure**2))
-            / (1 + (drifts / _DRIFT_MM) ** 2)
-        )
-        found += [
-            Measurements.of(frame, near, way @ axes, (way @ axes * there).sum(axis=1), weights)
-            for frame, there in enumerate(wanted)
-        ]
-    return found
+    around = np.cross((0, 0, 1), places[first, near] - centre)
+    way = (np.broadcast_to((0, 0, 1), around.shape) if steep else around) @ axes.T
+    way /= np.linalg.norm(way, axis=1, keepdims=True)
+    sure = 1 / np.einsum("na,nab,nb->n", way, np.linalg.inv(sureness + 1e-6 * np.eye(2)), way)
+    weights = _WEIGHTS[steep] * sure**2 / (_SURE**2 + sure**2) / (1 + (drifts / _DRIFT_MM) ** 2)
+    directions, wanted = way @ axes, places[first, near] + moves[frames] @ axes
+    return [
+        Measurements.of(frame, near, directions, (directions * there).sum(axis=1), weights)
+        for frame, there in enumerate(wanted)
+    ]
