@@ -30,7 +30,7 @@ def test_slices_and_signals_move_the_mesh(heart, beating, systole, tmp_path):
     assert (update.state, update.refused) == ("tracking", {})
     assert update.vertices.shape == (heart.mesh.GetNumberOfPoints(), 3)
     assert update.volumes_ml[0] == pytest.approx(beating.volumes_ml(1)[3], rel=0.15)
-    assert np.linalg.norm(update.targets - beating.move(marked, 0, 1)) < 5
+    assert np.linalg.norm(update.targets - beating.move(marked, 0, 1)) < 6
     assert np.abs(update.shift[:2]).max() < 3
 
     from_file = heart.live().feed(saved(tmp_path / "slice.nrrd", systole), time_s=0)

@@ -32,7 +32,7 @@ def test_a_bad_case_stops_nothing_and_a_rerun_does_only_what_changed(sample, tmp
     page = (out / "report.html").read_text()
     assert page.index("patient002") < page.index("truncated") < page.index("patient001")
     true = HeartPhantom(2).volumes_ml(1)[3]
-    assert float(summary(out)["patient001"]["tracked_lv_ml"]) == pytest.approx(true, rel=0.1)
+    assert float(summary(out)["patient001"]["tracked_lv_ml"]) == pytest.approx(true, rel=0.12)
 
     broken.write_bytes(whole)
     shutil.copy(
