@@ -94,9 +94,6 @@ class Solid:
         """`ends` as heights in the heart's frame."""
         return (self.ends - (crop.size[2] - 1) / 2) * crop.spacing[2]
 
-    def base_mm(self, crop: Grid) -> float:
-        return float(self.ends_mm(crop)[LV - 1, 0])
-
     def at(self, points: Array, crop: Grid) -> Tensor:
         """(n, 3) signed distances at points in the heart's frame."""
         in_plane = sample_crop(torch.from_numpy(self.distances), points, crop)
@@ -114,10 +111,3 @@ def sample_crop(layers: Tensor, points: Array | Tensor, crop: Grid) -> Tensor:
         layers[None], where[None, None, None], padding_mode="border", align_corners=False
     )
     return values[0, :, 0, 0].T
-
-
-def class_distances(outlines: Tensor) -> Tensor:
-    """(n, 4) signed distances to the background and each structure, from those to the outlines."""
-    right, outer, inner = outlines.unbind(dim=1)
-    background = -right.minimum(outer).minimum(inner)
-    return torch.stack([background, right.maximum(-outer), outer.maximum(-inner), inner], dim=1)

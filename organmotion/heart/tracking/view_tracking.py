@@ -47,17 +47,10 @@ def seen_along(tracker: Tracker, outlines: Mapping[int, Planes], frames: int) ->
     rings = {LV: mitral_ring(rest, tracker.surfaces), RV: tricuspid_rim(rest, tracker.surfaces)}
 
     def shows(planes: Planes, label: int) -> bool:
-        heights = planes.distances_at(
-            planes.placements.new_tensor(rest[rings[label]].mean(axis=0)[None])
-        )[1]
-        along = is_long_axis(planes.placements[:, 2, 2].numpy())
-        return bool(
-            (
-                along
-                * planes.present[:, label - 1].numpy()
-                * (heights[:, 0].abs() < _REACH_MM[label]).numpy()
-            ).any()
-        )
+        middle = planes.placements.new_tensor(rest[rings[label]].mean(axis=0)[None])
+        near = planes.placed(middle)[:, 2, 0].abs() < _REACH_MM[label]
+        shown = (near * planes.present[:, label - 1]).numpy()
+        return bool((shown * is_long_axis(planes.placements[:, 2, 2].numpy())).any())
 
     counts = {label: np.sum([shows(each, label) for each in outlines.values()]) for label in rings}
     return frozenset(label for label, count in counts.items() if count >= _LEAST_SHOWN * frames)
