@@ -8,6 +8,8 @@ import numpy as np
 
 from organmotion.geometry.grid import Array, Grid
 
+_EVERYWHERE_MM = 8000.0
+
 
 @dataclass(frozen=True, eq=False)
 class Transform:
@@ -15,11 +17,21 @@ class Transform:
 
     `displacement` is (z, y, x, 3) in LPS mm, and is interpolated linearly between nodes.
 
-    Beyond the grid, the displacement at its edge continues.
+    Beyond the grid, the displacement at its edge continues. A rigid or affine transform also has
+    its 4 by 4 `matrix`.
     """
 
     displacement: Array
     grid: Grid
+    matrix: Array | None = None
+
+    @classmethod
+    def linear(cls, matrix: Array) -> Transform:
+        """From a 4 by 4 matrix, or its top rows. One huge cell holds such a map exactly."""
+        matrix = np.vstack([matrix[:3], (0, 0, 0, 1)])
+        grid = Grid.centred((0, 0, 0), (2, 2, 2), _EVERYWHERE_MM)
+        nodes = grid.points()
+        return cls(nodes @ matrix[:3, :3].T + matrix[:3, 3] - nodes, grid, matrix)
 
     def _corners(self, points: Array) -> tuple[Array, Array, Array]:
         """Each point's (z, y, x, n, 3) cell corners, its place among them, and if it is inside."""
@@ -33,6 +45,8 @@ class Transform:
         return corners, (held - first).astype(np.float32).T[::-1, :, None], held == index
 
     def __call__(self, points: Array) -> Array:
+        if self.matrix is not None:
+            return np.asarray(points @ self.matrix[:3, :3].T + self.matrix[:3, 3])
         values, shares, _ = self._corners(points)
         for share in shares:
             values = values[0] + share * (values[1] - values[0])
