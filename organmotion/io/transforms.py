@@ -17,11 +17,14 @@ from organmotion.io.image.itk_paths import itk_reading, itk_writing
 from organmotion.io.memory import allocating
 from organmotion.io.transform_formats import check_field_header, transform_suffix, why_unread
 
-_SAMPLING_MM, _EVERYWHERE_MM = 2.5, 8000.0
+_SAMPLING_MM = 2.5
+_NOT_NUMBERS = "holds displacements that are not numbers (NaN or infinity)."
 LEAST_COVERED = 0.5
 
 
 def transform_to_itk(transform: Transform) -> sitk.Transform:
+    if (matrix := transform.matrix) is not None:
+        return sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
     field = to_itk(transform.displacement.astype(float), transform.grid, vector=True)
     return sitk.DisplacementFieldTransform(field)
 
@@ -85,11 +88,15 @@ def write_rigid(path: Path, rigid: Rigid) -> None:
     _write(path, sitk.AffineTransform(rigid.rotation.ravel().tolist(), rigid.shift.tolist()))
 
 
+def _matrix(linear: sitk.Transform) -> Array:
+    origin, *ends = np.array([linear.TransformPoint(p) for p in np.eye(4, 3, -1).tolist()])
+    return np.column_stack([*(ends - origin), origin])
+
+
 def rigid_from_itk(transform: sitk.Transform) -> Rigid:
     rigid = None
     if transform.GetDimension() == 3 and transform.IsLinear():
-        origin, *ends = np.array([transform.TransformPoint(p) for p in np.eye(4, 3, -1).tolist()])
-        rigid = Rigid.of(np.column_stack([*(ends - origin), origin]))
+        rigid = Rigid.of(_matrix(transform))
     if rigid is None:
         raise InputError("is not a rigid transform in 3D: it may only turn and shift.")
     return rigid
@@ -163,8 +170,9 @@ def transform_from_itk(transform: sitk.Transform, fixed: Grid | None) -> Transfo
     if len(steps) == 1 and isinstance(steps[0], sitk.DisplacementFieldTransform):
         field = steps[0].GetDisplacementField()
     elif transform.IsLinear():
-        # Linear interpolation is exact for a linear map, so one huge cell holds it everywhere.
-        field = _sampled(transform, Grid.centred((0, 0, 0), (2, 2, 2), _EVERYWHERE_MM))
+        if not np.isfinite(matrix := _matrix(transform)).all():
+            raise InputError(_NOT_NUMBERS)
+        return Transform.linear(matrix)
     elif fixed is None:
         kinds = " and ".join(step.GetName() for step in steps)
         raise InputError(f"holds a {kinds}, which needs --reference, the fixed scan.")
@@ -174,5 +182,5 @@ def transform_from_itk(transform: sitk.Transform, fixed: Grid | None) -> Transfo
     if min(field.GetSize()) < 2:
         raise InputError("is a field of one slice; a 3D transform is needed.")
     if not np.isfinite(displacement).all():
-        raise InputError("holds displacements that are not numbers (NaN or infinity).")
+        raise InputError(_NOT_NUMBERS)
     return Transform(displacement, grid_of(field))

@@ -107,6 +107,17 @@ def _merged_layers(path: Path, header: sitk.ImageFileReader, layers: Cine) -> Ci
     return Cine(merged[None], layers.grid)
 
 
+def read_layers(path: Path) -> tuple[Cine, dict[str, str]]:
+    """A segmentation's layers as frames, and what its header says of the segments."""
+    with _opened(identify(path)) as header:
+        if header.GetDimension() not in (3, 4):
+            raise InputError(f"{path}: is a {header.GetDimension()}D image; 3D or 4D is needed.")
+        layers = cine_of(header.Execute())
+    _check_square(path, layers.grid.direction)
+    keys = (key for key in header.GetMetaDataKeys() if key.isascii() and key.startswith("Segment"))
+    return layers, {key: header.GetMetaData(key) for key in keys}
+
+
 def read_file(path: Path) -> Cine:
     file = identify(path)
     with _opened(file) as header:
