@@ -3,6 +3,7 @@
 from itertools import count
 from pathlib import Path
 
+from organmotion.errors import InputError
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
 from organmotion.io.files import is_dicom
@@ -10,11 +11,33 @@ from organmotion.io.image.segmentation import Segmentation, is_seg_nrrd, label_m
 from organmotion.io.images import read_labels
 
 
+def _from_dicom(source: Path, scan: Grid | None) -> Segmentation | None:
+    from organmotion.io.dicom import objects, segmentations, structures
+
+    match objects.find_object(source):
+        case "RTSTRUCT", path:
+            return structures.read_structures(source, path, scan)
+        case "SEG", path:
+            return segmentations.read_seg(source, path)
+    return None
+
+
+def _misses(found: Segmentation, scan: Grid) -> bool:
+    grids = [each.mask.grid for each in found.segments if each.mask.array.any()]
+    corners = [scan.to_index(grid.corners()) + 0.5 for grid in grids]
+    met = [((at.max(axis=0) >= 0) & (at.min(axis=0) <= scan.size)).all() for at in corners]
+    return bool(met) and not any(met)
+
+
 def read_segmentation(path: Path, scan: Grid | None) -> Segmentation | None:
     """Of an RTSTRUCT, a SEG or a `.seg.nrrd`, and None for any other file or folder."""
     if is_dicom(path):
-        return None
-    return read_seg_nrrd(path) if is_seg_nrrd(path) else None
+        found = _from_dicom(path, scan)
+    else:
+        found = read_seg_nrrd(path) if is_seg_nrrd(path) else None
+    if found is not None and scan is not None and _misses(found, scan):
+        raise InputError(f"{path}: its structures lie outside the scan. Do they belong to it?")
+    return found
 
 
 def read_segments(path: Path, scan: Grid) -> dict[str, Image]:
