@@ -20,8 +20,10 @@ from organmotion.io.meshes import cloud_to_vtk, write_mesh
 from organmotion.io.text.landmarks import read_landmarks
 from organmotion.io.transforms import read_transform
 from organmotion.progress import Progress
-from organmotion.registration import command, warp
-from organmotion.registration.warp import WarpInputs, WarpSettings, run_warp
+from organmotion.registration import command
+from organmotion.registration.warp import command as warp
+from organmotion.registration.warp import volumes
+from organmotion.registration.warp.command import WarpInputs, WarpSettings, run_warp
 
 GRID = Grid.centred((0, 0, 0), (30, 24, 15), 4)
 RNG = np.random.default_rng(0)
@@ -171,7 +173,7 @@ def test_a_transform_whose_grid_lies_elsewhere_is_refused(tmp_path, what, kind):
     write_mesh(tmp_path / "a.vtp", cloud_to_vtk(POINTS))
     reference = None if kind == "field" and what != "a.nrrd" else scan
     out = tmp_path / f"out-{what}"
-    run, settings, inputs = run_warp, WarpSettings(), WarpInputs(tmp_path / what, file, reference)
+    run, settings, inputs = run_warp, WarpSettings(), WarpInputs(tmp_path / what, [file], reference)
     if what == "initial":
         run, settings = command.run_register, command.RegisterSettings()
         inputs = command.RegisterInputs(scan, scan, initial_transform=file)
@@ -183,9 +185,11 @@ def test_a_transform_whose_grid_lies_elsewhere_is_refused(tmp_path, what, kind):
 def test_a_field_of_one_region_moves_that_region_and_says_so(tmp_path):
     sitk.WriteImage(field(grid=Grid.centred((0, 0, 0), (6, 6, 6), 10)), file := tmp_path / "f.nrrd")
     scan = saved(tmp_path / "a.nrrd", Image(CT, GRID))
-    report = run_warp(WarpInputs(scan, file, scan), tmp_path / "b.mha", WarpSettings(), Progress())
+    report = run_warp(
+        WarpInputs(scan, [file], scan), tmp_path / "b.mha", WarpSettings(), Progress()
+    )
     assert "beyond the transform's grid" in report["notes"][1]
-    inputs = WarpInputs(saved_points(tmp_path / "a.csv", POINTS), file)
+    inputs = WarpInputs(saved_points(tmp_path / "a.csv", POINTS), [file])
     run_warp(inputs, tmp_path / "b.csv", WarpSettings(), Progress())
     np.testing.assert_allclose(read_landmarks(tmp_path / "b.csv").points, POINTS - SHIFT, atol=1e-3)
 
@@ -253,7 +257,7 @@ def test_notes_reach_the_terminal_the_report_and_the_page(tmp_path, monkeypatch,
         return "".join(capsys.readouterr())
 
     monkeypatch.chdir(tmp_path)
-    for module in (command, warp):
+    for module in (command, warp, volumes):
         monkeypatch.setattr(module, "read_image", noted)
     for name, image in zip("ab", two_abdomens(), strict=True):
         saved(tmp_path / f"{name}.nrrd", image)

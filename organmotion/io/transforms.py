@@ -39,12 +39,16 @@ def _sampled(transform: sitk.Transform, grid: Grid) -> sitk.Image:
     )
 
 
+def itk_displacement_on(transform: sitk.Transform, grid: Grid) -> Array:
+    return sitk.GetArrayFromImage(_sampled(transform, grid))
+
+
 def displacement_on(transform: Transform, grid: Grid) -> Array:
     """(z, y, x, 3) LPS displacements at every voxel of a grid."""
-    return sitk.GetArrayFromImage(_sampled(transform_to_itk(transform), grid))
+    return itk_displacement_on(transform_to_itk(transform), grid)
 
 
-def _write(path: Path, transform: sitk.Transform) -> None:
+def write_itk(path: Path, transform: sitk.Transform) -> None:
     try:
         with allocating(), itk_writing(path) as name:
             sitk.WriteTransform(transform, name)
@@ -53,7 +57,7 @@ def _write(path: Path, transform: sitk.Transform) -> None:
 
 
 def write_transform(path: Path, transform: Transform) -> None:
-    _write(path, transform_to_itk(transform))
+    write_itk(path, transform_to_itk(transform))
 
 
 def _read_field(path: Path) -> sitk.Transform:
@@ -72,7 +76,7 @@ def _read_field(path: Path) -> sitk.Transform:
         raise file.failure(error) from None
 
 
-def _read(path: Path) -> sitk.Transform:
+def read_itk(path: Path) -> sitk.Transform:
     require_file(path)
     suffix = transform_suffix(path)
     if suffix is None and IMAGE_NAME.search(path.name):
@@ -85,7 +89,7 @@ def _read(path: Path) -> sitk.Transform:
 
 
 def write_rigid(path: Path, rigid: Rigid) -> None:
-    _write(path, sitk.AffineTransform(rigid.rotation.ravel().tolist(), rigid.shift.tolist()))
+    write_itk(path, sitk.AffineTransform(rigid.rotation.ravel().tolist(), rigid.shift.tolist()))
 
 
 def _matrix(linear: sitk.Transform) -> Array:
@@ -103,13 +107,13 @@ def rigid_from_itk(transform: sitk.Transform) -> Rigid:
 
 
 def read_rigid(path: Path) -> Rigid:
-    transform = _read(path)
+    transform = read_itk(path)
     with blaming(path):
         return rigid_from_itk(transform)
 
 
 def read_transform(path: Path, fixed: Grid | None = None) -> Transform:
-    transform = _read(path)
+    transform = read_itk(path)
     with blaming(path):
         return transform_from_itk(transform, fixed)
 
@@ -141,46 +145,74 @@ def _domain(step: sitk.Transform) -> Grid | None:
     return None
 
 
-def _check_covers(steps: list[sitk.Transform], fixed: Grid) -> None:
-    """Either the scan lies in each grid, or the grid, of one region, lies in the scan."""
-    points = spread_over(fixed)
-    for step in steps:
-        if (domain := _domain(step)) is not None:
-            own, scan = (
-                grid.voxel_ml * np.prod(grid.size, dtype=float) for grid in (domain, fixed)
-            )
-            within = len(steps) == 1 and fixed.holds(spread_over(domain)).mean() >= LEAST_COVERED
-            if not within and domain.holds(points).mean() < LEAST_COVERED * min(own / scan, 1):
-                away = np.linalg.norm(domain.centre - points.mean(axis=0))
-                raise InputError(
-                    f"its grid misses the fixed scan: their centres are {away:.0f} mm apart. "
-                    "Does it belong to this scan?"
-                )
-        points = np.array([step.TransformPoint(point) for point in points.tolist()])
+def check_covers(domain: Grid, scan: Grid, points: Array, alone: bool = True) -> None:
+    """Either the scan lies in a transform's grid, or the grid, of one region, lies in the scan.
+
+    `points` fill the scan. Unless the transform is `alone`, others may have moved them.
+    """
+    own, whole = (grid.voxel_ml * np.prod(grid.size, dtype=float) for grid in (domain, scan))
+    within = alone and scan.holds(spread_over(domain)).mean() >= LEAST_COVERED
+    if not within and domain.holds(points).mean() < LEAST_COVERED * min(own / whole, 1):
+        away = np.linalg.norm(domain.centre - points.mean(axis=0))
+        raise InputError(
+            f"its grid misses the fixed scan: their centres are {away:.0f} mm apart. "
+            "Does it belong to this scan?"
+        )
 
 
-@allocating()
-def transform_from_itk(transform: sitk.Transform, fixed: Grid | None) -> Transform:
-    """A displacement field or a linear map as it is. Any other is sampled over `fixed`."""
+def _in_3d(transform: sitk.Transform) -> sitk.Transform:
     if transform.GetDimension() != 3:
         raise InputError(f"is a {transform.GetDimension()}D transform; 3D is needed.")
-    steps = list(_steps(transform))
-    if fixed is not None:
-        _check_covers(steps, fixed)
-    if len(steps) == 1 and isinstance(steps[0], sitk.DisplacementFieldTransform):
-        field = steps[0].GetDisplacementField()
-    elif transform.IsLinear():
-        if not np.isfinite(matrix := _matrix(transform)).all():
-            raise InputError(_NOT_NUMBERS)
-        return Transform.linear(matrix)
-    elif fixed is None:
-        kinds = " and ".join(step.GetName() for step in steps)
-        raise InputError(f"holds a {kinds}, which needs --reference, the fixed scan.")
-    else:
-        field = _sampled(transform, Grid.around(fixed.corners(), _SAMPLING_MM, 4 * _SAMPLING_MM))
+    return transform
+
+
+def _from_field(field: sitk.Image) -> Transform:
     displacement = sitk.GetArrayViewFromImage(field).astype(np.float32)
     if min(field.GetSize()) < 2:
         raise InputError("is a field of one slice; a 3D transform is needed.")
     if not np.isfinite(displacement).all():
         raise InputError(_NOT_NUMBERS)
     return Transform(displacement, grid_of(field))
+
+
+def _from_step(step: sitk.Transform) -> Transform:
+    """A B-spline is sampled over its own domain, whose faces do not count as inside it."""
+    if isinstance(step, sitk.DisplacementFieldTransform):
+        return _from_field(step.GetDisplacementField())
+    if step.IsLinear():
+        if not np.isfinite(matrix := _matrix(step)).all():
+            raise InputError(_NOT_NUMBERS)
+        return Transform.linear(matrix)
+    if (domain := _domain(step)) is None:
+        raise InputError(f"holds a {step.GetName()}, which is not read.")
+    extent = domain.spacing * domain.size - 0.01
+    cells = np.ceil(extent / np.minimum(_SAMPLING_MM, domain.spacing / 4))
+    nodes = Grid.centred(domain.centre, cells + 1, extent / cells, domain.direction)
+    return _from_field(_sampled(step, nodes))
+
+
+@allocating()
+def steps_from_itk(transform: sitk.Transform) -> list[Transform]:
+    """The linear maps and the fields that it is made of, in the order in which they act."""
+    return [*map(_from_step, _steps(_in_3d(transform)))] or [Transform.linear(np.eye(4))]
+
+
+@allocating()
+def transform_from_itk(transform: sitk.Transform, fixed: Grid | None) -> Transform:
+    """A displacement field or a linear map as it is. Any other is sampled over `fixed`."""
+    steps = list(_steps(_in_3d(transform)))
+    if fixed is not None:
+        points = spread_over(fixed)
+        for step in steps:
+            if (domain := _domain(step)) is not None:
+                check_covers(domain, fixed, points, len(steps) == 1)
+            points = np.array([step.TransformPoint(point) for point in points.tolist()])
+    if len(steps) == 1 and isinstance(steps[0], sitk.DisplacementFieldTransform):
+        return _from_step(steps[0])
+    if transform.IsLinear():
+        return _from_step(transform)
+    if fixed is None:
+        kinds = " and ".join(step.GetName() for step in steps)
+        raise InputError(f"holds a {kinds}, which needs --reference, the fixed scan.")
+    nodes = Grid.around(fixed.corners(), _SAMPLING_MM, 4 * _SAMPLING_MM)
+    return _from_field(_sampled(transform, nodes))

@@ -21,6 +21,12 @@ _NAMES = {"ct": "a CT", "image": "an image", "dose": "a dose", "labels": "labels
 _AIR_HU, _DARKEST_AIR_HU = -1000, -1100
 
 
+def check_choices(kind: str, interpolation: str) -> None:
+    for choice, known in ((kind, KINDS), (interpolation, tuple(_INTERPOLATORS))):
+        if choice not in ("auto", *known):
+            raise InputError(f"There is no {choice!r}. Choose from auto, {', '.join(known)}.")
+
+
 def _outside(image: Image, kind: str) -> float:
     """Air for a CT, and otherwise 0, unless a negative label is the background in its place."""
     least = float(image.array.min())
@@ -45,9 +51,7 @@ class Warping:
         cls, image: Image, name: str = "", kind: str = "auto", interpolation: str = "auto"
     ) -> Warping:
         """The way that suits `image`, but for what the user has chosen."""
-        for choice, known in ((kind, KINDS), (interpolation, tuple(_INTERPOLATORS))):
-            if choice not in ("auto", *known):
-                raise InputError(f"There is no {choice!r}. Choose from auto, {', '.join(known)}.")
+        check_choices(kind, interpolation)
         if kind == "auto":
             kind = kind_of(image, name)
         if interpolation == "auto":
@@ -61,12 +65,14 @@ class Warping:
         )
 
     @allocating()
-    def apply(self, moving: Image, transform: Transform, fixed: Grid) -> Image:
+    def apply(self, moving: Image, transform: Transform | sitk.Transform, fixed: Grid) -> Image:
         """`moving` on the fixed grid. A dose becomes floats, so that no fraction is cut off."""
         array = moving.array
         if self.kind == "dose":
             array = array.astype(np.result_type(array, np.float32), copy=False)
-        how = transform_to_itk(transform), _INTERPOLATORS[self.interpolation]
+        if isinstance(transform, Transform):
+            transform = transform_to_itk(transform)
+        how = transform, _INTERPOLATORS[self.interpolation]
         source = to_itk(array, moving.grid)
         warped = sitk.Resample(source, fixed.size, *how, *placement(fixed), self.outside)
         return Image(sitk.GetArrayFromImage(warped), fixed)

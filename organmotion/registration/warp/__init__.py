@@ -1,0 +1,1 @@
+"""Applying, chaining and inverting transforms."""
