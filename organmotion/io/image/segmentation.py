@@ -103,7 +103,9 @@ def _listed(keys: dict[str, str], layers: list[Image]) -> Iterator[Segment]:
         # Other tags, and keys that are UIDs, may lead back to the patient's DICOM files.
         key = "" if _UID.search(key) else key
         yield Segment(
-            name or key or f"Segment {number + 1}",
+            name.encode(errors="surrogateescape").decode(errors="replace")
+            or key
+            or f"Segment {number + 1}",
             found.get(value, nothing),
             tuple(np.array(colour.split(), float).reshape(3).tolist()) if colour else None,
             value,

@@ -11,10 +11,13 @@ from organmotion.io.limits import check_size
 _SLAB = 8
 
 
-def _turn(field: Transform) -> Array:
-    """The rotation that is nearest to the field as a whole."""
-    left, _, right = np.linalg.svd(np.eye(3) + field.affine_part()[:3].T)
-    return np.asarray(left @ right)
+def _rim_motion(field: Transform) -> tuple[Array, Array]:
+    """The turn about the grid's centre, and the shift, that are nearest to what its faces do."""
+    shares = np.indices((9,) * 3).reshape(3, -1).T / 8
+    rim = field.grid.to_lps(shares[(shares % 1 == 0).any(axis=1)] * np.subtract(field.grid.size, 1))
+    moved, centre = field(rim), field.grid.centre
+    left, _, right = np.linalg.svd((moved - moved.mean(axis=0)).T @ (rim - centre))
+    return left @ right, moved.mean(axis=0) - centre
 
 
 def continued(field: Transform, points: Array) -> Transform:
@@ -29,7 +32,7 @@ def continued(field: Transform, points: Array) -> Transform:
         "its grid, once it reaches that far", voxels=3 * int(np.prod(wider.size, dtype=float))
     )
     displacement = np.pad(field.displacement, [*zip(before, after, strict=True), (0, 0)], "edge")
-    slopes = ((_turn(field) - np.eye(3)) @ grid.axes).T[::-1]
+    slopes = ((_rim_motion(field)[0] - np.eye(3)) @ grid.axes).T[::-1]
     for axis, (slope, count) in enumerate(zip(slopes, grid.shape, strict=True)):
         steps = np.arange(wider.shape[axis]) - before[axis]
         beyond = np.outer(steps - steps.clip(0, count - 1), slope).astype(np.float32)
@@ -39,10 +42,8 @@ def continued(field: Transform, points: Array) -> Transform:
 
 def rough_origins(field: Transform, points: Array) -> Array:
     """Where `points` would come from if the field were rigid."""
-    centre = field.grid.centre
-    return np.asarray(
-        (points - centre - [*centre, 1] @ field.affine_part()) @ _turn(field) + centre
-    )
+    turn, shift = _rim_motion(field)
+    return np.asarray((points - field.grid.centre - shift) @ turn + field.grid.centre)
 
 
 def folds(field: Transform) -> Array:
