@@ -36,6 +36,12 @@ def test_slicer_loads_names_colours_and_places(slicer, logics, tmp_path, gap):
         expected = segment.mask.points_where(segment.mask.array).mean(axis=0)
         np.testing.assert_allclose(np.multiply(centre, (-1, -1, 1)), expected, atol=1e-3)
 
+    stated = node.GetSegmentation().GetConversionParameter("Reference image geometry")
+    assert slicer.vtkSegmentationConverter.DeserializeImageGeometry(stated, image, False)
+    image.GetImageToWorldMatrix(to_ras)
+    last = to_ras.MultiplyPoint([*image.GetExtent()[1::2], 1])[:3]
+    np.testing.assert_allclose(np.multiply(last, (-1, -1, 1)), GRID.corners()[-1], atol=1e-3)
+
     storage = node.GetStorageNode()
     storage.SetFileName(str(tmp_path / "b.seg.nrrd"))
     assert storage.WriteData(node)

@@ -41,7 +41,7 @@ def warp(
     transforms: Annotated[
         list[Path] | None,
         Argument(
-            metavar="TRANSFORM...",
+            metavar="TRANSFORM",
             help="ITK transforms or displacement fields, such as transform.h5. "
             "IMAGE goes through the first one first.",
         ),

@@ -173,6 +173,12 @@ def _segment_keys(segments: Sequence[Segment], places: list[int], grid: Grid) ->
             yield f"Segment{number}_{field}:={text}"
 
 
+def _geometry(grid: Grid) -> str:
+    """As Slicer states it: the matrix from indices to RAS, and then the extent."""
+    to_ras = np.diag([-1, -1, 1]) @ np.column_stack([grid.axes, grid.origin])
+    return _words([*to_ras.flat, 0, 0, 0, 1, *(end for n in grid.size for end in (0, n - 1))], ";")
+
+
 def write_seg_nrrd(path: Path, segments: Sequence[Segment], grid: Grid) -> None:
     """ITK would call the layers a vector, and hold two more copies of them to interleave them."""
     layers, places = layered(segments, grid)
@@ -192,6 +198,7 @@ def write_seg_nrrd(path: Path, segments: Sequence[Segment], grid: Grid) -> None:
         f"space origin: ({_words(grid.origin, ',')})",
         *_segment_keys(segments, places, grid),
         "Segmentation_ContainedRepresentationNames:=Binary labelmap|",
+        f"Segmentation_ConversionParameters:=Reference image geometry|{_geometry(grid)};|&",
         "Segmentation_MasterRepresentation:=Binary labelmap",
         "Segmentation_ReferenceImageExtentOffset:=0 0 0",
     ]

@@ -132,12 +132,15 @@ class Chain:
             np.random.default_rng(0).uniform(0, 1, (20_000, 3)) * np.subtract(box.size, 1)
         )
         origins = step.origins(wide, some)
-        origins = origins[step.transform.grid.holds(origins)]
-        grid, error = plan_inverse(wide, box, origins if len(origins) else some)
+        held = step.transform.grid.holds(origins)
+        origins = origins[held] if held.any() else origins
+        inverse = inverted(wide, plan_inverse(wide, box, origins)[0])
+        errors = np.linalg.norm(inverse(wide(origins)) - origins, axis=1)
         self.notes.append(
-            f"Inverted {step.name}: there and back, a point is {error:.2f} mm off on average."
+            f"Inverted {step.name}: there and back, {len(errors):,} points were "
+            f"{errors.mean():.2f} mm off on average, and {errors.max():.2f} mm at most."
         )
-        return inverted(wide, grid)
+        return inverse
 
     def _over(self, step: _Step, fixed: Grid, reached: Array, inside: Array) -> Transform:
         """A field's step. `reached` and `inside` are where the steps before have taken the scan."""
