@@ -13,7 +13,7 @@ class InputError(Exception):
 
 
 class UselessSlicesError(InputError):
-    """Slices that must not move the heart. `cause` is the key under which a feed counts them."""
+    """Slices that must not move the organ. `cause` is the key under which a feed counts them."""
 
     def __init__(self, cause: str, message: str) -> None:
         super().__init__(message)

@@ -8,6 +8,7 @@ from organmotion.io.images import write_cine, write_image
 from organmotion.io.results.json_csv import write_table
 from organmotion.io.results.result_folder import result_folder
 from organmotion.io.text.landmarks import Landmarks, write_landmarks
+from organmotion.phantoms.breathing import BreathingPhantom
 from organmotion.phantoms.heart import HeartPhantom
 from organmotion.phantoms.lungs import lung_phantom
 from organmotion.progress import Progress
@@ -36,6 +37,17 @@ def _write_patient(folder: Path, seed: int) -> None:
             write_image(folder / name, image.array, image.grid)
 
 
+def write_breathing(folder: Path) -> None:
+    """A 4D CT with labels and targets on its first phase, and a sagittal MRI cine to follow."""
+    folder.mkdir(exist_ok=True)
+    phantom = BreathingPhantom(_SEED)
+    scan, labels = phantom.scan()
+    write_cine(folder / "4dct.nii.gz", scan)
+    write_image(folder / "labels.nii.gz", labels.array, labels.grid)
+    write_cine(folder / "mri.nii.gz", phantom.feed(phantom.plane())[0])
+    write_landmarks(folder / "targets.mrk.json", Landmarks(["Tumour"], phantom.tumour[None]))
+
+
 def _write_lungs(folder: Path) -> None:
     folder.mkdir()
     phantom = lung_phantom(_SEED)
@@ -53,3 +65,4 @@ def write_samples(out: Path, progress: Progress) -> None:
         for number in range(1, _PATIENTS + 1):
             _write_patient(folder / "patients" / f"patient{number:03d}", _SEED + number)
         _write_lungs(folder / "lungs")
+        write_breathing(folder / "breathing")

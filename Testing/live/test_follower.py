@@ -15,6 +15,7 @@ from organmotion.io.text.landmarks import Landmarks
 from organmotion.live.feed.inbox import Batch
 from organmotion.live.feed.items import SignalValue, Slices, When
 from organmotion.live.follower import Follower
+from organmotion.live.protocol import Estimate
 from organmotion.live.targets import Targets
 
 MOVE = Rigid(Rotation.from_rotvec((9, -8, 9), degrees=True).as_matrix(), np.array([18.0, -20, 13]))
@@ -46,7 +47,9 @@ def test_targets_follow_a_beating_breathing_phantom(beating, tracker, planes):
         image = beating.view(planes[number % 2], contraction, breath)
         points = follow(follower, time, image).update.points
         true = beating.move(marked, 0, contraction) + breath
-        misses.append(np.linalg.norm(targets.at(points, np.eye(3)) - true, axis=1).mean())
+        misses.append(
+            np.linalg.norm(targets.at(Estimate(points), Rigid())[0] - true, axis=1).mean()
+        )
     assert np.mean(misses) < 4
     assert tet_volumes(points, mesh.tets).min() > 0
 

@@ -1,6 +1,5 @@
 """The heart for Python programs: images or paths in, and VTK meshes and arrays in LPS mm out."""
 
-import logging
 from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
@@ -11,8 +10,9 @@ import SimpleITK as sitk
 from vtkmodules.vtkCommonDataModel import vtkUnstructuredGrid
 
 from organmotion.api.frames import Frames
-from organmotion.api.images import ImageLike, as_cine, as_cines, as_image, as_study
+from organmotion.api.images import ImageLike, as_cine, as_cines, as_image, as_signal, as_study
 from organmotion.api.live import LiveTracker, TargetsLike
+from organmotion.api.reports import told
 from organmotion.devices import resolve_device
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
@@ -25,7 +25,7 @@ from organmotion.heart.report.stored_report import stored_report
 from organmotion.heart.representation.heart import Heart
 from organmotion.heart.tracking import cine as cines
 from organmotion.heart.tracking.live_tracker import LiveHeartTracker
-from organmotion.heart.tracking.series import Signal, follow
+from organmotion.heart.tracking.series import follow
 from organmotion.heart.tracking.tracker import Tracker, any_steep
 from organmotion.io.image.itk import to_itk
 from organmotion.io.images import checked_labels, input_notes, only_frame
@@ -38,23 +38,6 @@ from organmotion.progress import Progress
 
 __all__ = ["Frames", "HeartModel", "Sample", "analyse_cine", "build_heart", "load_heart"]
 Folders = Sequence[str | Path]
-
-
-def _told(report: dict[str, Any]) -> dict[str, Any]:
-    """A program that reads only the meshes must still hear of a failed verdict."""
-    if report["verdict"] == "failed":
-        reasons = "; ".join(report["reasons"])
-        logging.getLogger("organmotion").warning("The check of a heart FAILED: %s.", reasons)
-    return report
-
-
-def _as_signal(signal: Sequence[Sample] | str | PathLike[str] | None) -> Signal | None:
-    if isinstance(signal, str | PathLike):
-        return Signal(str(signal), read_signal(Path(signal)))
-    samples = [signal] if isinstance(signal, Sample) else [*(() if signal is None else signal)]
-    if not all(isinstance(sample, Sample) for sample in samples):
-        raise InputError("signal: must be a list of Sample, or the path of a CSV file.")
-    return Signal("signal", samples) if samples else None
 
 
 class HeartModel:
@@ -100,12 +83,12 @@ class HeartModel:
         A signal is a `Sample` a frame, or a CSV file.
         """
         observed = [] if observation is None else as_cines(observation, "observation")
-        rows, chosen = _as_signal(signal), None if slices is None else [*slices]
+        rows, chosen = as_signal(signal, Sample, read_signal), None if slices is None else [*slices]
         tracker = self._tracker([cine for _, cine in observed])
         motion = follow(tracker, observed, chosen, rows)
         used = records.track_settings(tracker, chosen, rows is not None, self._networks)
         report = records.track_results(tracker, motion, observed) | {"settings": used}
-        return Frames(motion, _told(report))
+        return Frames(motion, told(report))
 
     @cached_property
     def _live_tracker(self) -> LiveHeartTracker:
@@ -116,7 +99,7 @@ class HeartModel:
     def live(self, *, targets: TargetsLike | None = None) -> LiveTracker:
         """Start a feed of slices. `targets`, a point file or (n, 3) LPS points, move with it."""
         tracker = LiveTracker(self._live_tracker, targets)
-        _told(tracker.report)
+        told(tracker.report)
         return tracker
 
     def labels(self) -> sitk.Image:
@@ -157,7 +140,7 @@ def build_heart(
     built = build(scan, labels, networks, Choices(align_slices, study.views))
     report = built.results() | input_notes(image=scan[1], segmentation=labels and labels[1])
     report["settings"] = records.shape_settings(built, labels is not None, networks)
-    return HeartModel(built.organ, networks, _told(report))
+    return HeartModel(built.organ, networks, told(report))
 
 
 def analyse_cine(
@@ -178,11 +161,11 @@ def analyse_cine(
     scan = "cine", as_study(cine, "cine", long_axis, beats=True)
     analysis = cines.analyse_cine(scan, networks, Progress(), labels, align_slices)
     motion, used = analysis.motion, records.cine_settings(analysis, labels is not None, networks)
-    report = _told(analysis.results() | {"segments": motion.segments(), "settings": used})
+    report = told(analysis.results() | {"segments": motion.segments(), "settings": used})
     return HeartModel(motion.heart, networks, report), Frames(motion, report)
 
 
 def load_heart(folder: str | Path, *, device: str = "auto", models: Folders = ()) -> HeartModel:
     """Open a heart folder, with its report."""
     heart, networks = folders.read_heart(Path(folder)), _networks(device, models)
-    return HeartModel(heart, networks, _told(stored_report(Path(folder), heart, networks)))
+    return HeartModel(heart, networks, told(stored_report(Path(folder), heart, networks)))

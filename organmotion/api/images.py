@@ -1,9 +1,9 @@
-"""What a program passes in: SimpleITK images, paths of files and DICOM folders, and points."""
+"""What a program passes in: SimpleITK images or their paths, points and signals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import SimpleITK as sitk
@@ -14,6 +14,7 @@ from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Cine, Image
 from organmotion.io.image.itk import cine_of
 from organmotion.io.images import checked_finite, read_cine, read_image, read_study, with_views
+from organmotion.io.text.signals import Row, Signal
 
 ImageLike: TypeAlias = sitk.Image | str | PathLike[str]
 
@@ -62,6 +63,20 @@ def as_study(
     else:
         cine = _converted(image, name, (3, 4) if beats else (3,))
     return with_views(cine, as_cines(long_axis, "long_axis"))
+
+
+def as_signal(
+    signal: Sequence[Row] | str | PathLike[str] | None,
+    kind: type[Row],
+    read: Callable[[Path], list[Row]],
+) -> Signal[Row] | None:
+    if isinstance(signal, str | PathLike):
+        return Signal(str(signal), read(Path(signal)))
+    given: Any = signal
+    samples = [given] if isinstance(given, kind) else [*(() if given is None else given)]
+    if not all(isinstance(sample, kind) for sample in samples):
+        raise InputError(f"signal: must be a list of {kind.__name__}, or the path of a CSV file.")
+    return Signal("signal", samples) if samples else None
 
 
 def as_points(points: ArrayLike) -> Array:

@@ -38,6 +38,7 @@ class LiveUpdate:
     The arrays are None unless it moved the mesh and the `state` is `tracking`. `volumes_ml` follows
     the tracker's `structures`. In it and in the breathing `shift`, what is not known is NaN.
     `refused` has the words for each cause for which the slice or a signal was of no use.
+    `uncertainty_mm` is each target's expected error, which a heart does not tell.
     """
 
     state: str
@@ -47,6 +48,7 @@ class LiveUpdate:
     volumes_ml: Array | None = None
     shift: Array | None = None
     misfit_mm: float | None = None
+    uncertainty_mm: Array | None = None
 
 
 def _targets(tracker: OrganTracker, marked: TargetsLike | None) -> Targets:
@@ -117,9 +119,8 @@ class LiveTracker:
             return LiveUpdate(state, refused)
         volumes = np.array([*update.volumes_ml.values()], float)
         shift = np.array(update.shift, float) if update.planes else None
-        return LiveUpdate(
-            state, refused, update.points, update.targets, volumes, shift, update.misfit_mm
-        )
+        places, quality = (update.points, update.targets), (update.misfit_mm, update.uncertainty_mm)
+        return LiveUpdate(state, refused, *places, volumes, shift, *quality)
 
     def align(
         self,

@@ -16,6 +16,7 @@ from organmotion.cli import (
     evaluate,
     heart,
     live,
+    organ,
     register,
     replay,
     train,
@@ -38,6 +39,7 @@ app.command()(doctor.doctor)
 app.command()(register.register)
 app.command()(warp.warp)
 app.add_typer(heart.app, name="heart")
+app.add_typer(organ.app, name="organ")
 app.command()(live.live)
 app.command()(replay.replay)
 app.command()(batch.batch)

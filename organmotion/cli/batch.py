@@ -28,6 +28,7 @@ class BatchJob(StrEnum):
     shape = "shape"
     track = "track"
     cine = "cine"
+    organ = "organ"
     register = "register"
 
 
@@ -53,7 +54,7 @@ def batch(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
-    slices: Annotated[str, Option(help="For track: use only these, as in 2,4,6.")] = "",
+    slices: Annotated[str, Option(help="For tracking: use only these, as in 2,4,6.")] = "",
     align_slices: AlignSlices = True,
     method: Annotated[Method, Option(help="For register.")] = Method.optimise,
     cloud: Annotated[CloudKind, Option(help="For register.")] = CloudKind.auto,

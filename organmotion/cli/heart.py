@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer
 from organmotion.cli.shared import (
     Device,
     DeviceOption,
+    LandmarkSpace,
     Models,
     Out,
     Overwrite,
@@ -36,9 +37,14 @@ AlignSlices = Annotated[bool, Option(help="Move slices from other breath-holds b
 Playback = Annotated[
     bool, Option("--playback", help="Write the frames as one playback.npz, not as meshes.")
 ]
+Observations = Annotated[list[Path] | None, Argument(help="3D or 4D images, in the order of time.")]
+Slices = Annotated[str | None, Option(help="Use only these slices, from 0: 2,4,6.")]
+Targets = Annotated[
+    Path | None, Option(metavar="FILE", help="Points as built, to follow into targets.csv.")
+]
 
 
-def _check_headers(*images: Path | None) -> None:
+def check_headers(*images: Path | None) -> None:
     """Refuse a file that is no image before torch is imported, which takes seconds."""
     from organmotion.io.image.files import check_header
 
@@ -46,7 +52,7 @@ def _check_headers(*images: Path | None) -> None:
         check_header(image)
 
 
-def _show(report: dict[str, Any], headline: str, look_at: Path) -> None:
+def show(report: dict[str, Any], headline: str, look_at: Path) -> None:
     """`headline` takes its fields from the report. A failed verdict exits with status 3."""
     if report["verdict"] == "passed":
         print(headline.format(**report))
@@ -77,7 +83,7 @@ def shape(
 ) -> None:
     """Build the heart in IMAGE, or mesh any label map, and write a heart folder."""
     with shown_progress() as progress:
-        _check_headers(image, segmentation, *long_axis or ())
+        check_headers(image, segmentation, *long_axis or ())
         from organmotion.heart.commands import HeartSettings, ScanFiles, run_shape
 
         settings = HeartSettings(networks(device, models), align_slices, overwrite=overwrite)
@@ -90,7 +96,7 @@ def shape(
     names = {key: key.removesuffix("_ml") for key in report if key.endswith("_ml")}
     names |= {key: name.upper() for key, name in names.items() if name in ("lv", "rv")}
     volumes = ", ".join(f"{name} {{{key}:.0f}} ml" for key, name in names.items())
-    _show(report, f"{volumes}.", out / "labels.nii.gz")
+    show(report, f"{volumes}.", out / "labels.nii.gz")
     print(f"Wrote {out / 'heart.vtu'}")
 
 
@@ -98,13 +104,13 @@ def shape(
 def track(
     heart: Annotated[Path, Argument(help="A heart folder.")],
     out: Out,
-    observations: Annotated[
-        list[Path] | None, Argument(help="3D or 4D images, in the order of time.")
-    ] = None,
-    slices: Annotated[str | None, Option(help="Use only these slices, from 0: 2,4,6.")] = None,
+    observations: Observations = None,
+    slices: Slices = None,
     signal: Annotated[
         Path | None, Option(metavar="FILE", help="A CSV, a row a frame: lv_ml, rv_ml or phase.")
     ] = None,
+    targets: Targets = None,
+    landmark_space: LandmarkSpace = None,
     playback: Playback = False,
     overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
@@ -114,16 +120,17 @@ def track(
     with blaming("--slices"):
         numbers = None if slices is None else slice_numbers(slices)
     with shown_progress() as progress:
-        _check_headers(*observations or ())
+        check_headers(*observations or ())
         from organmotion.heart.commands import HeartSettings, TrackFiles, run_track
 
         settings = HeartSettings(
             networks(device, models), slices=numbers, playback=playback, overwrite=overwrite
         )
-        report = run_track(TrackFiles(heart, observations or (), signal), out, settings, progress)
+        inputs = TrackFiles(heart, observations or (), signal, targets, landmark_space)
+        report = run_track(inputs, out, settings, progress)
     if report["tracking_model"] == "live":
         print("Some slices are not short-axis ones, so the live model tracked every frame.")
-    _show(
+    show(
         report, "Tracked {frames} frame(s) with the {tracking_model} model.", out / "labels.nii.gz"
     )
     print(f"Wrote {out / 'measures.csv'}")
@@ -144,7 +151,7 @@ def cine(
 ) -> None:
     """Build the heart, follow it through CINE, and measure it."""
     with shown_progress() as progress:
-        _check_headers(cine, segmentation, *long_axis or ())
+        check_headers(cine, segmentation, *long_axis or ())
         from organmotion.heart.commands import HeartSettings, ScanFiles, run_cine
 
         settings = HeartSettings(
@@ -159,5 +166,5 @@ def cine(
     words = "LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml."
     if report["mapse_mm"] is not None:
         words += " MAPSE {mapse_mm:.0f} mm, longitudinal strain {longitudinal_strain_percent:.0f}%."
-    _show(report, words, out / "report.html")
+    show(report, words, out / "report.html")
     print(f"Open {out / 'report.html'}")

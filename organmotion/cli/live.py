@@ -21,7 +21,7 @@ from organmotion.cli.shared import (
     WireSpace,
     check_finite,
     exit_if_failed,
-    networks,
+    live_tracker,
     shown_progress,
 )
 from organmotion.errors import InputError
@@ -77,7 +77,7 @@ def _show(report: dict[str, Any], out: Path) -> None:
 
 
 def live(
-    heart: Annotated[Path, Argument(help="A heart folder.")],
+    folder: Annotated[Path, Argument(help="A heart folder, or an organ folder.")],
     out: Out,
     listen: Listen = None,
     connect: Connect = None,
@@ -96,7 +96,7 @@ def live(
         Option(metavar="FILE", help="A rigid ITK transform, from the scan to the feed."),
     ] = None,
     targets: Annotated[
-        Path | None, Option(metavar="FILE", help="Points on the heart as built, to follow.")
+        Path | None, Option(metavar="FILE", help="Points on the organ as built, to follow.")
     ] = None,
     landmark_space: LandmarkSpace = None,
     name: Annotated[str, Option(metavar="PATTERN", help="Use only images with this name.")] = "*",
@@ -111,7 +111,7 @@ def live(
     device: DeviceOption = Device.auto,
     models: Models = None,
 ) -> None:
-    """Move HEART with an OpenIGTLink feed. By default, listen on this computer's port 18944."""
+    """Move a heart or an organ with an OpenIGTLink feed. By default, listen on port 18944."""
     from organmotion.live.igtl.address import LOOPBACK, Address
 
     check_finite(duration=duration)
@@ -121,16 +121,10 @@ def live(
     port = Address.parse(listen or LOOPBACK) if listen or not (play or connect) else None
     with ExitStack() as bar:
         progress = bar.enter_context(shown_progress())
-        from organmotion.heart.building.folder import read_heart
-        from organmotion.heart.tracking.live_tracker import LiveHeartTracker
         from organmotion.live.command import LiveRunInputs, LiveRunSettings, run_live
         from organmotion.live.feed.decode import Names
 
-        chosen = networks(device, models, float32)
-        with progress.stage("read"):
-            built = read_heart(heart)
-        with progress.stage("prepare"):
-            tracker = LiveHeartTracker(built, chosen)
+        tracker = live_tracker(folder, device, models, progress, float32)
         inputs = LiveRunInputs(
             tracker, port, server, play, localiser or (), transform, targets, landmark_space
         )

@@ -36,8 +36,9 @@ def _breath(size_mm: float, direction: str) -> tuple[float, ...]:
     raise InputError(f"--breathing-direction {direction}: give L,P,S, as in 0,0,-1.")
 
 
-def _long_axis_views() -> "NamedViews":
-    """The heart is found only if such a plane is asked for, and once a stack."""
+def _named_views() -> "NamedViews":
+    """The heart is found only if a long-axis plane is asked for, and once a stack."""
+    from organmotion.geometry.planes import BODY_PLANES, body_plane
     from organmotion.heart.representation.long_axis_planes import LONG_AXES, long_axis_plane
 
     @cache
@@ -48,9 +49,11 @@ def _long_axis_views() -> "NamedViews":
         return build_heart(stack, Networks())
 
     def plan(view: str, stack: "Image") -> "Grid":
+        if view in BODY_PLANES:
+            return body_plane(view, stack.grid)
         return long_axis_plane(heart_in(stack), view)
 
-    return {view: partial(plan, view) for view in LONG_AXES}
+    return {view: partial(plan, view) for view in (*LONG_AXES, *BODY_PLANES)}
 
 
 def replay(
@@ -61,7 +64,12 @@ def replay(
     listen: Listen = None,
     rate: Annotated[float, Option(min=0.01, max=5000, help="Slices a second.")] = 25,
     planes: Annotated[
-        str, Option("--planes", "--slices", help="Slice numbers from 0, middle, 4ch or 2ch.")
+        str,
+        Option(
+            "--planes",
+            "--slices",
+            help="Slice numbers from 0, middle, 4ch, 2ch, sagittal, coronal or axial.",
+        ),
     ] = "middle",
     breathing: Annotated[float, Option(min=0, max=100, metavar="MM", help="Its depth.")] = 0,
     breathing_direction: Annotated[str, Option(metavar="L,P,S")] = "0,-0.3,-1",
@@ -82,7 +90,7 @@ def replay(
     address = Address.parse(listen or connect or LOOPBACK)
     disturbance = Disturbance(_breath(breathing, breathing_direction), noise)
     names = [name.strip().lower() for name in planes.split(",")]
-    items = sending.read_feed(sources, names, _long_axis_views(), rate, disturbance, announce)
+    items = sending.read_feed(sources, names, _named_views(), rate, disturbance, announce)
     sent = count()
     with suppress(KeyboardInterrupt):
         connection = sending.accept(Port(address)) if listen else sending.connect(address)

@@ -19,6 +19,7 @@ from organmotion.progress import EVENT_MARK, Listener, Progress
 
 if TYPE_CHECKING:
     from organmotion.heart.networks.loader import Networks
+    from organmotion.live.protocol import OrganTracker
 
 
 _LISTENER: ContextVar[Listener | None] = ContextVar("listener", default=None)
@@ -106,6 +107,35 @@ def networks(device: Device, models: list[Path] | None, float32: bool = False) -
     from organmotion.heart.networks.loader import Networks
 
     return Networks(resolve_device(device), models or (), float32)
+
+
+def live_tracker(
+    folder: Path,
+    device: Device,
+    models: list[Path] | None,
+    progress: Progress,
+    float32: bool = False,
+) -> "OrganTracker":
+    """Of a heart folder or an organ folder. Only a heart imports torch."""
+    if (folder / "organ.json").is_file():
+        from organmotion.organ.folder import read_organ
+        from organmotion.organ.tracking.tracker import LiveOrganTracker
+
+        check_device(device)
+        if models:
+            raise InputError(f"{models[0]}: an organ is tracked without a model.")
+        with progress.stage("read"):
+            organ = read_organ(folder)
+        with progress.stage("prepare"):
+            return LiveOrganTracker(organ)
+    from organmotion.heart.building.folder import read_heart
+    from organmotion.heart.tracking.live_tracker import LiveHeartTracker
+
+    chosen = networks(device, models, float32)
+    with progress.stage("read"):
+        heart = read_heart(folder)
+    with progress.stage("prepare"):
+        return LiveHeartTracker(heart, chosen)
 
 
 def tell_parent(**event: object) -> None:

@@ -20,6 +20,10 @@ from organmotion.progress import Progress
 
 
 def _weights(orders: Orders) -> tuple[str, ...]:
+    if orders.job == "organ":
+        if orders.models:
+            raise InputError(f"{orders.models[0]}: an organ is tracked without a model.")
+        return ()
     if orders.job == "register" and orders.method == "optimise":
         if orders.models:
             raise InputError(

@@ -13,11 +13,16 @@ from organmotion.io.files import IMAGE_NAME, picked_series
 from organmotion.io.text.manifests import read_manifest
 
 LONG_AXES = ("long_axis", "long_axis_2", "long_axis_3")
+PHASES = tuple(f"image_{number}" for number in range(2, 21))
 # By job: the columns that a manifest must have, and the further ones that name files.
 COLUMNS = {
     "shape": (["image"], ["segmentation", *LONG_AXES]),
     "cine": (["image"], ["segmentation", *LONG_AXES]),
-    "track": (["observation"], ["image", "segmentation", *LONG_AXES, "heart", "signal"]),
+    "track": (
+        ["observation"],
+        ["image", "segmentation", *LONG_AXES, "heart", "organ", "signal", "targets"],
+    ),
+    "organ": (["image"], [*PHASES, "segmentation", "observation", "signal", "targets"]),
     "register": (
         [*SIDES],
         [
@@ -61,6 +66,8 @@ def _files_of(job: str, entry: Path) -> dict[str, Path]:
                 for side, path in zip(SIDES, landmarks_in(entry), strict=True)
             }
         return files
+    if job == "organ":
+        return {"image": entry}
     if is_acdc_patient(entry) and (entry / "Info.cfg").exists():
         if job == "cine":
             return {"image": entry / f"{entry.name}_4d.nii.gz"}
@@ -92,7 +99,7 @@ def _in_manifest(job: str, path: Path) -> list[Case]:
     for number, row in enumerate(rows, 1):
         files = {column: file for column in needed + further if (file := row.path(column))}
         missing = [column for column in needed if column not in files]
-        if job == "track" and not {"image", "heart"} & files.keys():
+        if job == "track" and not {"image", "heart", "organ"} & files.keys():
             missing = ["image or heart"]
         elif job == "track" and "signal" in files:
             missing = []

@@ -69,7 +69,9 @@ def run(case: Case, orders: Orders, folder: Path) -> tuple[dict[str, Any], list[
         with blaming("slices"):
             chosen = slice_numbers(text) if (text := case.slices or orders.slices) else None
         observed = [files["observation"]] if "observation" in files else []
-        inputs = TrackFiles(heart, observed, files.get("signal"))
+        inputs = TrackFiles(
+            heart, observed, files.get("signal"), files.get("targets"), orders.landmark_space
+        )
         settings = HeartSettings(networks, slices=chosen)
         reports.append(run_track(inputs, folder / "tracked", settings, Progress()))
         parts.append("tracked")

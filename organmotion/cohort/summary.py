@@ -12,7 +12,7 @@ Row = dict[str, Any]
 _FEWEST_TO_COMPARE, _OUTLYING = 8, 4.0
 _SHOWN = (
     *("lv_ef_percent", "lv_edv_ml", "rv_ef_percent", "lv_ml", "tracked_lv_ml", "rv_ml"),
-    *("myocardium_ml", "tre_mm", "dice", "overlap"),
+    *("myocardium_ml", "tre_mm", "dice", "overlap", "breath_mm"),
 )
 
 

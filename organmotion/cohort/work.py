@@ -19,7 +19,7 @@ from organmotion.io.results.json_csv import read_json, write_json
 from organmotion.io.results.result_folder import OtherInputsError, free_shelf, is_whole
 
 _RECEIPT = ".case.json"
-_SCANS = ("image", "heart", "observation", "fixed", "moving")
+_SCANS = ("image", "heart", "organ", "observation", "fixed", "moving")
 # Readers redirect the process's error stream, so a cluster's threads take turns.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -86,6 +86,8 @@ def _run(case: Case, orders: Orders, remarks: list[str]) -> dict[str, Any]:
         write_json(folder / _RECEIPT, {"scans": read_json(folder / _RECEIPT).get("scans")})
     if orders.job == "register":
         from organmotion.cohort.registrations import run
+    elif orders.job == "organ" or "organ" in case.files:
+        from organmotion.cohort.organs import run
     else:
         from organmotion.cohort.hearts import run
     try:

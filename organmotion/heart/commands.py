@@ -5,21 +5,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from organmotion.geometry.image import Cine, View
 from organmotion.heart.building.build import Choices, build
 from organmotion.heart.building.folder import read_heart, write_heart
 from organmotion.heart.measures.function import Motion
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.report import records
-from organmotion.heart.report.exports import (
-    write_labels,
-    write_motion,
-    write_playback,
-    write_surfaces,
-)
+from organmotion.heart.report.exports import write_playback
 from organmotion.heart.report.page import heart_section
 from organmotion.heart.tracking.cine import analyse_cine
-from organmotion.heart.tracking.series import Signal, follow
+from organmotion.heart.tracking.series import follow
 from organmotion.heart.tracking.tracker import Tracker, any_steep
 from organmotion.io.images import (
     input_notes,
@@ -32,7 +29,10 @@ from organmotion.io.images import (
 from organmotion.io.results.html import write_page
 from organmotion.io.results.json_csv import write_report, write_table
 from organmotion.io.results.result_folder import result_folder
-from organmotion.io.text.signals import read_signal
+from organmotion.io.text.signals import Signal, read_signal
+from organmotion.live.targets import read_marked, write_targets
+from organmotion.meshing.carried_points import CarriedPoints
+from organmotion.meshing.exports import write_labels, write_moving_mesh, write_surfaces
 from organmotion.progress import Progress
 
 
@@ -55,11 +55,13 @@ class ScanFiles:
 
 @dataclass(frozen=True)
 class TrackFiles:
-    """A heart folder, and what it follows: images in the order of time, a signal, or both."""
+    """A heart folder, the images or signal that it follows, and the points that it carries."""
 
     heart: Path
     observations: Sequence[Path] = ()
     signal: Path | None = None
+    targets: Path | None = None
+    landmark_space: str | None = None
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,10 @@ class HeartSettings:
 
 
 def _write_frames(folder: Path, motion: Motion, playback: bool) -> None:
-    (write_playback if playback else write_motion)(folder, motion)
+    if playback:
+        write_playback(folder, motion)
+    else:
+        write_moving_mesh(folder, motion.heart, motion.frames, motion.times_s)
     write_table(folder / "measures.csv", motion.measures)
 
 
@@ -115,11 +120,17 @@ def run_track(
             rows = Signal(str(signal), read_signal(signal)) if signal else None
             cines = [(str(path), read_cine(path)) for path in inputs.observations]
             heart = read_heart(inputs.heart)
+            targets = read_marked(heart, "heart", inputs.targets, inputs.landmark_space)
             tracker = Tracker(heart, networks, live=any_steep(heart, [cine for _, cine in cines]))
         with progress.stage("track"):
             motion = follow(tracker, cines, settings.slices, rows, progress.advance)
         with progress.stage("write"):
             _write_frames(folder, motion, settings.playback)
+            if inputs.targets:
+                carried = CarriedPoints(targets.points, heart.mesh.points)
+                places = np.stack([carried.at(vertices) for vertices in motion.frames])
+                places[list(motion.left_out)] = np.nan
+                write_targets(folder, targets.names, places)
         results = records.track_results(tracker, motion, cines)
         used = records.track_settings(tracker, settings.slices, signal is not None, networks)
         return write_report(folder, results, used, networks.device, progress.seconds)

@@ -1,6 +1,7 @@
 """`organmotion live`, from a tracker, files and addresses to a finished run."""
 
 import gc
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import (
@@ -16,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from organmotion.errors import InputError, blaming
 from organmotion.geometry.image import Image
@@ -80,17 +80,16 @@ def read_localiser(paths: Sequence[Path]) -> list[Image]:
 @contextmanager
 def _steady_pace() -> Iterator[None]:
     """Keep out what stalls an update: a full garbage collection, page faults, spinning threads."""
-    usual = torch.get_num_threads()
-    torch.set_num_threads(max(1, min(usual - 1, 4)))
     gc.freeze()
     # Once glibc has freed a block this large, it keeps smaller ones instead of unmapping them.
     np.empty(30 * 2**20, np.uint8)
-    try:
-        with one_blas_thread():
-            yield
-    finally:
-        gc.unfreeze()
-        torch.set_num_threads(usual)
+    with one_blas_thread(), ExitStack() as undo:
+        undo.callback(gc.unfreeze)
+        # Only a tracker with networks has imported it.
+        if torch := sys.modules.get("torch"):
+            undo.callback(torch.set_num_threads, usual := torch.get_num_threads())
+            torch.set_num_threads(max(1, min(usual - 1, 4)))
+        yield
 
 
 def _report(session: Session, progress: Progress, finished: bool) -> dict[str, Any]:

@@ -33,6 +33,7 @@ class Update:
     `shift` is how far breathing has carried the organ, with None along an axis that the planes do
     not show. `planes` is how many slices were weighed, and `unseen` the labels that they all miss.
     Those have no volume, and nor has any structure of an organ whose verdict has failed.
+    `uncertainty_mm` is each target's, for an organ that tells it.
     """
 
     when: When
@@ -44,6 +45,7 @@ class Update:
     planes: int
     image: Image | None
     unseen: frozenset[int]
+    uncertainty_mm: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -149,17 +151,20 @@ class Follower:
             new.observation if new else None,
         )
         self._seen, points = [each for each, _ in weighed], self.alignment(estimate.points)
-        turn = self.alignment.rotation
+        targets, uncertainty_mm = np.empty((0, 3)), None
+        if self._targets is not None:
+            targets, uncertainty_mm = self._targets.at(estimate, self.alignment)
         return Update(
             when,
             points,
-            targets=self._targets.at(points, turn) if self._targets else np.empty((0, 3)),
+            targets,
             volumes_ml=self._volumes_ml(points, estimate.unseen),
             shift=self._shift_in_feed(estimate),
             misfit_mm=estimate.misfit_mm,
             planes=estimate.planes,
             image=new.slices.image if new else None,
             unseen=estimate.unseen,
+            uncertainty_mm=uncertainty_mm,
         )
 
     def follow(self, batch: Batch) -> Outcome:

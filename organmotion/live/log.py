@@ -2,12 +2,13 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from organmotion.io.results.append_csv import Journal
 from organmotion.live.follower import Update
+from organmotion.live.protocol import OrganTracker
 
 FILES = ("measures.csv", "events.csv", "report.json", "feed.igtl", "alignment.tfm", "alignment.png")
 
@@ -16,12 +17,14 @@ class Log:
     """A run's tables of measures and events. `announce` hears each event, from any thread."""
 
     def __init__(
-        self, folder: Path, structures: Iterable[str], targets: int, announce: Callable[[str], None]
+        self, folder: Path, tracker: OrganTracker, targets: int, announce: Callable[[str], None]
     ) -> None:
         places = ["shift", *(f"target{number + 1}" for number in range(targets))]
-        columns = ["frame", "time_s", *(f"{name}_ml" for name in structures)]
+        columns = ["frame", "time_s", *(f"{name}_ml" for name in tracker.structures)]
         columns += ["state", "latency_ms", "planes", "misfit_mm"]
         columns += [f"{place}_{axis}_mm" for place in places for axis in "lps"]
+        if tracker.organ.has_field:
+            columns += [f"{place}_uncertainty_mm" for place in places[1:]]
         self._measures = Journal(folder / "measures.csv", columns)
         self._events = Journal(folder / "events.csv", ["time_s", "event"])
         self._announce, self._lock = announce, threading.RLock()
@@ -36,6 +39,8 @@ class Log:
 
     def measure(self, time_s: float, update: Update, state: str, latency_ms: float | None) -> None:
         failed, places = self._measures.failure, [*update.shift, *update.targets.ravel().tolist()]
+        if update.uncertainty_mm is not None:
+            places += update.uncertainty_mm.tolist()
         quality = [state, latency_ms, update.planes, update.misfit_mm]
         self._measures.add([self._frame, time_s, *update.volumes_ml.values(), *quality, *places])
         self._frame += 1

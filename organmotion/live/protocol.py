@@ -3,7 +3,7 @@
 Positions are in LPS mm, in the coordinates of the scan from which the organ was built.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -25,6 +25,9 @@ class Estimate:
     `shift` is how far breathing has carried the organ; it is not known along `blind`, a unit
     vector. It and `misfit_mm` are None without slices. `planes` is how many slices were weighed,
     and `unseen` the labels of which neither they nor a signal tell.
+
+    An organ that `has_field` gives its `field`, which takes (n, 3) points of its scan to where they
+    are now, and to the uncertainty of each in mm.
     """
 
     points: Array
@@ -33,6 +36,7 @@ class Estimate:
     misfit_mm: float | None = None
     planes: int = 0
     unseen: frozenset[int] = frozenset()
+    field: Callable[[Array], tuple[Array, Array]] | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class OrganTracker(Protocol):
 
     @property
     def organ(self) -> Organ:
-        """Its mesh at rest, and its scan's grid."""
+        """Its mesh at rest, which may be empty, and its scan's grid."""
 
     @property
     def centre(self) -> Array:

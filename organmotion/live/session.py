@@ -64,7 +64,7 @@ class Session:
     def __init__(self, tracker: OrganTracker, setup: Setup) -> None:
         self.tracker, self._setup, self.start = tracker, setup, time.monotonic()
         self.folder, self.follower = setup.folder, Follower(tracker, setup.targets)
-        self.log = Log(setup.folder, tracker.structures, len(setup.targets.names), setup.announce)
+        self.log = Log(setup.folder, tracker, len(setup.targets.names), setup.announce)
         self._recorder = None
         if setup.record:
             self._recorder = Recorder(setup.folder / "feed.igtl", self.start, self.tell)
@@ -194,9 +194,8 @@ class Session:
             return
         moment = self._last_moment = max(update.when.moment, self._last_moment)
         image = update.image or (self.latest.image if self.latest else None)
-        self.latest = LatestUpdate(
-            Position(moment, update.points, update.targets), update.volumes_ml, image
-        )
+        position = Position(moment, update.points, update.targets, update.uncertainty_mm)
+        self.latest = LatestUpdate(position, update.volumes_ml, image)
         self.updated.set()
         now = clock() if clock else moment
         latency = 1000 * (now - update.when.sent) if clock else None

@@ -6,7 +6,10 @@ from typing import Any, get_args
 
 @dataclass(frozen=True)
 class ViewSettings:
-    """How to start the run. Paths and addresses are text, as they travel in JSON."""
+    """How to start the run. Paths and addresses are text, as they travel in JSON.
+
+    `heart` is a heart folder, or an organ folder.
+    """
 
     heart: str
     out: str

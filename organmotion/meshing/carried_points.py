@@ -34,7 +34,6 @@ class CarriedPoints:
     def _carried(self, vertices: Array) -> Array:
         return np.asarray(np.einsum("nk,nka->na", self._weights, vertices[self._carriers]))
 
-    def at(self, vertices: Array, rotation: Array | None = None) -> Array:
-        """Their places among moved vertices. `rotation` is how the patient has turned."""
-        offsets = self._offsets if rotation is None else self._offsets @ rotation.T
-        return np.asarray(self._carried(vertices) + offsets)
+    def at(self, vertices: Array) -> Array:
+        """Their places among moved vertices."""
+        return np.asarray(self._carried(vertices) + self._offsets)

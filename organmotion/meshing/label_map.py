@@ -1,6 +1,8 @@
 """Any label map as a tetrahedral mesh."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from scipy import ndimage
@@ -21,8 +23,16 @@ _CUBES, _MOST_CUBES, _MOST_IN_THE_BOX = 15_000, 60_000, 1_500_000
 class Organ:
     """A mesh in LPS, and the grid of the image that it was built from."""
 
+    # Whether its motion is known throughout that image, and not only at the mesh.
+    has_field: ClassVar[bool] = False
+
     mesh: TetMesh
     grid: Grid
+
+    @cached_property
+    def structures(self) -> dict[str, int]:
+        """Each label by its name."""
+        return {f"label{label}": label for label in np.unique(self.mesh.labels).tolist()}
 
     def drawn(self, points: Array, grid: Grid | None = None) -> Array:
         """The labels of the mesh with its vertices at `points`; by default on the image's grid."""

@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from organmotion.cli.shared import Device, networks, tell_parent, tell_progress
+from organmotion.cli.shared import Device, live_tracker, tell_parent, tell_progress
 from organmotion.geometry.grid import Grid
+from organmotion.geometry.planes import body_plane
 from organmotion.geometry.rigid import Rigid
-from organmotion.heart.building.folder import read_heart
 from organmotion.heart.representation.long_axis_planes import long_axis_plane
-from organmotion.heart.tracking.live_tracker import LiveHeartTracker
 from organmotion.io.images import read_cine
 from organmotion.live import view_requests as asked
 from organmotion.live.command import LiveRunInputs, LiveRunSettings, read_localiser, run_live
@@ -32,14 +31,25 @@ from organmotion.progress import Progress
 _REPLAY_RATE, _LONGEST_WAIT_S = 25, 0.06
 
 
-def _replay(path: Path, long_axis: Grid, session: Session) -> None:
-    """A short-axis and a long-axis plane through the cine, as a scanner would interleave them."""
-    cine, long_axis = read_cine(path), session.follower.alignment.grid(long_axis)
-    stack = cine.frames()[0].as_stack().grid
-    middle = np.clip(round(stack.to_index(long_axis.centre)[2]), 0, stack.size[2] - 1)
-    grids = [stack.slice(int(middle))]
-    if stack.size[2] > 3:
-        grids.append(long_axis)
+def _planes(stack: Grid, session: Session) -> list[Grid]:
+    """A heart's short and long axes, or a sagittal and a coronal plane. Few slices give one."""
+    organ, alignment = session.tracker.organ, session.follower.alignment
+    centre = alignment(session.tracker.centre)
+    middle = stack.slice(int(np.clip(round(stack.to_index(centre)[2]), 0, stack.size[2] - 1)))
+    if stack.size[2] <= 3:
+        return [middle]
+    if organ.has_field:
+        return [body_plane(name, stack, centre) for name in ("sagittal", "coronal")]
+    from organmotion.heart.representation.heart import Heart
+
+    assert isinstance(organ, Heart)
+    return [middle, alignment.grid(long_axis_plane(organ, "4ch"))]
+
+
+def _replay(path: Path, session: Session) -> None:
+    """Planes through the cine, as a scanner would interleave them."""
+    cine = read_cine(path)
+    grids = _planes(cine.frames()[0].as_stack().grid, session)
     start = time.monotonic()
     for at, image in scan([Plane(cine, grid) for grid in grids], _REPLAY_RATE, Disturbance()):
         if session.stop.wait(start + at - time.monotonic()):
@@ -54,6 +64,8 @@ def _show(path: Path, session: Session) -> None:
         position = latest.position
         write_handover(path, latest.image, vertices=position.vertices, targets=position.targets)
         status |= latest.volumes_ml | {"time_s": position.moment - session.start}
+        if position.uncertainty_mm is not None:
+            status["uncertainty_mm"] = position.uncertainty_mm.tolist()
     else:
         write_handover(path, session.follower.latest_image)
     tell_parent(view=status | {"alignment": alignment.matrix.tolist()})
@@ -70,7 +82,7 @@ def _answer(paths: SimpleQueue[Path | None], session: Session) -> None:
         session.stop.set()
 
 
-def _obey(requests: SimpleQueue[Any], long_axis: Grid, session: Session) -> None:
+def _obey(requests: SimpleQueue[Any], session: Session) -> None:
     paths: SimpleQueue[Path | None] = SimpleQueue()
     threading.Thread(target=_answer, args=(paths, session), daemon=True).start()
     try:
@@ -84,7 +96,7 @@ def _obey(requests: SimpleQueue[Any], long_axis: Grid, session: Session) -> None
                     if image is not None:
                         session.receiver.put(Slices(When(now, now), image.as_stack()))
                 case asked.ReplayCine(path):
-                    replay = partial(_replay, Path(path), long_axis, session)
+                    replay = partial(_replay, Path(path), session)
                     session.later(threading.Thread(target=replay, daemon=True).start)
                 case asked.SetAlignment(rows):
                     matrix = np.array(rows)
@@ -101,9 +113,9 @@ def _obey(requests: SimpleQueue[Any], long_axis: Grid, session: Session) -> None
 
 
 @contextmanager
-def _steered(requests: SimpleQueue[Any], long_axis: Grid, session: Session) -> Iterator[None]:
+def _steered(requests: SimpleQueue[Any], session: Session) -> Iterator[None]:
     session.confirmed = False
-    threading.Thread(target=_obey, args=(requests, long_axis, session), daemon=True).start()
+    threading.Thread(target=_obey, args=(requests, session), daemon=True).start()
     tell_parent(ready=True)
     yield
 
@@ -112,17 +124,16 @@ def serve_live_view(fields: dict[str, Any], requests: SimpleQueue[Any]) -> None:
     """Run the view whose `ViewSettings` have these fields, until it is told to stop."""
     view, progress = asked.ViewSettings(**fields), Progress(tell_progress)
     listen, connect = (Address.parse(a) if a else None for a in (view.listen, view.connect))
-    with progress.stage("read"):
-        heart = read_heart(Path(view.heart))
-    with progress.stage("prepare"):
-        tracker = LiveHeartTracker(heart, networks(Device(view.device), [*map(Path, view.models)]))
+    tracker = live_tracker(
+        Path(view.heart), Device(view.device), [*map(Path, view.models)], progress
+    )
     targets = Path(view.targets) if view.targets else None
     settings = LiveRunSettings(
         Names(view.image_name),
         record=view.record,
         push=view.push,
         announce=lambda event: tell_parent(event=event),
-        steering=partial(_steered, requests, long_axis_plane(heart, "4ch")),
+        steering=partial(_steered, requests),
     )
     inputs = LiveRunInputs(tracker, listen, connect, targets=targets)
     run_live(inputs, Path(view.out), settings, progress)

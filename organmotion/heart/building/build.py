@@ -15,7 +15,7 @@ from organmotion.heart.building.from_scan import Outlined, heart_numbering
 from organmotion.heart.building.long_axis import LongAxes, read_long_axes
 from organmotion.heart.building.slice_repair import sound_crop
 from organmotion.heart.checks.shape_verdict import UNCHECKED, judge_heart
-from organmotion.heart.measures.function import structure_names, volumes_ml
+from organmotion.heart.measures.function import volumes_ml
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.representation.crop import stack_grid
 from organmotion.heart.representation.heart import Heart
@@ -48,7 +48,7 @@ class Built:
 
     def results(self) -> dict[str, Any]:
         mesh = self.organ.mesh
-        volumes = volumes_ml(mesh.surfaces(), mesh.points, structure_names(self.organ))
+        volumes = volumes_ml(mesh.surfaces(), mesh.points, self.organ.structures)
         counts = {"tetrahedra": len(mesh.tets)}
         return self.verdict.report() | self.verdict.vouched(volumes) | counts | self.notes
 

@@ -14,7 +14,6 @@ from organmotion.heart.measures.aha import segment_names
 from organmotion.heart.measures.strain import STRAINS, Wall
 from organmotion.heart.measures.valve_planes import ring_heights
 from organmotion.heart.representation.heart import Heart
-from organmotion.meshing.label_map import Organ
 from organmotion.verdict import Verdict
 
 MYOCARDIUM_G_PER_ML = 1.05
@@ -35,12 +34,6 @@ def withheld(seen_along: Collection[int] = ()) -> dict[str, str]:
 
 def volumes_ml(surfaces: Surfaces, points: Array, names: dict[str, int]) -> dict[str, float]:
     return {f"{name}_ml": surfaces.volume_ml(points, label) for name, label in names.items()}
-
-
-def structure_names(organ: Organ) -> dict[str, int]:
-    if isinstance(organ, Heart):
-        return STRUCTURES
-    return {f"label{label}": label for label in np.unique(organ.mesh.labels).tolist()}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,10 @@
 """A patient's heart: its mesh, the scan around it, and its own beat."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.heart_labels import STRUCTURES
 from organmotion.geometry.image import Image
 from organmotion.heart.representation.slice_shifts import Shift, realigned
 from organmotion.meshing.label_map import Organ
@@ -26,6 +28,10 @@ class Heart(Organ):
     verdict: Verdict | None = None
     shifts: tuple[Shift, ...] = ()
     has_views: bool = False
+
+    @cached_property
+    def structures(self) -> dict[str, int]:
+        return STRUCTURES
 
     def drawn(self, points: Array, grid: Grid | None = None) -> Array:
         labels = super().drawn(points, grid)

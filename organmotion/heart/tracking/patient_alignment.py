@@ -17,36 +17,15 @@ from organmotion.heart.representation.heart import Heart
 from organmotion.heart.representation.outlines import sample_crop
 from organmotion.heart.tracking.simulated_phases import scan_at_other_phases
 from organmotion.heart.tracking.tracker import Tracker
+from organmotion.live.localiser import chosen_slices, crossing_point
 from organmotion.live.protocol import Localised
 
-_MOST_SLICES = 12
 _SURROUNDINGS_MM = 28.0
 _SEARCH_MM, _SEARCH_STEP_MM = 48.0, 12.0
 # Pixel size in mm, poses kept, steps and first step in mm, from coarse to fine.
 _STAGES = ((8.0, 16, 25, 3.0), (5.0, 5, 25, 1.5), (2.5, 1, 30, 0.7))
 _TURN_ARM_MM = 50.0
 _LEAST_MATCH, _LEAST_SHOWN = 0.4, 0.6
-
-
-def _chosen_slices(images: Sequence[Image]) -> list[Image]:
-    slices = []
-    for stack in (image.as_stack() for image in images):
-        count = stack.grid.size[2]
-        numbers = np.unique(np.linspace(0, count - 1, _MOST_SLICES).round().astype(int))
-        slices += [stack.slice(n) for n in numbers if np.ptp(stack.array[n]) > 0]
-    normals = np.array([image.grid.normal for image in slices]).reshape(-1, 3)
-    crossing = (np.abs(normals @ normals.T) < np.cos(np.radians(30))).any()
-    heights = [round(image.grid.centre @ normals[0] / 3) for image in slices]
-    if not crossing and len(set(heights)) < 3:
-        raise InputError("a localiser needs three parallel slices, or planes that cross.")
-    return slices
-
-
-def _crossing_point(slices: list[Image]) -> Array:
-    """Near the middles of all slices, and as nearly on each as can be."""
-    forms = [np.outer(s.grid.normal, s.grid.normal) + 0.02 * np.eye(3) for s in slices]
-    pulls = [form @ image.grid.centre for form, image in zip(forms, slices, strict=True)]
-    return np.linalg.solve(np.sum(forms, axis=0), np.sum(pulls, axis=0))
 
 
 def _ranks(values: Array) -> Array:
@@ -135,9 +114,7 @@ def _search(heart: Heart, phases: list[Array], slices: list[Image]) -> tuple[Rig
     near = np.clip(1.5 - away / _SURROUNDINGS_MM, 0, 1)
     offsets = Grid.around(np.zeros((1, 3)), _SEARCH_STEP_MM, _SEARCH_MM).points().reshape(-1, 3)
     # The heart is sought where it was, and where the slices were aimed.
-    aim = (
-        np.round(to_heart_frame(_crossing_point(slices), crop) / _SEARCH_STEP_MM) * _SEARCH_STEP_MM
-    )
+    aim = np.round(to_heart_frame(crossing_point(slices), crop) / _SEARCH_STEP_MM) * _SEARCH_STEP_MM
     shifts = np.unique(np.concatenate([offsets, offsets + aim]).round(), axis=0)
     poses = torch.from_numpy(np.pad(shifts, ((0, 0), (0, 3)))).float()
     for pixel_mm, count, steps, step_mm in _STAGES:
@@ -163,7 +140,7 @@ def _shown(tracker: Tracker, slices: list[Image], alignment: Rigid) -> tuple[lis
 @torch.enable_grad()
 def localise(tracker: Tracker, images: Sequence[Image]) -> Localised:
     """Both the intensities and the reader must agree that the heart is there."""
-    slices = _chosen_slices(images)
+    slices = chosen_slices(images)
     phases = [*map(_ranks, scan_at_other_phases(tracker))]
     alignment, match = _search(tracker.heart, phases, slices)
     shown, crossing = _shown(tracker, slices, alignment)

@@ -19,7 +19,7 @@ from organmotion.heart.tracking.refinement import Sources, refined
 from organmotion.heart.tracking.smoothing import beats_in, filled_in, steadied
 from organmotion.heart.tracking.tracker import Tracker
 from organmotion.heart.tracking.view_tracking import FEWEST_FRAMES, seen_along
-from organmotion.io.text.signals import Sample
+from organmotion.io.text.signals import Sample, Signal, rows_for
 from organmotion.threads import one_blas_thread
 from organmotion.verdict import Verdict, numbered
 
@@ -32,12 +32,6 @@ _CAUSES = {
     "shows_no_heart": "without a heart",
     "does_not_fit": "not to be fitted",
 }
-
-
-@dataclass(frozen=True)
-class Signal:
-    name: str
-    samples: Sequence[Sample]
 
 
 @dataclass(frozen=True)
@@ -178,7 +172,9 @@ def _follow_images(
     return replace(_refined(series, motion, only, samples, study), verdict=verdict)
 
 
-def _follow_signal(tracker: Tracker, signal: Signal, advance: Callable[[float], None]) -> Motion:
+def _follow_signal(
+    tracker: Tracker, signal: Signal[Sample], advance: Callable[[float], None]
+) -> Motion:
     frames = []
     for number, sample in enumerate(signal.samples):
         with blaming(f"{signal.name}, frame {number}"):
@@ -193,7 +189,7 @@ def follow(
     tracker: Tracker,
     observations: Sequence[tuple[str, Cine]],
     slices: list[int] | None = None,
-    signal: Signal | None = None,
+    signal: Signal[Sample] | None = None,
     advance: Callable[[float], None] = lambda share: None,
     study: Study | None = None,
 ) -> Motion:
@@ -201,15 +197,8 @@ def follow(
 
     The verdict starts from the `study`'s, or else from the tracker's on its heart.
     """
-    observed = sum(len(cine) for _, cine in observations)
-    if not observations and (signal is None or slices is not None):
-        raise InputError("Give an observation, or a signal alone without --slices.")
-    signal = signal or Signal("", [Sample()] * observed)
+    signal = rows_for(signal, sum(len(cine) for _, cine in observations), slices, Sample())
     samples = signal.samples
-    if observations and len(samples) != observed:
-        raise InputError(
-            f"{signal.name}: has {len(samples)} row(s), but {observed} frame(s) are observed."
-        )
     for number, sample in enumerate(samples):
         with blaming(f"{signal.name}, frame {number}"):
             tracker.check(sample, with_slices=bool(observations))

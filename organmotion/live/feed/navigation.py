@@ -39,6 +39,7 @@ class Position:
     moment: float
     vertices: Array
     targets: Array
+    uncertainty_mm: Array | None = None
 
 
 @dataclass
@@ -89,8 +90,10 @@ class Navigation:
             return Message(kind, name, stamp, pack_string(state))
         if position is not None:
             stamp += position.moment - time.monotonic()
-        if kind == "POINT":
-            content = pack_points(self._targets, position.targets if position else None)
+        if kind == "POINT" and position is not None:
+            content = pack_points(self._targets, position.targets, position.uncertainty_mm)
+        elif kind == "POINT":
+            content = pack_points(self._targets, None)
         else:
             content = self._surface(name, position) if position else NO_SURFACE
         return Message(kind, name, stamp, content)

@@ -116,15 +116,16 @@ def pack_capability(kinds: Sequence[str]) -> bytes:
     return b"".join(struct.pack("12s", kind.encode()) for kind in kinds)
 
 
-def pack_points(names: Sequence[str], points: Array | None) -> bytes:
+def pack_points(names: Sequence[str], points: Array | None, radii: Array | None = None) -> bytes:
     """Without `points`, each is transparent, which hides it in Slicer, and lies at NaN."""
+    radii = np.zeros(len(names)) if radii is None else radii
     group, opacity = (b"Not tracking", 0) if points is None else (b"Target", 255)
     ras = np.full((len(names), 3), np.nan) if points is None else points * TO_LPS["RAS"]
     # A name ends in a zero byte, and not within a letter.
     labels = (name.encode()[:63].decode(errors="ignore").encode() for name in names)
     return b"".join(
-        _POINT.pack(label, group, 60, 220, 90, opacity, *point, 0, b"")
-        for label, point in zip(labels, ras, strict=True)
+        _POINT.pack(label, group, 60, 220, 90, opacity, *point, radius, b"")
+        for label, point, radius in zip(labels, ras, radii, strict=True)
     )
 
 

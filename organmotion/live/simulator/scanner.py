@@ -14,6 +14,8 @@ from organmotion.geometry.image import Cine, Image
 NamedViews = Mapping[str, Callable[[Image], Grid]]
 BREATH_S = 4.0
 _USUAL_BEAT_S = 1.0
+# A picture that was sent for any longer would look like a frozen feed.
+_LONGEST_FRAME_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Plane:
 
     def __init__(self, cine: Cine, grid: Grid) -> None:
         self._frames, self._grid, times = cine.frames(), grid, cine.times_s
-        self._frame_s = _USUAL_BEAT_S / len(cine) if times is None else np.diff(times).mean()
+        own_s = _USUAL_BEAT_S / len(cine) if times is None else np.diff(times).mean()
+        self._frame_s = min(own_s, _LONGEST_FRAME_S)
         self._still: dict[int, Array] = {}
         self._white = np.percentile(self._frames[0].resampled(grid).array, 99)
 

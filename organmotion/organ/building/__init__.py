@@ -1,0 +1,1 @@
+"""From the phases of a scan to an organ folder."""

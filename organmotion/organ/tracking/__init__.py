@@ -1,0 +1,1 @@
+"""Fitting an organ's motion model to slices and signals."""
