@@ -1,9 +1,10 @@
-"""Both jobs on generated phantoms, scored against the truth that made them."""
+"""Each job on generated phantoms, scored against the truth that made them."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from markupsafe import Markup
 
 from organmotion.geometry.heart_labels import LV, NAMES, STRUCTURES
@@ -15,6 +16,11 @@ from organmotion.io.results.html import section, write_page
 from organmotion.io.results.json_csv import write_report
 from organmotion.io.results.result_folder import result_folder
 from organmotion.io.text.landmarks import Landmarks
+from organmotion.organ.building.build import build
+from organmotion.organ.page import organ_section
+from organmotion.organ.tracking.series import follow
+from organmotion.organ.tracking.tracker import LiveOrganTracker
+from organmotion.phantoms.breathing import BreathingPhantom
 from organmotion.phantoms.heart import HeartPhantom
 from organmotion.phantoms.lungs import lung_phantom
 from organmotion.progress import Progress
@@ -62,11 +68,30 @@ def _lungs(device: str, progress: Progress) -> tuple[dict[str, float], Markup]:
     return scores | {"folding": report["folding"]}, registration_section(result, report, landmarks)
 
 
+def _liver(device: str, progress: Progress) -> tuple[dict[str, float], Markup]:
+    """Built from a 4D CT, and followed through deeper breaths by one sagittal MRI slice."""
+    with progress.stage("phantoms"):
+        phantom = BreathingPhantom(_SEED)
+        scan, labels = phantom.scan()
+        cine, moments = phantom.feed(phantom.plane())
+    built = build([("liver phantom", scan)], ("its labels", labels), device, progress)
+    with progress.stage("track"):
+        targets = phantom.targets()
+        places = follow(LiveOrganTracker(built.organ), [("its MRI", cine)]).targets(targets)[0]
+    truth = np.array([phantom.moved(targets, moment) for moment in moments])
+    scores = {
+        key: float(np.nanmean(np.linalg.norm(points - truth, axis=-1)))
+        for key, points in (("target_error_before_mm", targets), ("target_error_mm", places))
+    }
+    return scores, organ_section(built, built.results(), built.mid_position())
+
+
 def run_demo(out: Path, networks: Networks, progress: Progress) -> dict[str, Any]:
     """Write `report.html` and `report.json`, and return the report."""
     with result_folder(out, "demo") as folder:
         heart, heart_part = _heart(networks, progress)
         lungs, lung_part = _lungs(networks.device, progress)
+        liver, liver_part = _liver(networks.device, progress)
         rows = [
             (
                 "LV ejection fraction",
@@ -88,9 +113,14 @@ def run_demo(out: Path, networks: Networks, progress: Progress) -> dict[str, Any
                 "0 mm",
             ),
             ("Lung volume that folds", f"{lungs['folding']:.2%}", "0%"),
+            (
+                f"Liver targets from one slice, from {liver['target_error_before_mm']:.1f} mm",
+                f"{liver['target_error_mm']:.2f} mm",
+                "0 mm",
+            ),
         ]
-        parts = [section("scores.html", rows=rows), heart_part, lung_part]
+        parts = [section("scores.html", rows=rows), heart_part, lung_part, liver_part]
         write_page(folder / "report.html", "OrganMotion demo", parts)
-        results = {"heart": heart, "lungs": lungs}
+        results = {"heart": heart, "lungs": lungs, "liver": liver}
         settings = {"model_sha256": networks.hashes([*TRACKING_MODELS, "live"])}
         return write_report(folder, results, settings, networks.device, progress.seconds)

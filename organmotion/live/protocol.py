@@ -41,11 +41,15 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Localised:
-    """Where a localiser shows the patient. `match` is its `slices`' correlation with the scan."""
+    """Where a localiser shows the patient. `match` is its `slices`' correlation with the scan.
+
+    `points` are the mesh's vertices at that moment, if the organ's own motion was fitted too.
+    """
 
     alignment: Rigid
     match: float
     slices: list[Image]
+    points: Array | None = None
 
 
 class FeedFitter(Protocol[Observation]):

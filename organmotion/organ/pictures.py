@@ -31,11 +31,11 @@ def square(plane: Grid) -> Grid:
     return Grid.centred(plane.centre, (_PANEL_PIXELS, _PANEL_PIXELS, 1), pixel_mm, plane.direction)
 
 
-def on_slices(organ: BreathingOrgan, slices: Sequence[Image]) -> Array:
-    """Some slices side by side, above the organ's scan in the same planes."""
+def on_slices(organ: BreathingOrgan, slices: Sequence[Image], moved: Array | None) -> Array:
+    """Some slices with the `moved` mesh, above the organ as built in the same planes."""
     columns, points, greys = [], organ.mesh.points, grey_range(organ.scan)
     for image in slices[:: 1 + (len(slices) - 1) // _MOST_PANELS]:
         plane = square(image.grid)
-        seen = panel(organ, points, image, plane, grey_range(image))
+        seen = panel(organ, points if moved is None else moved, image, plane, grey_range(image))
         columns.append(np.vstack([seen, panel(organ, points, organ.scan, plane, greys)]))
     return np.hstack(columns)

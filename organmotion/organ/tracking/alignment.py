@@ -12,7 +12,7 @@ from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
 from organmotion.live.localiser import chosen_slices, crossing_point
 from organmotion.live.protocol import Localised
-from organmotion.organ.tracking.checks import LEAST_LIKENESS, likeness
+from organmotion.organ.tracking.checks import likeness
 from organmotion.organ.tracking.fit import Comparison, SliceFitter
 from organmotion.organ.tracking.motion import Pose
 from organmotion.organ.tracking.patches import Patches, patches_of
@@ -21,6 +21,8 @@ _SEARCH_MM, _SEARCH_STEP_MM = 48.0, 12.0
 # The placements that are kept for each size of pixel, from coarse to fine, and the steps for each.
 _KEPT, _STEPS = (24, 6, 1), 10
 _SHIFT_SD_MM, _TURN_SD = 20.0, np.radians(5)
+# A localiser is matched with one breath for all its slices, and no correction.
+_LENIENCE = 0.8
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,9 @@ def localise(fitter: SliceFitter, images: Sequence[Image]) -> Localised:
         found = fitter.compare(patches, Pose(best.weights))
         if found.inside.any():
             matches.append((likeness(fitter, found, placed.grid.direction), image))
-    shown = [image for match, image in matches if match >= LEAST_LIKENESS]
+    shown = [image for match, image in matches if match.value >= _LENIENCE * match.needed]
     if len(shown) < max(len(matches) / 2, 2):
         raise InputError("the organ was not found in the localiser. Do its slices cross its scan?")
-    return Localised(best.to_scan.inverse(), float(np.mean([m for m, _ in matches])), shown)
+    match = float(np.mean([each.value for each, _ in matches]))
+    points = organ.modes.transform(best.weights)(organ.mesh.points)
+    return Localised(best.to_scan.inverse(), match, shown, points)

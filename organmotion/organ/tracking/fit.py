@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import cho_solve, cholesky
 
-from organmotion.geometry.grid import Array
+from organmotion.geometry.grid import Array, Grid
 from organmotion.organ.model import BreathingOrgan
 from organmotion.organ.tracking import kernels
 from organmotion.organ.tracking.correction import CorrectionBasis
@@ -19,10 +19,12 @@ from organmotion.organ.tracking.patches import NOISE, Patches, ScanPyramid
 
 # The most steps at each size of pixel, and the step, in pixels, after which the fit has settled.
 _STEPS, _SETTLED = (5, 4, 4), 0.06
-_SAMPLES, _SLACK = 8.0, 0.4
+_SAMPLES, _SLACK = 6.0, 0.4
 # The priors. A weight is in its own standard deviations over the scan's phases.
-_FIRST_MODE_SD, _OTHER_MODES_SD, _DRIFT_SD_MM = 3.0, 0.5, 3.0
+_FIRST_MODE_SD, _OTHER_MODES_SD, _DRIFT_SD_MM = 3.0, 0.4, 3.0
+_DRAWN_BACK_MM = 3.0
 _SEARCHED_DEPTHS, _MOST_SEARCHED = (-1.5, 3.5), 21
+_SEARCHED_DRIFT_MM, _DRIFT_STEP_MM, _TRIED, _STARTS = 24.0, 12.0, 12, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +123,18 @@ class SliceFitter:
             scores.append(found.score - self.prior[0] * pose.weights[0] ** 2 / _SAMPLES)
         return poses[int(np.argmax(scores))]
 
+    def search_widely(self, levels: Sequence[Patches]) -> list[Pose]:
+        """The few best starts over a range of drifts, for a shallow and a deep breath."""
+        drifts = Grid.around(np.zeros((1, 3)), _DRIFT_STEP_MM, _SEARCHED_DRIFT_MM).points()
+        depths = [self.organ.modes.at_depth(depth) for depth in (0.2, 0.8)]
+        poses = [Pose(weights, drift) for weights in depths for drift in drifts.reshape(-1, 3)]
+        poses.sort(key=lambda pose: -self.compare(levels[0], pose).score)
+        poses = [
+            self._refined(levels[0], each, (np.diag(self.prior), self.prior * each.vector), 3)[0]
+            for each in poses[:_TRIED]
+        ]
+        return sorted(poses, key=lambda pose: -self.compare(levels[1], pose).score)[:_STARTS]
+
     def _refined(
         self, patches: Patches, pose: Pose, known: tuple[Array, Array], steps: int
     ) -> tuple[Pose, Comparison]:
@@ -160,7 +174,9 @@ class SliceFitter:
         The weights are drawn towards the `usual` ones. `earlier` planes count by their weights.
         """
         count, middling = len(usual), levels[1]
-        pulled = self.prior * np.append(usual, np.zeros(3))
+        # A drift is drawn back by a few mm at most, so that a large one is not bent to the prior.
+        kept = 1 - _DRAWN_BACK_MM / max(float(np.linalg.norm(start.drift)), _DRAWN_BACK_MM)
+        pulled = self.prior * np.append(usual, kept * start.drift)
         pose, coarse = self._refined(levels[0], start, (np.diag(self.prior), pulled), _STEPS[0])
         seen = [middling.points[middling.middles], *(each.points for each, _ in earlier)]
         basis = CorrectionBasis(np.concatenate(seen))

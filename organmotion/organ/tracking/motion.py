@@ -18,7 +18,9 @@ from organmotion.organ.tracking.patches import index_map
 _LEAST_MOBILITY_MM, _MOBILITY_SHARE = 1.0, 0.1
 # No slice tells the registration's own error: this share of a voxel, and of the way moved.
 _VOXEL_SHARE, _MOVED_SHARE = 0.25, 0.05
-_STRAYING = 0.6
+# The fit is given more freedom than tissue takes, which is about this share of it. A large
+# correction on the slices tells of more straying elsewhere too.
+_USUAL_STRAYING, _STRAYING_SEEN = 0.6, 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,11 @@ class Pose:
     @property
     def vector(self) -> Array:
         return np.concatenate([self.weights, self.drift, self.correction.ravel()])
+
+    @property
+    def correction_size(self) -> float:
+        """The root mean square of its coefficients, whose prior has 1."""
+        return float(np.linalg.norm(self.correction) / np.sqrt(self.correction.size or 1))
 
     def shapes(self, points: Array) -> Array:
         """(n, anchors): the basis at points of the slices."""
@@ -86,6 +93,15 @@ class MotionTable:
         slopes[..., count:] = np.eye(3)
         return slopes
 
+    def variances(self, pose: Pose, rows: Array, shapes: Array) -> Array:
+        """The mm² by which the fit leaves each point in doubt, summed over the three axes."""
+        count, anchors = shapes.shape
+        free = (rows[:, MOBILITY, None] * shapes)[:, None, :, None] * np.eye(3)[:, None]
+        slopes = np.concatenate([self.slopes(rows), free.reshape(count, 3, 3 * anchors)], axis=2)
+        flat = slopes.reshape(-1, len(pose.factor)).T
+        whitened = solve_triangular(pose.factor, flat, lower=True, check_finite=False)
+        return np.asarray((whitened**2).sum(axis=0).reshape(-1, 3).sum(axis=1))
+
     def carried(self, pose: Pose, points: Array) -> tuple[Array, Array]:
         """Where points of the scan are now, and each one's expected error (RMS) in mm.
 
@@ -95,14 +111,9 @@ class MotionTable:
         rows = self.rows_at(points)
         moved = self.moved(points, rows, pose).astype(float)
         mobility, shapes = rows[:, MOBILITY], pose.shapes(moved)
-        free = (mobility[:, None] * shapes)[:, None, :, None] * np.eye(3)[:, None]
-        slopes = np.concatenate(
-            [self.slopes(rows), free.reshape(len(rows), 3, 3 * shapes.shape[1])], 2
-        )
-        flat = slopes.reshape(-1, len(pose.factor)).T
-        whitened = solve_triangular(pose.factor, flat, lower=True, check_finite=False)
-        fitted = (whitened**2).sum(axis=0).reshape(-1, 3).sum(axis=1)
+        fitted = self.variances(pose, rows, shapes)
         unseen = 3 * mobility**2 * (1 - (shapes**2).sum(axis=1)).clip(0)
         breathed = ((moved - points - pose.drift) ** 2).sum(axis=1)
         registered = (_VOXEL_SHARE * self._voxel_mm) ** 2 + _MOVED_SHARE**2 * breathed
-        return moved, np.sqrt(_STRAYING**2 * (fitted + unseen) + registered)
+        straying = max(_USUAL_STRAYING, _STRAYING_SEEN * pose.correction_size)
+        return moved, np.sqrt(straying**2 * (fitted + unseen) + registered)

@@ -14,7 +14,7 @@ from organmotion.organ.tracking.kernels import HALF_PATCH, PATCH
 
 LEVELS = 3
 # As a variance, where the image's range is 1: any less contrast than this counts for little.
-NOISE = 0.01**2
+NOISE = 0.003**2
 _FINEST_MM, _MOST_PIXELS = 1.3, 20_000
 _BLUR, _MARGIN_MM = 0.5, 10.0
 
@@ -99,7 +99,7 @@ def _cut(pixels: Array, grid: Grid, box: Array, pixel_mm: float) -> Patches:
     x, y = (_resampling(grid.size[a], first[a], steps[a], PATCH * counts[a]) for a in range(2))
     squares = (y @ pixels @ x.T).reshape(down, PATCH, across, PATCH).swapaxes(1, 2)
     squares = squares.reshape(-1, PATCH**2)
-    shown = np.flatnonzero(squares.var(axis=1) > NOISE)
+    shown = np.flatnonzero(squares.var(axis=1) > 4 * NOISE)
     row, width = np.divmod(shown, across), 2 * across + 1
     knots = (2 * width * row[0] + 2 * row[1])[:, None] + (
         width * np.arange(3)[:, None] + np.arange(3)

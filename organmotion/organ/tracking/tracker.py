@@ -81,16 +81,30 @@ class OrganFeedFitter:
         self, new: OrganObservation, earlier: list[tuple[Evidence, float]], usual: Array
     ) -> tuple[Pose, float]:
         """The pose, and the mean size of its correction on the slices."""
-        fitter = self._fitter
-        start = fitter.search(new.levels[0], self.pose)
-        pose, (_, middling, fine) = fitter.fit(new.levels, start, usual, earlier)
+        fitter, direction = self._fitter, new.grid.direction
+        before = median(
+            [each for grid, each in self._likenesses if same_plane(grid, new.grid)] or [0]
+        )
+        pose, found = fitter.fit(
+            new.levels, fitter.search(new.levels[0], self.pose), usual, earlier
+        )
+        alike = checks.likeness(fitter, found[1], direction)
+        if alike.is_doubtful(before):
+            # The patient may have moved, and outlines match by chance in the wrong place.
+            starts = fitter.search_widely(new.levels)
+            fits = [
+                (pose, found),
+                *(fitter.fit(new.levels, each, usual, earlier) for each in starts),
+            ]
+            pose, found = max(fits, key=lambda fit: fit[1][-1].score)
+            alike = checks.likeness(fitter, found[1], direction)
+        _, middling, fine = found
         if np.count_nonzero(fine.inside) < checks.FEWEST_PATCHES:
             raise checks.misses_organ()
-        alike = checks.likeness(fitter, middling, new.grid.direction)
-        before = [each for grid, each in self._likenesses if same_plane(grid, new.grid)]
         # Refused slices count too, so that a lasting change of sequence becomes the usual.
-        self._likenesses.append((new.grid, alike))
-        checks.check_fit(self._organ, pose, alike, median(before or [0]))
+        self._likenesses.append((new.grid, alike.value))
+        checks.check_likeness(alike, before)
+        checks.check_pose(self._organ, pose, self._tracker.doubt_mm(pose))
         told = new.told = fitter.remembered(middling, pose)
         free = told.rows[:, MOBILITY, None] * (pose.shapes(told.points) @ pose.correction)
         return pose, float(np.linalg.norm(free[middling.inside], axis=1).mean())
@@ -134,6 +148,12 @@ class LiveOrganTracker:
         self._points = np.concatenate([organ.mesh.points, organ.moving_tissue], dtype=np.float32)
         self._rows = self.fitter.table.rows_at(self._points)
 
+    def doubt_mm(self, pose: Pose) -> float:
+        """Of the moving tissue's mean position."""
+        row = self._rows[len(self.organ.mesh.points) :].mean(axis=0, keepdims=True)
+        shapes = pose.shapes(self.centre[None])
+        return float(np.sqrt(self.fitter.table.variances(pose, row, shapes)[0]))
+
     def estimate(self, pose: Pose, misfit_mm: float | None = None, planes: int = 0) -> Estimate:
         organ, table, count = self.organ, self.fitter.table, len(self.organ.mesh.points)
         moved = table.moved(self._points, self._rows, pose)
@@ -167,4 +187,5 @@ class LiveOrganTracker:
 
     def alignment_picture(self, found: Localised) -> Array:
         to_scan = found.alignment.inverse()
-        return on_slices(self.organ, [Image(s.array, to_scan.grid(s.grid)) for s in found.slices])
+        slices = [Image(each.array, to_scan.grid(each.grid)) for each in found.slices]
+        return on_slices(self.organ, slices, found.points)
