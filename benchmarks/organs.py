@@ -100,7 +100,7 @@ def phantoms():
         yield scores(phantom_tracker(seed), cine, marked, truths)
 
 
-def dome_row(frame, column, rows=slice(35, 80)):
+def dome_row(frame, column, rows=slice(35, 65)):
     """Where the lung's dark gives way to the liver in a column, by the steepest rise."""
     without_vessels = ndimage.grey_opening(ndimage.gaussian_filter(frame, (0.7, 2)), (9, 1))
     smooth = ndimage.gaussian_filter(np.log1p(without_vessels), (1, 0))
@@ -121,9 +121,9 @@ def breathing(column=80):
     rest = [abs(dome_row(later[n, 0], column) - start[0, 1]) for n in tracked.poses]
     misses = [abs(dome_row(later[n, 0], places[n, 0]) - places[n, 1]) for n in tracked.poses]
     row(
-        "`breathing`: the diaphragm, in pixels",
-        np.mean(rest),
-        np.mean(misses),
+        "`breathing`: the diaphragm, median pixels",
+        np.median(rest),
+        np.median(misses),
         f"{len(misses)} of {len(later)} tracked; {np.mean(np.less(misses, 1)):.0%} within a pixel",
     )
 

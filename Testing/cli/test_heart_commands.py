@@ -9,7 +9,7 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkFiltersVerdict import vtkCellSizeFilter
 from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridReader
 
-from helpers import command, saved, succeeds
+from helpers import command, saved, saved_points, succeeds, table
 from organmotion.cli.app import main
 from organmotion.geometry.grid import Grid
 from organmotion.io.images import write_cine
@@ -93,12 +93,13 @@ def test_a_segmented_heart_follows_several_files_in_order(beating, tmp_path):
     assert found == pytest.approx([beating.volumes_ml(1)[3], beating.volumes_ml(0)[3]], rel=0.15)
 
 
-def test_the_demo_scores_both_jobs(tmp_path):
+def test_the_demo_scores_each_job(tmp_path):
     report = succeeds("demo", out=tmp_path)
     heart, lungs = report["heart"], report["lungs"]
     assert heart["lv_ef_percent"] == pytest.approx(heart["true_lv_ef_percent"], abs=3)
     assert min(heart["lv_dice"], heart["rv_dice"], heart["myocardium_dice"]) > 0.9
     assert lungs["tre_mm"] < 0.5 < 8 < lungs["tre_before_mm"]
+    assert report["liver"]["target_error_mm"] < 1.5 < 8 < report["liver"]["target_error_before_mm"]
     assert f"{lungs['tre_mm']:.2f} mm" in (tmp_path / "report.html").read_text()
 
 
@@ -116,6 +117,13 @@ def test_track_says_which_model_ran_and_can_write_playback(beating, tmp_path, ca
     saved(tmp_path / "steep.nrrd", beating.view(upright, 0))
     run("shape ed.nrrd --out heart")
     assert "with the live model" in run("track heart ed.nrrd steep.nrrd --playback --out live")
-    assert "with the motion model" in run("track heart ed.nrrd --out motion")
+    wall = np.array([[beating.radius + beating.wall / 2, 0, 15]])
+    saved_points(tmp_path / "wall.csv", wall)
+    saved(tmp_path / "es.nrrd", beating.frame(1)[0])
+    assert "with the motion model" in run("track heart es.nrrd --targets wall.csv --out motion")
+    (row,) = table(tmp_path / "motion" / "targets.csv")
+    true = beating.move(wall, 0, 1)[0]
+    assert (row["frame"], row["label"]) == ("0", "P0")
+    assert np.linalg.norm([float(row[a]) for a in "lps"] - true) < np.linalg.norm(wall - true) / 2
     assert len(np.load(tmp_path / "live" / "playback.npz")["frames"]) == 2
     assert [(tmp_path / out / "frames").exists() for out in ("live", "motion")] == [False, True]

@@ -14,7 +14,8 @@ from organmotion.organ.tracking.motion import Pose
 FEWEST_PATCHES = 12
 # The least likeness, by how far the patches agree in sign: the scan's own contrast must fit better.
 _AGREEMENTS, _LEAST_LIKENESSES = (0.85, 0.95), (0.28, 0.42)
-_LEAST_OF_USUAL, _AS_USUAL, _SURE = 0.6, 0.8, 0.55
+# Shares of the usual likeness; and a likeness that no wrong place reaches.
+_LEAST_OF_USUAL, _NEARLY_AS_USUAL, _AS_USUAL, _SURE = 0.6, 0.8, 0.9, 0.55
 _ASIDE_PIXELS = np.array([[2.5, 2.5], [-2.5, 2.5], [3.5, 0], [0, 3.5]])
 # The contrast in the scan and in a slice, as a variance, at which a patch counts by half.
 _FAINT = np.array([0.01, 0.02]) ** 2
@@ -34,9 +35,12 @@ class Likeness:
     value: float
     needed: float
 
+    def is_as_usual(self, usual: float) -> bool:
+        return self.value >= max(self.needed, _AS_USUAL * usual)
+
     def is_doubtful(self, usual: float) -> bool:
         """`usual` is the same plane's likeness of late, or 0."""
-        return self.value < max(self.needed, min(_SURE, _AS_USUAL * usual or _SURE))
+        return self.value < max(self.needed, min(_SURE, _NEARLY_AS_USUAL * usual or _SURE))
 
 
 def _weights(fitter: SliceFitter, found: Comparison, axes: Array) -> Array:

@@ -74,7 +74,7 @@ class CorrectionBasis:
     def __init__(self, points: Array) -> None:
         middle = int(np.linalg.norm(points - points.mean(axis=0), axis=1).argmin())
         chosen, rows = _pivoted_cholesky(_by_axis(points), middle)
-        self._anchors = _by_axis(points[chosen])
+        self.anchors, self._anchors = points[chosen], _by_axis(points[chosen])
         self._whitening = np.linalg.inv(rows[:, chosen]).astype(np.float32)
 
     def __len__(self) -> int:
@@ -83,6 +83,10 @@ class CorrectionBasis:
     def at(self, points: Array) -> Array:
         """(n, anchors). The squares of a row fall short of 1 by what the anchors cannot tell."""
         return np.asarray(_correlations(self._anchors, _by_axis(points)).T @ self._whitening)
+
+    def through(self, values: Array) -> Array:
+        """The coefficients of the field that has these values at the anchors."""
+        return np.asarray(self._whitening.T @ values)
 
     def field(self, points: Array, coefficients: Array) -> Array:
         """`at(points) @ coefficients`, but sooner for many points."""

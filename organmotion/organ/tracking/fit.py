@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky
+from scipy.linalg.lapack import dposv
 
-from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.grid import Array
 from organmotion.organ.model import BreathingOrgan
 from organmotion.organ.tracking import kernels
 from organmotion.organ.tracking.correction import CorrectionBasis
@@ -18,13 +19,11 @@ from organmotion.organ.tracking.motion import MotionTable, Pose
 from organmotion.organ.tracking.patches import NOISE, Patches, ScanPyramid
 
 # The most steps at each size of pixel, and the step, in pixels, after which the fit has settled.
-_STEPS, _SETTLED = (5, 4, 4), 0.06
+_MOST_STEPS, _SETTLED = 4, 0.06
 _SAMPLES, _SLACK = 6.0, 0.4
 # The priors. A weight is in its own standard deviations over the scan's phases.
 _FIRST_MODE_SD, _OTHER_MODES_SD, _DRIFT_SD_MM = 3.0, 0.4, 3.0
 _DRAWN_BACK_MM = 3.0
-_SEARCHED_DEPTHS, _MOST_SEARCHED = (-1.5, 3.5), 21
-_SEARCHED_DRIFT_MM, _DRIFT_STEP_MM, _TRIED, _STARTS = 24.0, 12.0, 12, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +48,8 @@ class Comparison:
 
     @property
     def score(self) -> float:
-        """The log-likelihood, up to a factor. Patches beyond the scan add nothing."""
-        return float(-np.log1p(-0.95 * self.match).sum())
+        """The log-likelihood. Patches beyond the scan add nothing."""
+        return float(-_SAMPLES / 2 * np.log1p(-0.95 * self.match).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +73,20 @@ class Evidence:
         matrix[:own, :own] = flat.T @ weighed.reshape(flat.shape)
         matrix[own:, :own] = (free.T @ weighed.reshape(count, 3 * own)).reshape(-1, own)
         matrix[:own, own:] = matrix[own:, :own].T
-        for a, b in zip(*np.triu_indices(3 if anchors else 0), strict=True):
+        for a, b in combinations_with_replacement(range(3 if anchors else 0), 2):
             block = (free * self.precisions[:, a, b, None].astype(np.float32)).T @ free
             matrix[own + a :: 3, own + b :: 3] = matrix[own + b :: 3, own + a :: 3] = block
         return matrix, np.append(flat.T @ self.pulls.ravel(), free.T @ self.pulls)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A pose, the last comparisons that led to it, and whether its coarser steps `settled`."""
+
+    pose: Pose
+    middling: Comparison
+    fine: Comparison
+    settled: bool
 
 
 class SliceFitter:
@@ -109,87 +118,62 @@ class SliceFitter:
         told = kernels.patch_evidence(found.moments, to_index, NOISE, _SAMPLES, slack_mm)
         return Evidence(patches.points[patches.middles], found.rows, *told)
 
-    def search(self, patches: Patches, last: Pose) -> Pose:
-        """The best depth of breath, in steps of a pixel, with the rest of the `last` pose."""
-        low, high = _SEARCHED_DEPTHS
-        count = np.clip((high - low) * self.organ.breath_mm / patches.pixel_mm, 6, _MOST_SEARCHED)
-        depths, starts, scores = np.linspace(low, high, int(count)), None, []
-        poses = [
-            Pose(self.organ.modes.at_depth(depth, last.weights), last.drift) for depth in depths
-        ]
-        for pose in poses:
-            found = self.compare(patches, pose, starts)
-            starts = found.starts
-            scores.append(found.score - self.prior[0] * pose.weights[0] ** 2 / _SAMPLES)
-        return poses[int(np.argmax(scores))]
+    def refined(
+        self, patches: Patches, pose: Pose, known: tuple[Array, Array]
+    ) -> tuple[Pose, Comparison, bool]:
+        """With the last comparison, and whether the steps have settled.
 
-    def search_widely(self, levels: Sequence[Patches]) -> list[Pose]:
-        """The few best starts over a range of drifts, for a shallow and a deep breath."""
-        drifts = Grid.around(np.zeros((1, 3)), _DRIFT_STEP_MM, _SEARCHED_DRIFT_MM).points()
-        depths = [self.organ.modes.at_depth(depth) for depth in (0.2, 0.8)]
-        poses = [Pose(weights, drift) for weights in depths for drift in drifts.reshape(-1, 3)]
-        poses.sort(key=lambda pose: -self.compare(levels[0], pose).score)
-        poses = [
-            self._refined(levels[0], each, (np.diag(self.prior), self.prior * each.vector), 3)[0]
-            for each in poses[:_TRIED]
-        ]
-        return sorted(poses, key=lambda pose: -self.compare(levels[1], pose).score)[:_STARTS]
-
-    def _refined(
-        self, patches: Patches, pose: Pose, known: tuple[Array, Array], steps: int
-    ) -> tuple[Pose, Comparison]:
-        """`known` is the normal equations of all that is known beside these patches."""
+        `known` is the normal equations of all that is known beside these patches.
+        """
         shapes, starts, count = pose.shapes(patches.points), None, len(pose.weights)
         at_middles = shapes[patches.middles]
-        for _ in range(steps):
+        for _ in range(_MOST_STEPS):
             found = self.compare(patches, pose, starts, shapes)
             starts, slopes = found.starts, self.table.slopes(found.rows)
             matrix, vector = self.evidence(found).normal_equations(slopes, at_middles)
-            factor, now = cholesky(matrix + known[0], lower=True, check_finite=False), pose.vector
-            step = cho_solve((factor, True), vector + known[1] - known[0] @ now, check_finite=False)
-            weights, drift, correction = np.split(now + step, [count, count + 3])
-            pose = Pose(weights, drift, correction.reshape(-1, 3), pose.basis, factor)
-            firmness = matrix.diagonal()[count : count + 3].mean()
+            now = pose.vector
+            factor, step, _ = dposv(matrix + known[0], vector + known[1] - known[0] @ now, lower=1)
+            now += step
+            correction = now[count + 3 :].reshape(-1, 3)
+            pose = Pose(now[:count], now[count : count + 3], correction, pose.basis, factor)
+            firmness = matrix.diagonal()[count : count + 3].sum() / 3
             if step @ matrix @ step <= firmness * (_SETTLED * patches.pixel_mm) ** 2:
-                break
-        return pose, found
-
-    def remembered(self, found: Comparison, pose: Pose) -> Evidence:
-        """What these patches say of the drift and the correction, which outlast a moment."""
-        told = self.evidence(found)
-        free = told.rows[:, MOBILITY, None] * (pose.shapes(told.points) @ pose.correction)
-        return replace(
-            told, pulls=told.pulls + (told.precisions @ (pose.drift + free)[..., None])[..., 0]
-        )
+                return pose, found, True
+        return pose, found, False
 
     def fit(
         self,
         levels: Sequence[Patches],
         start: Pose,
         usual: Array,
-        earlier: Sequence[tuple[Evidence, float]] = (),
-    ) -> tuple[Pose, list[Comparison]]:
-        """From coarse to fine, and with each level's last comparison.
+        earlier: Sequence[tuple[Evidence, float]],
+    ) -> Fit:
+        """To the two finer levels, from a `start` that is near.
 
         The weights are drawn towards the `usual` ones. `earlier` planes count by their weights.
         """
-        count, middling = len(usual), levels[1]
-        # A drift is drawn back by a few mm at most, so that a large one is not bent to the prior.
-        kept = 1 - _DRAWN_BACK_MM / max(float(np.linalg.norm(start.drift)), _DRAWN_BACK_MM)
-        pulled = self.prior * np.append(usual, kept * start.drift)
-        pose, coarse = self._refined(levels[0], start, (np.diag(self.prior), pulled), _STEPS[0])
+        count, (_, middling, fine) = len(usual), levels
         seen = [middling.points[middling.middles], *(each.points for each, _ in earlier)]
         basis = CorrectionBasis(np.concatenate(seen))
-        pose = replace(pose, basis=basis, correction=np.zeros((len(basis), 3)))
-        matrix = np.diag(np.append(self.prior, np.ones(3 * len(basis))))
-        vector = np.append(pulled, np.zeros(3 * len(basis)))
+        # A drift is drawn back by a few mm at most, so that a large one is not bent to the prior.
+        kept = 1 - _DRAWN_BACK_MM / max(float(np.linalg.norm(start.drift)), _DRAWN_BACK_MM)
+        prior = np.append(self.prior, np.ones(3 * len(basis)))
+        matrix = np.diag(prior)
+        vector = prior * np.concatenate([usual, kept * start.drift, np.zeros(3 * len(basis))])
         for each, weight in earlier:
             slopes = self.table.slopes(each.rows)[..., count:]
             own_matrix, own_vector = each.normal_equations(slopes, basis.at(each.points))
             matrix[count:, count:] += weight * own_matrix
             vector[count:] += weight * own_vector
-        comparisons = [coarse]
-        for patches, steps in zip(levels[1:], _STEPS[1:], strict=True):
-            pose, found = self._refined(patches, pose, (matrix, vector), steps)
-            comparisons.append(found)
-        return pose, comparisons
+        correction = basis.through(start.shapes(basis.anchors) @ start.correction)
+        pose = Pose(start.weights, start.drift, correction, basis)
+        pose, coarser, settled = self.refined(middling, pose, (matrix, vector))
+        pose, finer, _ = self.refined(fine, pose, (matrix, vector))
+        return Fit(pose, coarser, finer, settled)
+
+    def remembered(self, fit: Fit) -> tuple[Evidence, Array]:
+        """What the patches say of the drift and the correction, and the correction at each."""
+        told, pose = self.evidence(fit.middling), fit.pose
+        free = told.rows[:, MOBILITY, None] * (pose.shapes(told.points) @ pose.correction)
+        pulls = told.pulls + np.einsum("nab,nb->na", told.precisions, pose.drift + free)
+        return replace(told, pulls=pulls), free

@@ -27,8 +27,8 @@ _USUAL_STRAYING, _STRAYING_SEEN = 0.6, 1.3
 class Pose:
     """The modes' `weights`, the whole body's `drift` in mm, and a free correction.
 
-    `correction` is (anchors, 3) coefficients of the `basis`. `factor` is the lower Cholesky factor
-    of the precision of all three, in that order.
+    `correction` is (anchors, 3) coefficients of the `basis`. The lower triangle of `factor` is
+    the Cholesky factor of the precision of all three, in that order.
     """
 
     weights: Array
@@ -77,7 +77,9 @@ class MotionTable:
 
     def moved(self, points: Array, rows: Array, pose: Pose) -> Array:
         shares = np.zeros((CHANNELS, 3), np.float32)
-        shares[: 3 + 3 * self._count] = np.kron(np.append(1, pose.weights)[:, None], np.eye(3))
+        shares[: 3 + 3 * self._count] = (
+            np.append(1, pose.weights)[:, None, None] * np.eye(3)
+        ).reshape(-1, 3)
         moved = rows @ shares
         moved += points
         moved += pose.drift.astype(np.float32)

@@ -15,7 +15,7 @@ from organmotion.organ.tracking.kernels import HALF_PATCH, PATCH
 LEVELS = 3
 # As a variance, where the image's range is 1: any less contrast than this counts for little.
 NOISE = 0.003**2
-_FINEST_MM, _MOST_PIXELS = 1.3, 20_000
+_FINEST_MM, _MOST_PIXELS = 1.3, 16_000
 _BLUR, _MARGIN_MM = 0.5, 10.0
 
 

@@ -1,7 +1,7 @@
 """An organ as a live run sees it: its implementation of `live.protocol`."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -21,13 +21,13 @@ from organmotion.organ.pictures import on_slices
 from organmotion.organ.signal_names import SIGNALS
 from organmotion.organ.tracking import checks
 from organmotion.organ.tracking.alignment import localise
-from organmotion.organ.tracking.fit import Evidence, SliceFitter
-from organmotion.organ.tracking.kernels import MOBILITY
+from organmotion.organ.tracking.fit import Evidence, Fit, SliceFitter
 from organmotion.organ.tracking.motion import Pose
 from organmotion.organ.tracking.patches import Patches, patches_of
+from organmotion.organ.tracking.search import at_best_depth, at_best_drifts
 from organmotion.organ.tracking.signal import SignalReader
 
-_MOST_SLICES, _REMEMBERED_FITS = 7, 50
+_MOST_SLICES, _REMEMBERED_FITS, _REMEMBERED_PLANES = 7, 200, 12
 _SAME_PLANE_MM = 3.0
 # A signal tells the depth of a breath to within this share of the scan's breath.
 _SIGNAL_SD = 0.15
@@ -50,7 +50,7 @@ class OrganFeedFitter:
         self._tracker, self._fitter, self._organ = tracker, tracker.fitter, tracker.organ
         self._signal = SignalReader(self._organ.modes)
         self.pose = Pose(np.zeros(len(self._organ.modes)))
-        self._likenesses: deque[tuple[Grid, float]] = deque(maxlen=_REMEMBERED_FITS)
+        self._histories: deque[tuple[Grid, deque[float]]] = deque(maxlen=_REMEMBERED_PLANES)
 
     def _crosses(self, plane: Grid) -> bool:
         scan = self._organ.grid
@@ -77,37 +77,48 @@ class OrganFeedFitter:
             raise checks.misses_organ()
         return OrganObservation(stack.grid, levels, len(slices))
 
+    def _history(self, plane: Grid) -> deque[float]:
+        """Of a plane's likenesses. Refused slices count, so that a new sequence becomes usual."""
+        for grid, history in self._histories:
+            if same_plane(grid, plane):
+                return history
+        self._histories.append((plane, history := deque(maxlen=_REMEMBERED_FITS)))
+        return history
+
+    def _best_fit(
+        self, new: OrganObservation, fit: Callable[[Pose], Fit], usual: float
+    ) -> tuple[Fit, checks.Likeness]:
+        """From the last pose, then from any depth, then from anywhere, until one is good enough."""
+        fitter, direction = self._fitter, new.grid.direction
+        if usual:
+            best = fit(self.pose)
+            alike = checks.likeness(fitter, best.middling, direction)
+            if best.settled and alike.is_as_usual(usual):
+                return best, alike
+        best = fit(at_best_depth(fitter, new.levels[0], self.pose))
+        alike = checks.likeness(fitter, best.middling, direction)
+        if not alike.is_doubtful(usual):
+            return best, alike
+        # The patient may have moved, and outlines match by chance in the wrong place.
+        others = map(fit, at_best_drifts(fitter, new.levels))
+        best = max(best, *others, key=lambda each: each.fine.score)
+        return best, checks.likeness(fitter, best.middling, direction)
+
     def _to_slices(
-        self, new: OrganObservation, earlier: list[tuple[Evidence, float]], usual: Array
+        self, new: OrganObservation, earlier: list[tuple[Evidence, float]], weights: Array
     ) -> tuple[Pose, float]:
         """The pose, and the mean size of its correction on the slices."""
-        fitter, direction = self._fitter, new.grid.direction
-        before = median(
-            [each for grid, each in self._likenesses if same_plane(grid, new.grid)] or [0]
-        )
-        pose, found = fitter.fit(
-            new.levels, fitter.search(new.levels[0], self.pose), usual, earlier
-        )
-        alike = checks.likeness(fitter, found[1], direction)
-        if alike.is_doubtful(before):
-            # The patient may have moved, and outlines match by chance in the wrong place.
-            starts = fitter.search_widely(new.levels)
-            fits = [
-                (pose, found),
-                *(fitter.fit(new.levels, each, usual, earlier) for each in starts),
-            ]
-            pose, found = max(fits, key=lambda fit: fit[1][-1].score)
-            alike = checks.likeness(fitter, found[1], direction)
-        _, middling, fine = found
-        if np.count_nonzero(fine.inside) < checks.FEWEST_PATCHES:
+        history = self._history(new.grid)
+        usual = median(history or [0])
+        fit = partial(self._fitter.fit, new.levels, usual=weights, earlier=earlier)
+        best, alike = self._best_fit(new, fit, usual)
+        if np.count_nonzero(best.fine.inside) < checks.FEWEST_PATCHES:
             raise checks.misses_organ()
-        # Refused slices count too, so that a lasting change of sequence becomes the usual.
-        self._likenesses.append((new.grid, alike.value))
-        checks.check_likeness(alike, before)
-        checks.check_pose(self._organ, pose, self._tracker.doubt_mm(pose))
-        told = new.told = fitter.remembered(middling, pose)
-        free = told.rows[:, MOBILITY, None] * (pose.shapes(told.points) @ pose.correction)
-        return pose, float(np.linalg.norm(free[middling.inside], axis=1).mean())
+        history.append(alike.value)
+        checks.check_likeness(alike, usual)
+        checks.check_pose(self._organ, best.pose, self._tracker.doubt_mm(best.pose))
+        new.told, free = self._fitter.remembered(best)
+        return best.pose, float(np.linalg.norm(free[best.middling.inside], axis=1).mean())
 
     def _to_signal(self, weights: Array) -> Pose:
         """The drift stays as the last slices left it."""
