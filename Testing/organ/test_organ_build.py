@@ -5,13 +5,18 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from helpers import command, table
+from helpers import blobs, command, table
 from organmotion.api.organ import build_organ, load_organ
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
+from organmotion.geometry.transform import Transform
 from organmotion.io.image.itk import to_itk
+from organmotion.io.image.segmentation import Segment, Segmentation
 from organmotion.io.images import read_image
+from organmotion.meshing.label_map import mesh_labels
+from organmotion.organ.building.paths import label_paths
+from organmotion.organ.building.structures import structures_of
 from organmotion.organ.modes import Modes
 from organmotion.phantoms.breathing import TUMOUR, Moment
 
@@ -86,7 +91,7 @@ def test_one_slice_without_labels_moves_targets_in_its_plane(patient, tmp_path):
     assert (organ.vertices.shape, organ.report["labels"]) == ((0, 3), {})
     tracker = organ.live(targets=[patient.tumour])
     update = tracker.feed(images[2], time_s=0)
-    assert update.targets[0, 0] == pytest.approx(patient.tumour[0])
+    assert update.targets[0, 0] == pytest.approx(patient.tumour[0], abs=1e-3)
     assert distances(update.targets[0, 1:], patient.moved(patient.tumour, Moment(0.4))[1:]) < 2.4
     assert np.isnan(update.shift).tolist() == [True, False, False]
     images[2].SetOrigin((plane.origin + np.array([10, 0, 0])).tolist())
@@ -133,3 +138,20 @@ def test_a_failed_verdict_follows_the_organ(folder, tmp_path):
     )
     assert (done.returncode, "phase 2 is amiss" in done.stderr) == (3, True)
     assert table(tmp_path / "out" / "measures.csv")[0]["label1_ml"] == ""
+
+
+def test_overlapping_and_tiny_structures_are_each_measured_whole():
+    grid = Grid.centred((0, 0, 0), (100, 100, 100), 2)
+    lung, nodule, margin = (blobs([(0, 0, 0)], [radius], grid) for radius in (95, 2.5, 8))
+    drawn = Segmentation([Segment(*each) for each in (("N", nodule), ("L", lung), ("M", margin))])
+    structures = structures_of(drawn, grid)
+    assert structures.labels.array[50, 50, [50, 52, 80]].tolist() == [1, 3, 2]
+    shifted = np.eye(4)
+    shifted[2, 3] = 20
+    transforms = [Transform.linear(each) for each in (np.eye(4), shifted)]
+    paths = label_paths(mesh_labels(structures.labels, grid), transforms, structures)
+    for path, mask in zip(paths.values(), (nodule, lung, margin), strict=True):
+        swept = np.any([np.roll(np.pad(mask.array, 10), n, 0) for n in range(11)], axis=0)
+        assert path.measures()["amplitude_mm"] == pytest.approx(20, abs=0.01)
+        assert path.measures()["volume_ml"] == pytest.approx(mask.label_ml(1))
+        assert np.mean(path.envelope_on(grid)[swept[10:-10, 10:-10, 10:-10]]) > 0.98

@@ -26,7 +26,7 @@ from organmotion.io.text.signals import Breath, read_breaths
 from organmotion.io.transforms import transform_to_itk
 from organmotion.live.targets import check_targets
 from organmotion.organ.building.build import Built, build, phase_transforms
-from organmotion.organ.commands import write_built
+from organmotion.organ.commands import read_drawn, write_built
 from organmotion.organ.folder import read_organ
 from organmotion.organ.model import BreathingOrgan
 from organmotion.organ.tracking.series import Tracked, follow
@@ -97,10 +97,10 @@ class OrganModel:
     def itv(self, label: int) -> sitk.Image:
         """The mask of all that a label sweeps, on the first phase's grid."""
         source, name, grid = self._source, f"label{label}", self._organ.grid
-        if name not in self._organ.structures:
+        if name not in self.report.get("labels", ()):
             raise InputError(f"The organ has no label {label}.")
         if isinstance(source, Built):
-            return to_itk(source.paths[name].envelope_on(grid), grid)
+            return to_itk(source.paths[label].envelope_on(grid), grid)
         return to_itk(read_image(source / "itv" / f"{name}.nii.gz").array, grid)
 
     @cached_property
@@ -136,7 +136,7 @@ class OrganModel:
             raise InputError(f"This organ was loaded from {built}. Copy that folder.")
         with result_folder(Path(folder), "OrganModel.save", inputs, overwrite=overwrite) as scratch:
             write_built(scratch, built, self.report)
-            write_report(scratch, self.report, {"segmentation": bool(built.labels)}, "cpu", {})
+            write_report(scratch, self.report, {"segmentation": bool(built.paths)}, "cpu", {})
 
 
 def build_organ(
@@ -149,10 +149,12 @@ def build_organ(
 
     Raises `InputError` for bad input.
     """
-    name, labels = "segmentation", None
-    if segmentation is not None:
+    scans, name, labels = as_cines(scan, "scan"), "segmentation", None
+    if isinstance(segmentation, str | PathLike):
+        labels = read_drawn(Path(segmentation), scans)
+    elif segmentation is not None:
         labels = name, checked_labels(as_image(segmentation, name), name)
-    built = build(as_cines(scan, "scan"), labels, resolve_device(device), Progress())
+    built = build(scans, labels, resolve_device(device), Progress())
     return OrganModel(built.organ, built.results(), built)
 
 

@@ -30,7 +30,7 @@ def build(
     ],
     out: Out,
     segmentation: Annotated[
-        Path | None, Option(metavar="FILE", help="Labels on the first phase, to mesh and measure.")
+        Path | None, Option(metavar="FILE", help="Labels or structures on the first phase.")
     ] = None,
     overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
@@ -42,11 +42,11 @@ def build(
 
         settings = OrganSettings(resolve_device(device), overwrite=overwrite)
         report = run_build(BuildFiles(scans, segmentation), out, settings, progress)
-    lines = ["{phases} phases, {modes} mode(s). A breath moves the tissue by {breath_mm:.0f} mm."]
-    if report["verdict"] == "passed":
-        words = "{volume_ml:.1f} ml, amplitude {amplitude_mm:.1f} mm, ITV {itv_ml:.1f} ml."
-        lines += [f"{name}: {words.format(**each)}" for name, each in report["labels"].items()]
-    show(report, "\n".join(lines), out / "report.html")
+    words = "{phases} phases, {modes} mode(s). A breath moves the tissue by {breath_mm:.0f} mm."
+    show(report, words, out / "report.html")
+    words = "{volume_ml:.1f} ml, amplitude {amplitude_mm:.1f} mm, ITV {itv_ml:.1f} ml."
+    for label, each in report["labels"].items():
+        print(f"{label} ({each['name']}):" if each["name"] else f"{label}:", words.format(**each))
     print(f"Open {out / 'report.html'}")
 
 

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from organmotion.geometry.image import Cine, Image
+from organmotion.io.image.segmentation import Segmentation
 from organmotion.io.images import read_cine, read_labels, write_image
 from organmotion.io.results.html import write_page
 from organmotion.io.results.json_csv import write_report, write_table
 from organmotion.io.results.result_folder import result_folder
+from organmotion.io.segments import read_segmentation
 from organmotion.io.text.signals import Signal, read_breaths
 from organmotion.io.transforms import write_transform
 from organmotion.live.targets import read_marked, write_targets
@@ -56,10 +59,17 @@ class OrganSettings:
     overwrite: bool = False
 
 
+def read_drawn(path: Path, scans: Sequence[tuple[str, Cine]]) -> tuple[str, Image | Segmentation]:
+    """A label map, or the segments of an RTSTRUCT, a SEG or a `.seg.nrrd`, with a name."""
+    found = read_segmentation(path, scans[0][1].grid if scans else None)
+    return str(path), found or read_labels(path)
+
+
 def _write_paths(folder: Path, built: Built) -> None:
     (folder / "itv").mkdir()
     rows, grid = [], built.organ.grid
-    for name, path in built.paths.items():
+    for label, path in built.paths.items():
+        name = f"label{label}"
         write_image(folder / "itv" / f"{name}.nii.gz", path.envelope_on(grid), grid)
         for phase, (centre, ml) in enumerate(zip(path.centres, path.volumes_ml, strict=True)):
             measures = dict(zip("lps", centre.tolist(), strict=True)) | {"volume_ml": float(ml)}
@@ -92,8 +102,8 @@ def run_build(
     segmentation, files = inputs.segmentation, [*inputs.scans, inputs.segmentation]
     with result_folder(out, "organ build", files, overwrite=settings.overwrite) as folder:
         with progress.stage("read"):
-            labels = (str(segmentation), read_labels(segmentation)) if segmentation else None
             scans = [(str(path), read_cine(path)) for path in inputs.scans]
+            labels = read_drawn(segmentation, scans) if segmentation else None
         built = build(scans, labels, settings.device, progress)
         with progress.stage("write"):
             results = built.results()

@@ -36,21 +36,17 @@ def _planes(built: Built) -> dict[str, Grid]:
 
 def _curves(built: Built) -> tuple[list[dict[str, Any]], float]:
     """How far each label's centre lies above its lowest place, and the most that any does."""
-    organ = built.organ
-    centres = {name: path.centres for name, path in [*built.paths.items()][:_MOST_CURVES]}
-    centres = centres or {
-        "moving tissue": np.array(
-            [each(organ.moving_tissue).mean(axis=0) for each in built.transforms]
-        )
-    }
+    paths = [*built.paths.items()][:_MOST_CURVES]
+    centres = {(label, path.name or f"label{label}"): path.centres for label, path in paths}
+    if not centres:
+        tissue = [transform(built.organ.moving_tissue) for transform in built.transforms]
+        centres = {(1, "moving tissue"): np.mean(tissue, axis=1)}
     top = max(1.0, *(np.ptp(each[:, 2]) for each in centres.values()))
     x, curves = np.linspace(0, _CHART_WIDTH, len(built.phases)), []
-    for name, each in centres.items():
+    for (label, name), each in centres.items():
         y = _CHART_HEIGHT * (1 - (each[:, 2] - each[:, 2].min()) / top)
         points = " ".join(f"{a:.1f},{b:.1f}" for a, b in zip(x, y, strict=True))
-        curves.append(
-            {"name": name, "points": points, "colour": colour_of(organ.structures.get(name, 1))}
-        )
+        curves.append({"name": name, "points": points, "colour": colour_of(label)})
     return curves, top
 
 

@@ -11,11 +11,13 @@ from organmotion.errors import InputError, blaming
 from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Cine, Image
 from organmotion.geometry.transform import Transform
+from organmotion.io.image.segmentation import Segmentation
 from organmotion.io.images import input_notes
 from organmotion.meshing.label_map import mesh_labels
 from organmotion.organ.building.averages import mid_position_image, reference_image
 from organmotion.organ.building.paths import LabelPath, label_paths
 from organmotion.organ.building.phases import Named, as_volume, register_phases
+from organmotion.organ.building.structures import Structures, structures_of
 from organmotion.organ.model import NO_MESH, BreathingOrgan, is_tissue
 from organmotion.organ.modes import Modes
 from organmotion.progress import Progress
@@ -23,7 +25,7 @@ from organmotion.registration.solver.fold_removal import without_folds
 from organmotion.verdict import Verdict
 
 MOST_PHASES = 64
-_LEAST_BREATH_MM, _LEAST_LABELS_IN_VIEW = 1.0, 0.5
+_LEAST_BREATH_MM = 1.0
 
 
 def phase_transforms(modes: Modes) -> list[Transform]:
@@ -38,11 +40,11 @@ def phase_transforms(modes: Modes) -> list[Transform]:
 
 @dataclass(frozen=True, eq=False)
 class Built:
-    """An organ, with the `phases` and `labels` that it came from, and a transform to each phase."""
+    """An organ, with the `phases` and `structures` that made it, and a transform to each phase."""
 
     organ: BreathingOrgan
     phases: list[Image]
-    labels: Image | None
+    structures: Structures | None
     transforms: list[Transform]
     notes: dict[str, list[str]]
 
@@ -59,20 +61,24 @@ class Built:
         return [transform(self.organ.mesh.points) for transform in self.transforms]
 
     @cached_property
-    def paths(self) -> dict[str, LabelPath]:
-        return {} if self.labels is None else label_paths(self.organ, self.vertices, self.labels)
+    def paths(self) -> dict[int, LabelPath]:
+        given = self.structures
+        return {} if given is None else label_paths(self.organ, self.transforms, given)
 
     def results(self) -> dict[str, Any]:
         organ, verdict = self.organ, self.organ.verdict
-        given = [] if self.labels is None else self.labels.label_values().tolist()
+        labels = {
+            f"label{label}": {"name": path.name or None} | verdict.vouched(path.measures())
+            for label, path in self.paths.items()
+        }
         return {
             **verdict.report(),
             "phases": len(self.phases),
             "modes": len(organ.modes),
             **verdict.vouched({"breath_mm": organ.breath_mm}),
             "phase_amplitudes": organ.modes.depth(organ.modes.weights).round(3).tolist(),
-            "labels": {name: verdict.vouched(path.measures()) for name, path in self.paths.items()},
-            "left_out": [label for label in given if label not in organ.structures.values()],
+            "labels": labels,
+            "left_out": [label for label in self.paths if label not in organ.structures.values()],
             **self.notes,
         }
 
@@ -95,22 +101,19 @@ def _phases_of(scans: Sequence[tuple[str, Cine]]) -> list[Named]:
     return phases
 
 
-def _check_labels(labels: Image, scan: Image) -> None:
-    points = labels.points_where(labels.array > 0)
-    if scan.grid.holds(points[:: 1 + len(points) // 10_000]).mean() < _LEAST_LABELS_IN_VIEW:
-        raise InputError("lies outside the first phase. Draw the labels on that phase.")
-
-
 def build(
-    scans: Sequence[tuple[str, Cine]], labels: Named | None, device: str, progress: Progress
+    scans: Sequence[tuple[str, Cine]],
+    labels: tuple[str, Image | Segmentation] | None,
+    device: str,
+    progress: Progress,
 ) -> Built:
     """The named scans' frames are the phases, in order. Labels lie on the first."""
-    phases, mesh = _phases_of(scans), NO_MESH
+    phases, mesh, structures = _phases_of(scans), NO_MESH, None
     images = [image for _, image in phases]
     if labels is not None:
         with progress.stage("mesh"), blaming(labels[0]):
-            _check_labels(labels[1], images[0])
-            mesh = mesh_labels(labels[1], images[0].grid).mesh
+            structures = structures_of(labels[1], images[0].grid)
+            mesh = mesh_labels(structures.labels, images[0].grid).mesh
     with progress.stage("register"):
         fields, grid, verdict = register_phases(phases, device, progress.advance)
     with progress.stage("modes"):
@@ -120,5 +123,7 @@ def build(
     if BreathingOrgan(mesh, images[0].grid, scan, modes, verdict).breath_mm < _LEAST_BREATH_MM:
         verdict += Verdict(warnings=("the phases hardly differ, so they tell little of a breath",))
     organ = BreathingOrgan(mesh, images[0].grid, scan, modes, verdict)
-    notes = input_notes(scan=[cine for _, cine in scans], segmentation=labels and labels[1])
-    return Built(organ, images, labels[1] if labels else None, transforms, notes)
+    notes = input_notes(
+        scan=[cine for _, cine in scans], segmentation=structures and structures.labels
+    )
+    return Built(organ, images, structures, transforms, notes)
