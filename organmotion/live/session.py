@@ -52,6 +52,7 @@ class LatestUpdate:
     position: Position
     volumes_ml: dict[str, float | None]
     image: Image | None
+    shift: list[float | None]
 
 
 class Session:
@@ -195,7 +196,7 @@ class Session:
         moment = self._last_moment = max(update.when.moment, self._last_moment)
         image = update.image or (self.latest.image if self.latest else None)
         position = Position(moment, update.points, update.targets, update.uncertainty_mm)
-        self.latest = LatestUpdate(position, update.volumes_ml, image)
+        self.latest = LatestUpdate(position, update.volumes_ml, image, update.shift)
         self.updated.set()
         now = clock() if clock else moment
         latency = 1000 * (now - update.when.sent) if clock else None

@@ -64,6 +64,7 @@ def _show(path: Path, session: Session) -> None:
         position = latest.position
         write_handover(path, latest.image, vertices=position.vertices, targets=position.targets)
         status |= latest.volumes_ml | {"time_s": position.moment - session.start}
+        status["shift_mm"] = latest.shift
         if position.uncertainty_mm is not None:
             status["uncertainty_mm"] = position.uncertainty_mm.tolist()
     else:
