@@ -143,6 +143,15 @@ def strangers():
             yield built_from(*names), feed.frames()[100 + aside], centre
 
 
+def look_alikes():
+    """The phantoms all have one build. Their MRI slices are put into each other's CT."""
+    for own, other, plane in product(PHANTOMS, PHANTOMS, ("sagittal", "coronal")):
+        if own != other:
+            centre, phantom = BreathingPhantom(own).plane(plane).centre, BreathingPhantom(other)
+            for image in phantom.feed(phantom.plane(plane), 4)[0].frames():
+                yield phantom_tracker(own), image, centre
+
+
 def is_refused(tracker, image, centre):
     grid = Grid.centred(centre, image.grid.size, image.grid.spacing, image.grid.direction)
     try:
@@ -163,8 +172,9 @@ def accuracy():
             label, rest, error, f"{told:.2f} mm; {within:.0%} within twice that; {lost:.0%} refused"
         )
     breathing()
-    refused = [is_refused(*case) for case in strangers()]
-    row("Another subject's slice", "", "", f"{sum(refused)} of {len(refused)} refused")
+    for label, cases in (("Another subject's slice", strangers), ("A look-alike's", look_alikes)):
+        refused = [is_refused(*case) for case in cases()]
+        row(label, "", "", f"{sum(refused)} of {len(refused)} refused")
 
 
 def live(folder):

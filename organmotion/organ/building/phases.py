@@ -1,6 +1,8 @@
 """Registering the first phase of a scan to each of the others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 
@@ -9,11 +11,12 @@ from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
 from organmotion.registration.clouds.prepare import ScanInput, prepare, prepare_pair
 from organmotion.registration.register import SolverSettings, register
+from organmotion.threads import one_blas_thread
 from organmotion.verdict import Verdict, numbered
 
 Named = tuple[str, Image]
 _SLAB_SLICES, _SLAB_MM, _FLAT_NODES_MM = 8, 6.0, 4.0
-_FINEST_MM = 2.0
+_FINEST_MM, _MOST_VOXELS = 2.0, 8_000_000
 
 
 def as_volume(image: Image) -> Image:
@@ -48,34 +51,41 @@ def _on_one_grid(transforms: Sequence[Transform], scan: Grid) -> tuple[Array, Gr
     return np.stack(fields), grid
 
 
+def _source(phase: Named, offset_hu: int = 0) -> ScanInput:
+    volume = as_volume(phase[1])
+    if volume.array.size > _MOST_VOXELS:
+        volume = volume.binned_for(np.full(3, _FINEST_MM))
+    return ScanInput(volume, name=phase[0], offset_hu=offset_hu)
+
+
+def _registered(
+    phases: Sequence[Named], device: str
+) -> Generator[tuple[Transform, Verdict], None, None]:
+    """From the first phase to each of the others. A CPU takes two at a time."""
+    fixed, second = prepare_pair(_source(phases[0]), _source(phases[1]))
+
+    def registered(phase: Named) -> tuple[Transform, Verdict]:
+        moving = second
+        if phase is not phases[1]:
+            moving = prepare(_source(phase, second.source.offset_hu), fixed.cloud)
+        result = register(fixed, moving, SolverSettings(device=device))
+        return result.transform, result.verdict
+
+    with ThreadPoolExecutor(2 if device == "cpu" else 1) as pool:
+        yield from pool.map(registered, phases[1:])
+
+
 def register_phases(
     phases: Sequence[Named], device: str, advance: Callable[[float], None]
 ) -> tuple[Array, Grid, Verdict]:
-    """(phases, z, y, x, 3) displacements from the first phase, their grid, and the verdict.
-
-    Each registration starts from the one before, so that the series is smooth.
-    """
-
-    def source(number: int, offset_hu: int = 0) -> ScanInput:
-        name, image = phases[number]
-        volume = as_volume(image)
-        if volume.array.size > 8_000_000:
-            volume = volume.binned_for(np.full(3, _FINEST_MM))
-        return ScanInput(volume, name=name, offset_hu=offset_hu)
-
-    fixed, moving = prepare_pair(source(0), source(1))
-    transforms: list[Transform] = []
-    failures: dict[int, str] = {}
-    for number in range(1, len(phases)):
-        if number > 1:
-            moving = prepare(source(number, moving.source.offset_hu), fixed.cloud)
-        initial = transforms[-1] if transforms and number - 1 not in failures else None
-        result = register(fixed, moving, SolverSettings(initial=initial, device=device))
-        transforms.append(result.transform)
-        if not result.verdict.passed:
-            failures[number] = result.verdict.reasons[0]
-        advance(number / (len(phases) - 1))
-    first = phases[0][1]
+    """(phases, z, y, x, 3) displacements from the first phase, their grid, and the verdict."""
+    transforms, failures, first = [], {}, phases[0][1]
+    with one_blas_thread(), closing(_registered(phases, device)) as results:
+        for number, (transform, own) in enumerate(results, 1):
+            transforms.append(transform)
+            if not own.passed:
+                failures[number] = own.reasons[0]
+            advance(number / (len(phases) - 1))
     if min(first.grid.size) == 1:
         fields, grid = _flat_fields(transforms, first.as_stack().grid)
     else:
