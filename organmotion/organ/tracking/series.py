@@ -14,6 +14,7 @@ from organmotion.geometry.image import Cine, Image
 from organmotion.io.images import input_notes
 from organmotion.io.text.signals import Breath, Signal, rows_for
 from organmotion.live.protocol import Estimate
+from organmotion.meshing.unfolding import unfolded
 from organmotion.organ.model import BreathingOrgan
 from organmotion.organ.tracking.motion import Pose
 from organmotion.organ.tracking.tracker import LiveOrganTracker, OrganFeedFitter
@@ -47,7 +48,7 @@ class Tracked:
         frames = [self.organ.mesh.points]
         for number in range(len(self.times_s)):
             frames.append(self.estimates[number].points if number in self.estimates else frames[-1])
-        return frames[1:]
+        return unfolded(self.organ.mesh, frames[1:])
 
     def targets(self, points: Array) -> tuple[Array, Array]:
         """(frames, n, 3) places and (frames, n) uncertainties, NaN in a frame that was left out."""
