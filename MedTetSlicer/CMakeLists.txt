@@ -3,17 +3,28 @@ slicerMacroBuildScriptedModule(
   SCRIPTS
     MedTetSlicer.py
     MedTetSlicerLib/__init__.py
+    MedTetSlicerLib/exports.py
     MedTetSlicerLib/inputs.py
     MedTetSlicerLib/live_scene.py
     MedTetSlicerLib/live_view.py
     MedTetSlicerLib/logic.py
     MedTetSlicerLib/parts.py
+    MedTetSlicerLib/playback.py
     MedTetSlicerLib/presenter.py
-    MedTetSlicerLib/results.py
-    MedTetSlicerLib/segments.py
+    MedTetSlicerLib/showing.py
     MedTetSlicerLib/stored.py
     MedTetSlicerLib/widget.py
+    MedTetSlicerLib/wording.py
+    MedTetSlicerLib/heart/__init__.py
+    MedTetSlicerLib/heart/results.py
+    MedTetSlicerLib/heart/segments.py
+    MedTetSlicerLib/organ/__init__.py
+    MedTetSlicerLib/organ/inputs.py
+    MedTetSlicerLib/organ/jobs.py
+    MedTetSlicerLib/organ/paths.py
+    MedTetSlicerLib/organ/results.py
   RESOURCES
+    Resources/Icons/BreathingPhantom.png
     Resources/Icons/MedTetSlicer.png
     Resources/UI/MedTetSlicer.ui
   )

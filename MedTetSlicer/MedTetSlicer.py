@@ -21,13 +21,16 @@ from MedTetSlicerLib.widget import MedTetSlicerWidget  # noqa: E402, F401
 class MedTetSlicer(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        parent.title = _("MedTet Heart")
-        parent.categories = [translate("qSlicerAbstractCoreModule", "Cardiac")]
+        parent.title = _("MedTet Heart and Organs")
+        parent.categories = [
+            translate("qSlicerAbstractCoreModule", "Cardiac"),
+            translate("qSlicerAbstractCoreModule", "Radiotherapy"),
+        ]
         parent.dependencies = ["SampleData", "Sequences", "Segmentations", "Tables"]
         parent.contributors = ["The OrganMotion developers"]
         parent.helpText = _(
-            "Builds a tetrahedral heart from a short-axis MRI, and moves it to follow slices. "
-            "Research software, not a medical device."
+            "Builds a tetrahedral heart from a short-axis MRI, or any breathing organ from a 4D "
+            "scan, and moves it to follow slices. Research software, not a medical device."
         )
         parent.acknowledgementText = _(
             "After MedTet (Chen et al.). Trained on ACDC (Bernard et al., 2018), CC BY-NC-SA 4.0."
@@ -35,11 +38,17 @@ class MedTetSlicer(ScriptedLoadableModule):
 
     def setup(self) -> None:
         """Unlike `startupCompleted`, this also comes when the Extension Wizard loads the module."""
-        from organmotion.slicer_bridge.samples import heart_sample, register_sample
+        from organmotion.slicer_bridge.samples import heart_sample, organ_sample, register_sample
         from organmotion.slicer_bridge.scene.layouts import register_layouts
 
         icon = Path(__file__).parent / "Resources" / "Icons" / "MedTetSlicer.png"
         register_sample("MedTetSlicer", _("Heart phantom"), str(icon), heart_sample)
+        register_sample(
+            "MedTetSlicer",
+            _("Breathing phantom"),
+            str(icon.with_stem("BreathingPhantom")),
+            organ_sample,
+        )
         register_layouts(slicer.mrmlScene)
 
 

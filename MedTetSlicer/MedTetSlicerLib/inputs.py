@@ -1,4 +1,4 @@
-"""What each step of MedTetSlicer takes. `check` raises the reason why it cannot run."""
+"""What a heart's steps, and a live view, take. `check` raises the reason why it cannot run."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from MedTetSlicerLib import stored
-from MedTetSlicerLib.segments import segment_labels
+from MedTetSlicerLib.heart.segments import segment_labels
 from organmotion.errors import InputError, blaming
 from organmotion.heart.tracking.signal_names import SIGNALS
 from organmotion.io.text.parse import slice_numbers
@@ -14,6 +14,7 @@ from organmotion.live.igtl.address import Address
 from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.job import model_folders
 from organmotion.slicer_bridge.scene import from_scene
+from organmotion.slicer_bridge.scene.record import Record
 
 
 def _check_observation(observation: Any, slices: str) -> None:
@@ -24,6 +25,14 @@ def _check_observation(observation: Any, slices: str) -> None:
             raise InputError(_("Choose the images whose slices should be used."))
         with blaming(_("Slices")):
             slice_numbers(slices)
+
+
+def check_followed(observation: Any, slices: str, table: Any, column: str) -> None:
+    if observation is None and table is None:
+        raise InputError(_("Choose images to follow, or a table."))
+    _check_observation(observation, slices)
+    if table is not None and column not in from_scene.table_columns(table):
+        raise InputError(_("Choose the table's column."))
 
 
 @dataclass(frozen=True)
@@ -79,12 +88,8 @@ class TrackInputs:
     model: str | Path = ""
 
     def check(self) -> None:
-        stored.placement(stored.check_heart(self.heart))
-        if self.observation is None and self.table is None:
-            raise InputError(_("Choose images to follow, or a table."))
-        _check_observation(self.observation, self.slices)
-        if self.table is not None and self.column not in from_scene.table_columns(self.table):
-            raise InputError(_("Choose the table's column."))
+        stored.placement(stored.check(self.heart, stored.HEART))
+        check_followed(self.observation, self.slices, self.table, self.column)
         if self.meaning not in SIGNALS:
             raise InputError(_("A column can mean lv_ml, rv_ml or phase."))
         model_folders(self.model)
@@ -94,8 +99,9 @@ class TrackInputs:
 class LiveInputs:
     """`source` is `listen` or `connect`, with an `address`; or `volume` or `replay`, with `images`.
 
-    The run's measures are written into `out`. With an `address`, `image_name` is a pattern for the
-    images to use, and `push` sends targets, surface and state to every peer.
+    `heart` is a heart's node, or an organ's. The run's measures are written into `out`. With an
+    `address`, `image_name` is a pattern for the images to use, and `push` sends targets, surface
+    and state to every peer.
     """
 
     heart: Any
@@ -110,8 +116,13 @@ class LiveInputs:
     image_name: str = ""
     push: bool = False
 
+    def built(self) -> Record:
+        return stored.check(
+            self.heart, stored.ORGAN if stored.is_organ(self.heart) else stored.HEART
+        )
+
     def check(self) -> None:
-        stored.placement(stored.check_heart(self.heart))
+        stored.placement(self.built())
         if self.source in ("listen", "connect"):
             Address.parse(self.address)
         elif self.source == "replay":

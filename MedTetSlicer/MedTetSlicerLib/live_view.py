@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from MedTetSlicerLib import stored
+from MedTetSlicerLib.exports import export_targets
 from MedTetSlicerLib.inputs import LiveInputs
 from MedTetSlicerLib.live_scene import LiveScene
 from organmotion.errors import InputError
 from organmotion.geometry.rigid import Rigid
-from organmotion.io.images import write_cine
-from organmotion.io.meshes import read_tet_mesh
+from organmotion.io.images import read_image, write_cine
 from organmotion.io.results.json_csv import read_json
-from organmotion.io.text.landmarks import Landmarks, write_landmarks
+from organmotion.io.text.landmarks import Landmarks
 from organmotion.live import view_requests as asked
 from organmotion.live.feed.staleness import State
 from organmotion.live.handover import read_handover, write_handover
@@ -33,7 +33,8 @@ class LiveView:
     """A live run in the scene. Each `job.advance()` shows what is new; `stop` ends the job.
 
     `state` is `starting`, `aligning`, or one of the engine's. `measures` is empty unless it is
-    `tracking`. `event` is the last thing that happened, in words.
+    `tracking`. `event` is the last thing that happened, in words. An organ's measures have each
+    of its `targets`' `uncertainty_mm`, unless it has failed: `reasons` then say why.
     """
 
     def __init__(self, scene: Any, python: str | None, inputs: LiveInputs) -> None:
@@ -41,6 +42,9 @@ class LiveView:
         self.job: Job[dict[str, Any]] = Job(python, self._steps)
         self.nodes: LiveScene | None = None
         self.state, self.event = "starting", ""
+        self.targets: Landmarks | None = None
+        self._built, self.out = inputs.built(), inputs.out
+        self.reasons: list[str] = []
         self.measures: dict[str, Any] = {}
         self._agreed, self._confirmed, self._seeking = Rigid(), False, False
         self._asked: float | None = None
@@ -65,7 +69,7 @@ class LiveView:
             self.nodes.set_handles(False)
 
     def adjust(self) -> None:
-        """Show the heart as built, with handles to drag it by."""
+        """Show the mesh as built, with handles to drag it by."""
         if self.nodes is not None:
             self._confirmed = False
             self._send(asked.ConfirmAlignment(False))
@@ -94,19 +98,15 @@ class LiveView:
             self.nodes.set_state(state)
 
     def _steps(self, job: Job[dict[str, Any]]) -> Steps[dict[str, Any]]:
-        inputs, self._heart = self._inputs, stored.check_heart(self._inputs.heart)
-        self._targets, targets_file = None, None
+        inputs, built, targets_file = self._inputs, self._built, None
         if inputs.targets is not None:
-            marked, targets_file = (
-                from_scene.markups_landmarks(inputs.targets),
-                job.file_for(inputs.targets, ".json"),
+            self.targets, targets_file = export_targets(
+                job, inputs.targets, stored.placement(built)
             )
-            self._targets = Landmarks(
-                marked.names, stored.placement(self._heart).inverse()(marked.points)
-            )
-            write_landmarks(targets_file, self._targets)
+        folder = yield from stored.unpack(built, job.folder / "built")
+        self.reasons = stored.reasons_in(folder)
         settings = asked.ViewSettings(
-            heart=str((yield from stored.unpack(self._heart, job.folder / "heart"))),
+            heart=str(folder),
             out=str(inputs.out),
             listen=inputs.address if inputs.source == "listen" else None,
             connect=inputs.address if inputs.source == "connect" else None,
@@ -132,9 +132,12 @@ class LiveView:
             self._inputs.targets.SetDisplayVisibility(shown)
 
     def _build(self) -> Steps[LiveScene]:
-        mesh = read_tet_mesh(self.job.folder / "heart" / "heart.vtu")
+        folder = self.job.folder / "built"
+        mesh = stored.mesh_in(folder)
         yield
-        nodes = LiveScene(self._heart, mesh, self._targets)
+        nodes = LiveScene(self._built, mesh, self.targets)
+        if not len(mesh.tets):
+            nodes.add_scan((yield from aside(read_image, folder / "reference.nrrd")))
         yield from nodes.build()
         return nodes
 
@@ -207,6 +210,8 @@ class LiveView:
 
     def _show(self, nodes: LiveScene, view: dict[str, Any]) -> None:
         image, arrays = read_handover(self.job.folder / "view.npz")
+        if self.reasons:
+            view.pop("uncertainty_mm", None)
         matrix = np.array(view.pop("alignment"))
         engines = Rigid(matrix[:3, :3], matrix[:3, 3])
         if self._seeking and not _alike(engines, self._agreed):
@@ -224,5 +229,6 @@ class LiveView:
             nodes.show_slice(image)
         if current:
             self.measures, back = view, engines.inverse()
-            nodes.move(back(arrays["vertices"]), back(arrays["targets"]))
-            nodes.plot(view)
+            targets = back(arrays["targets"])
+            nodes.move(back(arrays["vertices"]), targets, view.get("uncertainty_mm"))
+            nodes.plot(view, targets)

@@ -1,6 +1,5 @@
-"""From the scene's scans to a moving heart in the scene. Needs no Qt and no main window."""
+"""From the scene's scans to a moving heart or organ. Needs no Qt and no main window."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,37 +7,32 @@ from typing import Any
 import numpy as np
 
 from MedTetSlicerLib import stored
+from MedTetSlicerLib.exports import export_images, observation_options, signal_options
+from MedTetSlicerLib.heart.results import HeartResult, Loader, Origin
+from MedTetSlicerLib.heart.segments import segment_labels
 from MedTetSlicerLib.inputs import HeartInputs, LiveInputs, TrackInputs
 from MedTetSlicerLib.live_view import LiveView
-from MedTetSlicerLib.results import HeartResult, Loader, Origin
-from MedTetSlicerLib.segments import segment_labels
+from MedTetSlicerLib.organ import jobs as organ_jobs
+from MedTetSlicerLib.organ.inputs import OrganInputs, OrganTrackInputs
+from MedTetSlicerLib.organ.results import OrganResult
 from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
-from organmotion.io.images import read_study, write_cine
-from organmotion.io.results.json_csv import write_table
-from organmotion.slicer_bridge.job import Job, Steps, aside, engine_options
+from organmotion.io.images import read_study
+from organmotion.slicer_bridge.job import Job, Steps, engine_options
 from organmotion.slicer_bridge.logic import Logic
 from organmotion.slicer_bridge.scene import from_scene, to_scene
 
-__all__ = ["HeartInputs", "HeartResult", "LiveInputs", "MedTetSlicerLogic", "TrackInputs"]
+__all__ = [
+    "HeartInputs",
+    "HeartResult",
+    "LiveInputs",
+    "MedTetSlicerLogic",
+    "OrganInputs",
+    "OrganResult",
+    "OrganTrackInputs",
+    "TrackInputs",
+]
 _VIEW_ROLE = "OrganMotion.LongAxis"
-
-
-def _export(job: Job[Any], node: Any, placement: Rigid) -> Steps[Path]:
-    """In the coordinates of a heart that has this `placement`."""
-    path, cine = job.file_for(node, ".nrrd"), (yield from from_scene.sequence_cine(node))
-    yield from aside(write_cine, path, replace(cine, grid=placement.inverse().grid(cine.grid)))
-    return path
-
-
-def _export_signal(job: Job[Any], inputs: TrackInputs) -> Path:
-    path, columns = job.file_for(inputs.table, ".csv"), {inputs.meaning: inputs.column}
-    if "time_s" in from_scene.table_columns(inputs.table):
-        columns["time_s"] = "time_s"
-    cells = [from_scene.table_cells(inputs.table, column) for column in columns.values()]
-    rows = enumerate(zip(*cells, strict=True))
-    write_table(path, [{"frame": n, **dict(zip(columns, row, strict=True))} for n, row in rows])
-    return path
 
 
 def _scan_and_labels(job: Job[Any], inputs: HeartInputs) -> Steps[tuple[Any, list[object]]]:
@@ -56,26 +50,25 @@ def _scan_and_labels(job: Job[Any], inputs: HeartInputs) -> Steps[tuple[Any, lis
         blank = Image(np.zeros(labels.grid.shape, np.uint8), labels.grid)
         return None, ["shape", (yield from job.exported(node, blank)), *options]
     command = ["cine", "--playback"] if from_scene.is_cine(scan) else ["shape"]
-    return scan, [*command, (yield from _export(job, scan, Rigid())), *options]
+    return scan, [*command, (yield from export_images(job, scan, Rigid())), *options]
 
 
 def _follow(
     job: Job[Any], heart: Path, inputs: HeartInputs | TrackInputs, placement: Rigid, *more: object
 ) -> Steps[Path]:
     out, options = job.folder / "tracked", [*engine_options(inputs.device, inputs.model), *more]
-    if inputs.observation is not None:
-        options.append((yield from _export(job, inputs.observation, placement)))
-    if inputs.slices.strip():
-        options.append(f"--slices={inputs.slices}")
+    options += yield from observation_options(job, inputs.observation, inputs.slices, placement)
     yield from job.command("heart", "track", heart, *options, "--playback", "--out", out)
     return out
 
 
 class MedTetSlicerLogic(Logic):
-    """Builds, tracks and follows hearts, for the form and for scripts."""
+    """Builds, tracks and follows hearts and other organs, for the form and for scripts."""
 
-    def load(self, path: str | Path) -> Any:
-        """The long-axis views of a DICOM study are loaded too, and `views_of` gives them."""
+    def load(self, path: str | Path, views: bool = True) -> Any:
+        """With `views`, a DICOM study's long-axis views come too, and `views_of` gives them."""
+        if not views:
+            return super().load(path)
         cine = read_study(Path(path))
         node = self.add(Path(path), cine)
         for number, view in enumerate(cine.views, 1):
@@ -97,6 +90,14 @@ class MedTetSlicerLogic(Logic):
         """Do what Track does, and wait for it."""
         return self.track_job(inputs).wait()
 
+    def build_organ(self, inputs: OrganInputs) -> OrganResult:
+        """Do what Build does for an organ, and wait for it."""
+        return self.organ_job(inputs).wait()
+
+    def track_organ(self, inputs: OrganTrackInputs) -> OrganResult:
+        """Do what Track does for an organ, and wait for it."""
+        return self.organ_track_job(inputs).wait()
+
     def live(self, inputs: LiveInputs) -> LiveView:
         """Start a live view. The caller drives its `job`."""
         inputs.check()
@@ -110,6 +111,14 @@ class MedTetSlicerLogic(Logic):
         inputs.check()
         return Job(self.python, partial(self._track, inputs))
 
+    def organ_job(self, inputs: OrganInputs) -> Job[OrganResult]:
+        inputs.check()
+        return Job(self.python, partial(organ_jobs.build, self.scene, inputs))
+
+    def organ_track_job(self, inputs: OrganTrackInputs) -> Job[OrganResult]:
+        inputs.check()
+        return Job(self.python, partial(organ_jobs.track, self.scene, inputs))
+
     def _build(self, inputs: HeartInputs, job: Job[HeartResult]) -> Steps[HeartResult]:
         heart = latest = job.folder / "heart"
         name = f"{(inputs.scan or inputs.segmentation).GetName()} heart"
@@ -118,7 +127,7 @@ class MedTetSlicerLogic(Logic):
         arguments += ["--no-align-slices"] * (not inputs.align_slices)
         for view in self.views_of(scan) if inputs.long_axis is None else inputs.long_axis:
             option = "--found-long-axis" if view in self.views_of(scan) else "--long-axis"
-            arguments += [option, (yield from _export(job, view, Rigid()))]
+            arguments += [option, (yield from export_images(job, view, Rigid()))]
         yield from job.command("heart", *arguments, "--out", heart)
         if inputs.observation is not None:
             latest = yield from _follow(job, heart, inputs, Rigid())
@@ -126,9 +135,9 @@ class MedTetSlicerLogic(Logic):
         return (yield from Loader(heart, latest, origin).load(self.scene))
 
     def _track(self, inputs: TrackInputs, job: Job[HeartResult]) -> Steps[HeartResult]:
-        earlier = stored.check_heart(inputs.heart)
+        earlier = stored.check(inputs.heart, stored.HEART)
         name = f"{(inputs.observation or inputs.table).GetName()} tracked"
-        signal = ["--signal", _export_signal(job, inputs)] if inputs.table is not None else []
+        signal = signal_options(job, inputs.table, inputs.column, inputs.meaning)
         placement = stored.placement(earlier)
         heart = yield from stored.unpack(earlier, job.folder / "heart")
         latest = yield from _follow(job, heart, inputs, placement, *signal)

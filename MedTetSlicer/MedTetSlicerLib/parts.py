@@ -1,5 +1,6 @@
 """The surfaces by which a mesh is shown, and their colours."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
+from MedTetSlicerLib import stored
 from organmotion.geometry import heart_labels
 from organmotion.geometry.grid import Array
-from organmotion.geometry.heart_labels import MYOCARDIUM, NAMES
-from organmotion.geometry.mesh import TetMesh
+from organmotion.geometry.heart_labels import LV, MYOCARDIUM, NAMES
+from organmotion.geometry.mesh import TetMesh, tet_volumes
 from organmotion.io.meshes import cell_array, set_points
 from organmotion.io.text.landmarks import TO_LPS
 from organmotion.slicer_bridge.i18n import tr as _
@@ -19,21 +21,33 @@ from organmotion.slicer_bridge.scene.record import Record
 
 STRAINS = ("circumferential", "radial", "longitudinal")
 _SPANS = {
-    "displacement": (0, 15),
     "circumferential": (-30, 30),
     "radial": (-80, 80),
     "longitudinal": (-30, 30),
 }
 _LABEL_ATTRIBUTE = "OrganMotion.Label"
 _WALL_OPACITY = 0.45
+TARGET_GREEN = 0.25, 0.85, 0.35
+_FEWEST_THINNED = 1000
 _NOT_MEASURED = 0.3, 0.3, 0.3, 1
 
 
 class Part:
-    """Some of a mesh's faces, in any frame."""
+    """Some of a mesh's faces, in any frame.
 
-    def __init__(self, name: str, label: int, triangles: Array, smooth: bool = True) -> None:
+    `label` is the heart's structure that it is drawn like: only the wall is seen through.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        label: int,
+        triangles: Array,
+        smooth: bool = True,
+        colour: Sequence[float] | None = None,
+    ) -> None:
         self.name, self.label, self.smooth = name, label, smooth
+        self.colour = colour or colour_of(label)
         self._used, corners = np.unique(triangles, return_inverse=True)
         self._cells = cell_array(corners.reshape(-1, 3))
 
@@ -50,8 +64,17 @@ class Part:
             surface.GetPointData().SetNormals(normals.GetOutput().GetPointData().GetNormals())
         return surface
 
+    def unseen(self, points: Array) -> Any:
+        """For a frame that was left out. Slicer saves no empty mesh, so it has one bare vertex."""
+        surface = vtk.vtkPolyData()
+        set_points(surface, points[self._used[:1]] * TO_LPS["RAS"])
+        surface.GetPointData().AddArray(to_scene.named_array("displacement", np.full(1, np.nan)))
+        return surface
+
     def thinned(self, points: Array, share: float) -> "Part":
-        """With this share of the triangles, on some of the same vertices."""
+        """With this share of the triangles, on some of the same vertices. A small one is kept."""
+        if len(self._used) < _FEWEST_THINNED:
+            return self
         numbered = self.at(points, vertex=np.arange(len(points)))
         reducer = vtk.vtkDecimatePro(
             input_data=numbered, target_reduction=1 - share, preserve_topology=True
@@ -61,7 +84,7 @@ class Part:
         surface = reducer.GetOutput()
         vertices = vtk_to_numpy(surface.GetPointData().GetArray("vertex")).astype(int)
         corners = vtk_to_numpy(surface.GetPolys().GetConnectivityArray())
-        return Part(self.name, self.label, vertices[corners].reshape(-1, 3))
+        return Part(self.name, self.label, vertices[corners].reshape(-1, 3), colour=self.colour)
 
     def add_to(self, record: Record, surface: Any) -> Any:
         model = record.add("surface" if self.smooth else "cutaway", "vtkMRMLModelNode", self.name)
@@ -69,7 +92,7 @@ class Part:
         model.CreateDefaultDisplayNodes()
         display = model.GetDisplayNode()
         display.SetAttribute(_LABEL_ATTRIBUTE, str(self.label))
-        display.SetColor(*colour_of(self.label))
+        display.SetColor(*self.colour)
         display.SetVisibility2D(self.smooth)
         display.SetSliceIntersectionThickness(2)
         display.SetEdgeVisibility(not self.smooth)
@@ -89,6 +112,33 @@ def structure_parts(mesh: TetMesh, is_heart: bool = True) -> list[Part]:
         Part(NAMES[label] if is_heart else f"label {label}", label, surfaces.of(label))
         for label in np.unique(mesh.labels).tolist()
     ]
+
+
+def organ_parts(mesh: TetMesh, structures: Mapping[str, Any]) -> list[Part]:
+    """From the largest to the smallest. That one is opaque if there are others to hold it."""
+    if not len(mesh.tets):
+        return []
+    volumes, surfaces = (
+        np.bincount(mesh.labels, tet_volumes(mesh.points, mesh.tets)),
+        mesh.surfaces(),
+    )
+    labels, parts = sorted(np.unique(mesh.labels).tolist(), key=lambda n: -volumes[n]), []
+    for label in labels:
+        like, each = LV if label in labels[1:][-1:] else MYOCARDIUM, structures[str(label)]
+        parts.append(Part(each["name"], like, surfaces.of(label), colour=each["colour"]))
+    return parts
+
+
+def add_targets(record: Record) -> Any:
+    """A point list that the user cannot edit, and that is seen through the mesh."""
+    node = record.add("targets", "vtkMRMLMarkupsFiducialNode")
+    node.CreateDefaultDisplayNodes()
+    node.SetLocked(True)
+    node.GetDisplayNode().SetOccludedVisibility(True)
+    node.GetDisplayNode().SetSelectedColor(*TARGET_GREEN)
+    # An organ's target may leave the slice.
+    node.GetDisplayNode().SetSliceProjection("structures" in record.facts)
+    return node
 
 
 def cutaway_part(mesh: TetMesh, normal: Array, is_heart: bool) -> Part:
@@ -127,8 +177,9 @@ class Look:
 
 def set_look(record: Record, look: Look | None) -> None:
     """None hides the result. Strain is the wall's, so the cavities keep their own colours."""
-    for targets in record.all("targets"):
-        targets.SetDisplayVisibility(look is not None)
+    for node in record.all("targets") + record.all("lines") + record.all("itv"):
+        node.SetDisplayVisibility(look is not None)
+    spans = _SPANS | {"displacement": (0, record.facts.get("displacement_mm", 15))}
     for model in record.all("surface") + record.all("cutaway"):
         display = model.GetDisplayNode()
         display.SetVisibility(look is not None)
@@ -149,10 +200,19 @@ def set_look(record: Record, look: Look | None) -> None:
             )
             colours = views.colour_scale(record, *scale)
             colours.GetLookupTable().SetNanColor(_NOT_MEASURED)
-            views.colour_by(display, look.colour, colours, _SPANS[look.colour])
+            views.colour_by(display, look.colour, colours, spans[look.colour])
             views.set_legend(display, _legend(look.colour) if is_wall and shown else "")
         else:
             set_plain(display)
+
+
+def show_alone(record: Record, look: Look) -> None:
+    """Hide every other result. They may share nodes with this one, so it comes last."""
+    for kind in (*stored.KINDS, "live"):
+        for other in Record.every(record.scene, kind):
+            if other.node is not record.node:
+                set_look(other, None)
+    set_look(record, look)
 
 
 def set_plain(display: Any) -> None:

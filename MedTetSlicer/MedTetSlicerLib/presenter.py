@@ -4,17 +4,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from MedTetSlicerLib import results, stored
+from MedTetSlicerLib import showing, stored, wording
+from MedTetSlicerLib.heart.segments import match_segments
 from MedTetSlicerLib.live_view import LiveView
 from MedTetSlicerLib.logic import (
     HeartInputs,
     HeartResult,
     LiveInputs,
     MedTetSlicerLogic,
+    OrganInputs,
+    OrganResult,
+    OrganTrackInputs,
     TrackInputs,
 )
-from MedTetSlicerLib.parts import Look, colourings, set_look
-from MedTetSlicerLib.segments import match_segments
+from MedTetSlicerLib.parts import STRAINS, Look, colourings, set_look
 from organmotion.errors import InputError, SeveralSeriesError
 from organmotion.geometry.heart_labels import STRUCTURES
 from organmotion.slicer_bridge.i18n import tr as _
@@ -26,7 +29,11 @@ from organmotion.verdict import sentences
 
 DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("scan", "segmentation", "heart", "observation", "table")),
-    **dict.fromkeys(("live_volume", "targets", "localiser")),
+    **dict.fromkeys(("organ", "organ_targets", "live_volume", "targets", "localiser")),
+    "subject": stored.HEART,
+    "phases": [],
+    "reference_frame": "0",
+    "transforms": False,
     **{f"{structure}_segment": "" for structure in STRUCTURES},
     "long_axis": [],
     "align_slices": True,
@@ -42,16 +49,18 @@ DEFAULTS: dict[str, Any] = {
     "push": False,
     "image_name": "",
 }
-_STATE_COLOURS = {"tracking": "#1e8e3e", "stale": "#707070", "lost": "#c5221f"}
+_HEARTS_FIELDS = ("heart", "long_axis", "align_slices", "cutaway", "targets", "model")
+_ORGANS_FIELDS = ("organ", "organ_targets", "transforms")
+# The saved scene knows which scan its ticks and its reference frame were chosen for.
+_SETTLED = "settled_scan"
 
 
-def _failure(report: dict[str, Any]) -> list[str]:
-    words = _("FAILED: {reasons}. The measures are withheld.")
-    return [words.format(reasons="; ".join(report["reasons"]))] if report["reasons"] else []
+def _node_of(result: HeartResult | OrganResult) -> Any:
+    return result.organ if isinstance(result, OrganResult) else result.heart
 
 
-class HeartPresenter(Presenter):
-    """The heart form's settings, buttons and messages.
+class MedTetPresenter(Presenter):
+    """The form's settings, buttons and messages. `subject` says whether they are a heart's.
 
     Live measures go into `usual_folder`, unless the user names another.
     """
@@ -61,12 +70,12 @@ class HeartPresenter(Presenter):
         self._logic, self._usual_folder = MedTetSlicerLogic(scene, python), usual_folder
         self.view: LiveView | None = None
         self._seen: tuple[Any, Look] | None = None
-        self._scan = self.settings["scan"]
-        logic, build, track = self._logic, self._build_inputs, self._track_inputs
-        ending = self._built, lambda result: results.arrange(Record(result.heart))
+        if self.settings.node.GetNodeReference(_SETTLED) is None:
+            self._settle()
+        ending = self._built, lambda result: showing.arrange(Record(_node_of(result)))
         self.actions = {
-            "build": Action(lambda: build().check(), lambda: logic.job(build()), *ending),
-            "track": Action(lambda: track().check(), lambda: logic.track_job(track()), *ending),
+            "build": Action(lambda: self._build_inputs().check(), self._build_job, *ending),
+            "track": Action(lambda: self._track_inputs().check(), self._track_job, *ending),
             "live": self._live_action(replay=False),
             "replay": self._live_action(replay=True),
         }
@@ -75,33 +84,68 @@ class HeartPresenter(Presenter):
         self._stop_playing()
         super().start(action)
 
+    @property
+    def is_organ(self) -> bool:
+        return bool(self.settings["subject"] == stored.ORGAN)
+
     def needs_torch(self) -> bool:
-        return True
+        return not self.is_organ or self.settings["device"] == "cuda"
 
     def _fields(self, *names: str) -> dict[str, Any]:
-        return {name: self.settings[name] for name in (*names, "device", "model")}
+        return {name: self.settings[name] for name in names}
 
-    def _build_inputs(self) -> HeartInputs:
-        segments = {structure: self.settings[f"{structure}_segment"] for structure in STRUCTURES}
-        return HeartInputs(
-            segments=segments, **self._fields("scan", "segmentation", "align_slices", "long_axis")
-        )
+    def _phases(self) -> list[Any]:
+        """The ticked volumes as they are listed, from the scan on, since a breath is a cycle."""
+        scan, ticked = self.settings["scan"], self.settings["phases"]
+        if scan is None or from_scene.is_cine(scan):
+            return []
+        listed = [node for node in self.scene.GetNodes() if node is scan or node in ticked]
+        return listed[listed.index(scan) + 1 :] + listed[: listed.index(scan)]
 
-    def _track_inputs(self) -> TrackInputs:
-        return TrackInputs(
-            **self._fields("heart", "observation", "slices", "table", "column", "meaning")
-        )
+    def _build_inputs(self) -> HeartInputs | OrganInputs:
+        settings, fields = self.settings, self._fields("scan", "segmentation", "device")
+        if self.is_organ:
+            return OrganInputs(
+                targets=settings["organ_targets"],
+                phases=self._phases(),
+                reference_frame=int(settings["reference_frame"]),
+                transforms=settings["transforms"],
+                **fields,
+            )
+        segments = {structure: settings[f"{structure}_segment"] for structure in STRUCTURES}
+        fields |= self._fields("align_slices", "long_axis", "model")
+        return HeartInputs(segments=segments, **fields)
+
+    def _track_inputs(self) -> TrackInputs | OrganTrackInputs:
+        fields = self._fields("observation", "slices", "table", "column", "meaning")
+        if self.is_organ:
+            return OrganTrackInputs(self._chosen, targets=self.settings["organ_targets"], **fields)
+        return TrackInputs(**fields, **self._fields("heart", "device", "model"))
+
+    def _build_job(self) -> Job[Any]:
+        inputs, logic = self._build_inputs(), self._logic
+        return logic.organ_job(inputs) if isinstance(inputs, OrganInputs) else logic.job(inputs)
+
+    def _track_job(self) -> Job[Any]:
+        inputs = self._track_inputs()
+        if isinstance(inputs, OrganTrackInputs):
+            return self._logic.organ_track_job(inputs)
+        return self._logic.track_job(inputs)
 
     def _live_action(self, replay: bool) -> Action:
         def inputs() -> LiveInputs:
             settings = self.settings
+            stored.check(self._chosen, settings["subject"])
             chosen = settings["observation"], settings["scan"]
             cine = next((node for node in chosen if node and from_scene.is_cine(node)), None)
             return LiveInputs(
+                self._chosen,
                 out=settings["live_folder"] or self._usual_folder,
                 source="replay" if replay else settings["source"],
                 images=cine if replay else settings["live_volume"],
-                **self._fields("heart", "address", "targets", "record", "push", "image_name"),
+                targets=settings["organ_targets" if self.is_organ else "targets"],
+                model="" if self.is_organ else settings["model"],
+                **self._fields("address", "record", "push", "image_name", "device"),
             )
 
         def start() -> Job[Any]:
@@ -110,55 +154,75 @@ class HeartPresenter(Presenter):
 
         def finish(report: dict[str, Any]) -> str:
             words = _("Stopped after {updates} updates. The measures are in {folder}.")
-            ended = words.format(updates=report["updates"], folder=inputs().out)
-            return "\n".join(filter(None, [*_failure(report), ended, report["wrong_names"]]))
+            ended = words.format(updates=report["updates"], folder=self.view and self.view.out)
+            lines = [*wording.failure(report["reasons"]), ended, report["wrong_names"]]
+            return "\n".join(filter(None, lines))
 
         return Action(lambda: inputs().check(), start, finish)
 
     @property
+    def _chosen(self) -> Any:
+        return self.settings[stored.ORGAN if self.is_organ else stored.HEART]
+
+    @property
     def record(self) -> Record | None:
-        return Record.chosen(self.settings["heart"])
+        return Record.chosen(self._chosen)
+
+    def failure(self) -> str:
+        """Why the chosen result is not to be trusted, or nothing."""
+        return "".join(wording.failure(self.record.facts.get("reasons", []) if self.record else []))
 
     def _look(self) -> Look:
-        return Look(self.settings["colour"], self.settings["cutaway"])
+        return Look(self.settings["colour"], self.settings["cutaway"] and not self.is_organ)
 
     def _stop_playing(self) -> None:
-        for record in Record.every(self.scene, stored.KIND):
-            for browser in record.all("browser"):
-                browser.SetPlaybackActive(False)
+        for kind in stored.KINDS:
+            for record in Record.every(self.scene, kind):
+                for browser in record.all("browser"):
+                    browser.SetPlaybackActive(False)
 
-    def _built(self, result: HeartResult) -> str:
-        self.settings["heart"] = result.heart
+    def _built(self, result: HeartResult | OrganResult) -> str:
+        node, report, settings = _node_of(result), result.report, self.settings
+        settings["subject"] = kind = stored.ORGAN if stored.is_organ(node) else stored.HEART
+        settings[kind] = node
         self.refresh()
-        if self.correctable() is not None:
-            self.correctable().SetDisplayVisibility(False)
+        # What the user drew stands still, and must not be taken for what moves.
+        for drawn in (self.correctable(), settings["organ_targets"] if self.is_organ else None):
+            if drawn is not None:
+                drawn.SetDisplayVisibility(False)
         if result.browser is not None:
             result.browser.SetPlaybackActive(True)
-        report, lines = result.report, [_("Added {name}.").format(name=result.heart.GetName())]
-        if report.get("lv_ef_percent") is not None:
-            words = _(
-                "LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml."
-            )
-            lines.append(words.format(**report))
-        for key, name in (("mapse_mm", "MAPSE"), ("tapse_mm", "TAPSE")):
-            if report.get(key) is not None:
-                lines.append(f"{name} {report[key]:.0f} mm.")
-        if report.get("tracking_model") == "live":
-            lines.append(_("Some slices are not short-axis ones, so the live model tracked it."))
-        elif "tracking_model" in report:
-            lines.append(_("The motion model tracked it."))
-        if report.get("misaligned_slices"):
-            moved = _("Some slices were out of line, and were moved back.")
-            left = _("Some slices are out of line. Tick Align slices to correct that.")
-            lines.append(moved if report["slices_aligned"] else left)
-        return "\n".join(_failure(report) + lines + sentences(report))
+        lines = [
+            *wording.failure(report["reasons"]),
+            _("Added {name}.").format(name=node.GetName()),
+            *(
+                wording.of_organ(result)
+                if isinstance(result, OrganResult)
+                else wording.of_heart(report)
+            ),
+        ]
+        return "\n".join(lines + sentences(report))
 
     def _segments(self) -> Choices:
-        node = self.settings["segmentation"]
+        node = None if self.is_organ else self.settings["segmentation"]
         return from_scene.segment_names(node) if node and from_scene.is_segmentation(node) else {}
 
     def _columns(self) -> list[str]:
         return from_scene.table_columns(self.settings["table"]) if self.settings["table"] else []
+
+    def _frames(self) -> Choices:
+        scan = self.settings["scan"]
+        count = max(from_scene.frame_count(scan), 1) if scan else 1
+        return {str(number): _("Frame {n}").format(n=number) for number in range(count)}
+
+    def _meanings(self) -> Choices:
+        phase = {"phase": _("Phase (0 to 1)")}
+        if self.is_organ:
+            return {"amplitude": _("Amplitude (0 at exhale, 1 at inhale)"), **phase}
+        return {"lv_ml": _("LV volume (ml)"), "rv_ml": _("RV volume (ml)"), **phase}
+
+    def _colourings(self) -> Choices:
+        return {k: v for k, v in colourings().items() if not (self.is_organ and k in STRAINS)}
 
     def choices(self) -> dict[str, Choices]:
         node, names = self.settings["segmentation"], self._segments()
@@ -169,12 +233,10 @@ class HeartPresenter(Presenter):
             choices[f"{structure}_segment"] = {"": label, **names}
         return choices | {
             "column": {"": _("Choose"), **{column: column for column in self._columns()}},
-            "meaning": {
-                "lv_ml": _("LV volume (ml)"),
-                "rv_ml": _("RV volume (ml)"),
-                "phase": _("Phase (0 to 1)"),
-            },
-            "colour": colourings(),
+            "subject": {stored.HEART: _("Heart"), stored.ORGAN: _("Liver, lung or other organ")},
+            "reference_frame": self._frames(),
+            "meaning": self._meanings(),
+            "colour": self._colourings(),
             "source": {
                 "listen": _("Listen for a scanner"),
                 "connect": _("Connect to a server"),
@@ -186,34 +248,50 @@ class HeartPresenter(Presenter):
         """Fields that mean nothing for the present choices are hidden."""
         by_volume, table = self.settings["source"] == "volume", bool(self.settings["table"])
         shown = {f"{structure}_segment": bool(self._segments()) for structure in STRUCTURES}
+        shown |= dict.fromkeys(_HEARTS_FIELDS, not self.is_organ)
+        shown |= dict.fromkeys(_ORGANS_FIELDS, self.is_organ)
+        scan = self.settings["scan"] if self.is_organ else None
         return shown | {
+            "phases": scan is not None and not from_scene.is_cine(scan),
+            "reference_frame": scan is not None and from_scene.is_cine(scan),
             "column": table,
             "meaning": table,
             "address": not by_volume,
             "live_volume": by_volume,
         }
 
+    def _settle(self) -> None:
+        scan = self.settings["scan"]
+        self.settings.node.SetNodeReferenceID(_SETTLED, scan and scan.GetID())
+
+    def _follow_scan(self) -> None:
+        """Views and phases belong to their scan. Choosing one of its phases swaps the two."""
+        settings = self.settings
+        scan, before = settings["scan"], settings.node.GetNodeReference(_SETTLED)
+        if scan is not before:
+            kept = {before, *settings["phases"]} - {scan} if scan in settings["phases"] else set()
+            settings["phases"] = [node for node in self.scene.GetNodes() if node in kept]
+            settings["long_axis"], settings["reference_frame"] = self._logic.views_of(scan), "0"
+            self._settle()
+
     def refresh(self) -> None:
         settings, record = self.settings, self.record
         for structure in STRUCTURES:
             if settings[f"{structure}_segment"] not in self._segments():
                 settings[f"{structure}_segment"] = ""
-        if settings["colour"] not in colourings():
-            settings["colour"] = DEFAULTS["colour"]
+        lists = self._colourings(), self._meanings(), self._frames()
+        for field, choices in zip(("colour", "meaning", "reference_frame"), lists, strict=True):
+            if settings[field] not in choices:
+                settings[field] = next(iter(choices))
         if settings["column"] not in self._columns():
             settings["column"] = (
                 settings["meaning"] if settings["meaning"] in self._columns() else ""
             )
-        if settings["scan"] is not self._scan:
-            # Views belong to their scan.
-            self._scan, settings["long_axis"] = (
-                settings["scan"],
-                self._logic.views_of(settings["scan"]),
-            )
-        seen, self._seen = self._seen, (settings["heart"], self._look())
+        self._follow_scan()
+        seen, self._seen = self._seen, (self._chosen, self._look())
         if record is not None and self.live is None and seen != self._seen:
             if seen is not None and seen[0] is not record.node:
-                results.show(record, self._look())
+                showing.show(record, self._look())
             else:
                 set_look(record, self._look())
 
@@ -222,14 +300,18 @@ class HeartPresenter(Presenter):
         if not path:
             return
         try:
-            self.settings["scan"] = self.settings["observation"] = node = self._logic.load(path)
+            node = self._logic.load(path, views=not self.is_organ)
         except SeveralSeriesError as error:
             if (place := pick(error.choices)) is not None:
                 self.open(f"{path}#{place + 1}", pick)
         except InputError as error:
             self.message = str(error)
         else:
-            self.message, self.settings["segmentation"] = self._logic.notes_on(node), None
+            self.message, self.settings["observation"] = self._logic.notes_on(node), node
+            # A lone slice is for an organ that has been built to follow.
+            if not (self.is_organ and self.record and from_scene.frame_grid(node).size[2] == 1):
+                self.settings["scan"] = node
+                self.settings["segmentation"] = self.settings["organ_targets"] = None
             views.show_layers(self.scene, [(from_scene.shown_volume(node), 1)])
 
     def correctable(self) -> Any:
@@ -244,6 +326,7 @@ class HeartPresenter(Presenter):
         self._stop_playing()
         if record is not None:
             set_look(record, None)
+            record = Record.chosen(record.get("built")) or record
             if record.get("browser") is not None:
                 record.get("browser").SetSelectedItemNumber(record.facts["built_on_frame"])
         node.SetDisplayVisibility(True)
@@ -275,24 +358,4 @@ class HeartPresenter(Presenter):
             view.event = str(error)
 
     def indicator(self) -> tuple[str, str, str]:
-        """The state in a word, its colour, and a line of detail."""
-        view = self.live
-        if view is None:
-            return _("OFF"), _STATE_COLOURS["stale"], ""
-        word, detail = {
-            "aligning": (
-                _("ALIGN"),
-                _("Do the blue outlines fit? Drag them or press Find, then Confirm."),
-            ),
-            "waiting": (_("WAITING"), _("No slice has come yet.")),
-            "tracking": (_("TRACKING"), ""),
-            "stale": (_("STALE"), _("The feed has stopped or frozen. The mesh is old.")),
-            "lost": (_("LOST"), _("The slices do not fit. Adjust the alignment.")),
-        }[view.state]
-        if view.measures:
-            words = _("{updates_per_second:.0f}/s, delay {latency_ms:.0f} ms, LV {lv}")
-            lv_ml = view.measures["lv_ml"]
-            detail = words.format(
-                **view.measures, lv=f"{lv_ml:.0f} ml" if lv_ml else _("not known")
-            )
-        return word, _STATE_COLOURS.get(view.state, "#1a73e8"), f"{detail}\n{view.event}"
+        return wording.indicator(self.live)

@@ -1,4 +1,4 @@
-"""A heart folder, kept in the scene so that tracking can go on after it is saved and reopened."""
+"""A heart or organ folder, kept in the scene so that tracking can go on once it is reopened."""
 
 import base64
 import io
@@ -6,15 +6,23 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from organmotion.errors import InputError
+from organmotion.geometry.mesh import TetMesh
 from organmotion.geometry.rigid import Rigid
+from organmotion.io.meshes import read_tet_mesh
+from organmotion.io.results.json_csv import read_json
 from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.job import Steps, aside
 from organmotion.slicer_bridge.scene import from_scene
-from organmotion.slicer_bridge.scene.record import Record
+from organmotion.slicer_bridge.scene.record import KIND_ATTRIBUTE, Record
 
-KIND = "heart"
-_FILES = ("heart.json", "heart.vtu", "crop.nrrd", "beat.npy")
+HEART, ORGAN = KINDS = "heart", "organ"
+_FILES = (
+    *("heart.json", "heart.vtu", "crop.nrrd", "beat.npy"),
+    *("organ.json", "organ.vtu", "reference.nrrd", "modes.npy"),
+)
 
 
 def _zipped(folder: Path) -> bytes:
@@ -39,11 +47,24 @@ def packed(folder: Path) -> Steps[str]:
     return text
 
 
-def check_heart(node: Any) -> Record:
-    if node is None:
-        raise InputError(_("Build a heart first."))
+def new_record(scene: Any, kind: str, name: str, report: dict[str, Any]) -> Record:
+    """A failed verdict stands in the name of each of its nodes, and its reasons in its facts."""
+    reasons = report["reasons"]
+    record = Record.create(scene, kind, _("{name} FAILED").format(name=name) if reasons else name)
+    record.facts = {"reasons": reasons}
+    return record
+
+
+def is_organ(node: Any) -> bool:
+    return node is not None and node.GetAttribute(KIND_ATTRIBUTE) == ORGAN
+
+
+def check(node: Any, kind: str) -> Record:
+    """The record of a result of this kind, from which tracking can go on."""
+    if node is None or is_organ(node) != (kind == ORGAN):
+        raise InputError(_("Build an organ first.") if kind == ORGAN else _("Build a heart first."))
     record = Record(node)
-    if record.get("data") is None or record.get("model") is None:
+    if record.get("data") is None or (kind == HEART and record.get("model") is None):
         raise InputError(_("{name} cannot be tracked. Build it again.").format(name=node.GetName()))
     return record
 
@@ -59,7 +80,27 @@ def unpack(record: Record, folder: Path) -> Steps[Path]:
     return folder
 
 
+def mesh_in(folder: Path) -> TetMesh:
+    """It is empty for an organ without labels."""
+    for kind in KINDS:
+        if (path := folder / f"{kind}.vtu").exists():
+            return read_tet_mesh(path)
+    return TetMesh(np.empty((0, 3), np.float32), np.empty((0, 4), np.int32), np.empty(0, np.uint8))
+
+
+def reasons_in(folder: Path) -> list[str]:
+    """Why the heart or organ failed its check when it was built, if it did."""
+    records = (read_json(path) for kind in KINDS if (path := folder / f"{kind}.json").exists())
+    return [reason for record in records for reason in record.get("reasons", [])]
+
+
 def placement(record: Record) -> Rigid:
-    """From where the heart was built to where the user has since put it."""
-    parent = record.get("model").GetParentTransformNode()
-    return from_scene.rigid_placement(record.node.GetName(), parent)
+    """From where a heart was built to where the user has since put it. An organ must stay."""
+    name = record.node.GetName()
+    if not is_organ(record.node):
+        return from_scene.rigid_placement(name, record.get("model").GetParentTransformNode())
+    for node in (each for role in ("model", "surface", "targets") for each in record.all(role)):
+        if node.GetParentTransformNode() is not None:
+            words = _("{name} must stay where it was built. Put the images under the transform.")
+            raise InputError(words.format(name=node.GetName()))
+    return Rigid()

@@ -16,13 +16,14 @@ class MedTetSlicerWidget(Form):
     """The module's panel."""
 
     def make_presenter(self) -> Any:
-        from MedTetSlicerLib.presenter import HeartPresenter
-        from MedTetSlicerLib.stored import KIND
+        from MedTetSlicerLib.presenter import MedTetPresenter
+        from MedTetSlicerLib.stored import KINDS
         from organmotion.slicer_bridge.scene.record import KIND_ATTRIBUTE
 
-        self.ui.heart.addAttribute("vtkMRMLScriptedModuleNode", KIND_ATTRIBUTE, KIND)
+        for kind in KINDS:
+            getattr(self.ui, kind).addAttribute("vtkMRMLScriptedModuleNode", KIND_ATTRIBUTE, kind)
         folder = Path(slicer.app.defaultScenePath) / "OrganMotion live"
-        return HeartPresenter(slicer.mrmlScene, folder)
+        return MedTetPresenter(slicer.mrmlScene, folder)
 
     def connect_rest(self) -> None:
         self.on_click("openFileButton", self._open, qt.QFileDialog.getOpenFileName)
@@ -61,7 +62,12 @@ class MedTetSlicerWidget(Form):
     def update_rest(self) -> None:
         presenter, ui = self.presenter, self.ui
         for field, shown in presenter.shown_fields().items():
-            getattr(ui, field).visible = getattr(ui, f"{field}Label").visible = shown
+            # A check box has no label beside it.
+            for name in (field, f"{field}Label"):
+                if hasattr(ui, name):
+                    getattr(ui, name).visible = shown
+        ui.failureLabel.text = presenter.failure()
+        ui.failureLabel.visible = bool(ui.failureLabel.text)
         live, record = presenter.live, presenter.record
         ui.correctButton.enabled = presenter.job is None and presenter.correctable() is not None
         ui.reportButton.enabled = record is not None and record.get("report") is not None

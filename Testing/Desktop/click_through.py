@@ -93,6 +93,38 @@ def heart():
     assert not old._timer.isActive()
 
 
+def organ():
+    widget = form_with_sample("MedTetSlicer", "Breathing phantom")
+    ui = widget.ui
+    assert widget.presenter.is_organ
+    assert ui.reference_frame.visible
+    assert not ui.long_axis.visible
+    assert not ui.cutaway.visible
+    run(widget, ui.buildButton)
+    assert "GTV moves" in ui.statusLabel.text, ui.statusLabel.text
+    assert (ui.reportButton.enabled, ui.failureLabel.visible) == (True, False)
+    assert (ui.organ.nodeCount(), ui.heart.nodeCount()) == (1, 0)
+
+    built = ui.organ.currentNode()
+    run(widget, ui.trackButton)
+    assert ui.organ.currentNode() is not built, ui.statusLabel.text
+
+    ui.live_folder.currentPath = slicer.util.tempDirectory()
+    ui.replayButton.click()
+    until(lambda: ui.indicator.text == "TRACKING" and "Tumour ±" in ui.indicatorDetail.text)
+    ui.stopButton.click()
+    until(lambda: widget.presenter.job is None, 10)
+
+    scene_file = f"{slicer.util.tempDirectory()}/scene.mrb"
+    assert slicer.util.saveScene(scene_file)
+    slicer.mrmlScene.Clear(False)
+    slicer.util.loadScene(scene_file)
+    until(lambda: ui.trackButton.enabled, 5)
+    assert widget.presenter.record.get("itv").GetSegmentation().GetNumberOfSegments() == 2
+    ui.subject.currentIndex = ui.subject.findData("heart")
+    assert (ui.long_axis.visible, ui.trackButton.enabled) == (True, False)
+
+
 def cine_file():
     files, folder = slicer.app.coreIOManager(), slicer.util.tempDirectory()
     for name, size in (("cine", [8, 8, 8, 3]), ("volume", [8, 8, 8])):
@@ -131,6 +163,7 @@ if __name__ == "__main__":
     sys.excepthook = lambda *error: raised.append(traceback.format_exception(*error))
     try:
         heart()
+        organ()
         cine_file()
         registration()
         assert not raised, raised

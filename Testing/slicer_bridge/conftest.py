@@ -74,9 +74,9 @@ def reopen(scene, tmp_path):
 @pytest.fixture
 def form(scene, engine, tmp_path):
     """The heart's form. The tests of the registration form have their own."""
-    from MedTetSlicerLib.presenter import HeartPresenter
+    from MedTetSlicerLib.presenter import MedTetPresenter
 
-    form = HeartPresenter(scene, tmp_path / "live", engine)
+    form = MedTetPresenter(scene, tmp_path / "live", engine)
     form.refresh()
     yield form
     form.cancel()

@@ -57,10 +57,10 @@ def test_the_workers_own_packages_come_first(engine, tmp_path, monkeypatch):
 @pytest.mark.parametrize("module", MODULES)
 def test_each_form_has_the_widgets_that_its_code_names(scene, module, tmp_path):
     from FastForwardRegistrationLib.presenter import RegistrationPresenter
-    from MedTetSlicerLib.presenter import HeartPresenter
+    from MedTetSlicerLib.presenter import MedTetPresenter
 
     form = (
-        HeartPresenter(scene, tmp_path)
+        MedTetPresenter(scene, tmp_path)
         if module == "MedTetSlicer"
         else RegistrationPresenter(scene)
     )

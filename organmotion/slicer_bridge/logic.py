@@ -6,6 +6,7 @@ from typing import Any
 from organmotion.geometry.image import Cine
 from organmotion.io.files import image_stem
 from organmotion.io.images import read_cine
+from organmotion.io.text.landmarks import read_landmarks
 from organmotion.slicer_bridge.scene import to_scene
 
 _NOTES = "OrganMotion.Notes"
@@ -21,6 +22,14 @@ class Logic:
     def load(self, path: str | Path) -> Any:
         """An image file or a DICOM folder, as a volume or, if it has frames, as a sequence."""
         return self.add(Path(path), read_cine(Path(path)))
+
+    def load_points(self, path: str | Path) -> Any:
+        """A point file that states its own coordinate system, as a point list."""
+        marked = read_landmarks(Path(path))
+        node = to_scene.add(self.scene, "vtkMRMLMarkupsFiducialNode", Path(path).name.split(".")[0])
+        to_scene.set_points_list(node, marked)
+        node.CreateDefaultDisplayNodes()
+        return node
 
     def add(self, path: Path, cine: Cine) -> Any:
         node = to_scene.add_cine(self.scene, image_stem(path.name), cine)

@@ -99,6 +99,8 @@ class Presenter(ABC):
             "read": _("Reading"),
             "shape": _("Building the heart"),
             "track": _("Following the frames"),
+            "mesh": _("Meshing the labels"),
+            "modes": _("Finding the modes of the breath"),
             "prepare": _("Preparing"),
             "clouds": _("Finding the structures"),
             "search": _("Searching for a start"),

@@ -14,7 +14,39 @@ def heart_sample(scene: Any) -> dict[str, Any]:
 
     cine = to_scene.add_cine(scene, "Heart phantom", HeartPhantom(_SEED).cine(_FRAMES)[0])
     views.show_layers(scene, [(from_scene.shown_volume(cine), 1)])
-    return {"scan": cine, "observation": cine, "segmentation": None}
+    return {"subject": "heart", "scan": cine, "observation": cine, "segmentation": None}
+
+
+def organ_sample(scene: Any) -> dict[str, Any]:
+    """A 4D CT with its liver, tumour and a target, and a sagittal MRI cine of another day."""
+    import slicer
+
+    from organmotion.io.text.landmarks import Landmarks
+    from organmotion.phantoms.breathing import LIVER, TUMOUR, BreathingPhantom
+    from organmotion.slicer_bridge.scene import from_scene, to_scene, views
+
+    phantom = BreathingPhantom(_SEED)
+    ct, labels = phantom.scan()
+    scan = to_scene.add_cine(scene, "Breathing CT", ct)
+    mri = to_scene.add_cine(scene, "Breathing MRI", phantom.feed(phantom.plane())[0])
+    volume = from_scene.shown_volume(scan)
+    volume.GetDisplayNode().SetAutoWindowLevel(False)
+    volume.GetDisplayNode().SetWindowLevel(500, 40)
+    likes = {LIVER: slicer.vtkSegment(), TUMOUR: slicer.vtkSegment()}
+    for label, name, colour in (
+        (LIVER, "Liver", (0.9, 0.6, 0.3)),
+        (TUMOUR, "GTV", (0.9, 0.2, 0.3)),
+    ):
+        likes[label].SetName(name)
+        likes[label].SetColor(*colour)
+    drawn = to_scene.add(scene, "vtkMRMLSegmentationNode", "Breathing structures")
+    to_scene.add_segments(drawn, labels, likes)
+    targets = to_scene.add(scene, "vtkMRMLMarkupsFiducialNode", "Breathing targets")
+    to_scene.set_points_list(targets, Landmarks(["Tumour"], phantom.tumour[None]))
+    targets.CreateDefaultDisplayNodes()
+    views.show_layers(scene, [(volume, 1)])
+    nodes = {"scan": scan, "observation": mri, "segmentation": drawn, "organ_targets": targets}
+    return {"subject": "organ", **nodes}
 
 
 def lung_sample(scene: Any) -> dict[str, Any]:

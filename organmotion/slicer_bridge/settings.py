@@ -52,7 +52,8 @@ class Settings:
 
 
 def fill_in(scene: Any, module: str, nodes: Mapping[str, Any]) -> None:
-    """Choose nodes in a module's form, whether or not it is open."""
-    settings = Settings(scene, module, dict.fromkeys(nodes))
+    """Choose nodes, or words, in a module's form, whether or not it is open."""
+    blank = {field: "" if isinstance(value, str) else None for field, value in nodes.items()}
+    settings = Settings(scene, module, blank)
     for field, node in nodes.items():
         settings[field] = node

@@ -101,6 +101,12 @@ def is_cine(node: Any) -> bool:
     return is_sequence(node) or _is_multivolume(node)
 
 
+def frame_count(node: Any) -> int:
+    if is_sequence(node):
+        return int(node.GetNumberOfDataNodes())
+    return int(node.GetImageData().GetNumberOfScalarComponents()) if _is_multivolume(node) else 1
+
+
 def is_segmentation(node: Any) -> bool:
     return bool(node.IsA("vtkMRMLSegmentationNode"))
 
@@ -141,6 +147,11 @@ def _frames(node: Any) -> Iterator[Image]:
         component.SetComponents(number)
         component.Update()
         yield _volume(node, component.GetOutput(), node)
+
+
+def frame_grid(node: Any) -> Grid:
+    """Of a volume or of a cine's first frame, as a stack of slices."""
+    return (next(_frames(node)) if is_cine(node) else volume_image(node)).as_stack().grid
 
 
 def _times_s(node: Any, count: int) -> Array | None:

@@ -1,4 +1,4 @@
-"""From the engine's result folders to a group of nodes that play, and are shown, together."""
+"""From a heart's result folders to a group of nodes that play, and are shown, together."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import slicer
-import vtk
 
 from MedTetSlicerLib import stored
 from MedTetSlicerLib.parts import (
@@ -18,18 +17,17 @@ from MedTetSlicerLib.parts import (
     set_look,
     structure_parts,
 )
+from MedTetSlicerLib.playback import add_chart, add_tetrahedra, play, tetrahedra_at
 from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV, NAMES, RV
 from organmotion.geometry.image import Image
 from organmotion.io.images import read_image
-from organmotion.io.meshes import read_tet_mesh, set_points, to_vtk
+from organmotion.io.meshes import read_tet_mesh
 from organmotion.io.results.json_csv import read_json
 from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.job import Steps, all_or_nothing, aside
-from organmotion.slicer_bridge.scene import from_scene, layouts, to_scene, views
+from organmotion.slicer_bridge.scene import from_scene, to_scene
 from organmotion.slicer_bridge.scene.record import Record
-
-_VIEW_MM = 170
 
 
 @dataclass(frozen=True)
@@ -65,46 +63,10 @@ class Origin:
     drawn: bool = False
 
 
-def add_chart(record: Record, table: Any, x_column: str) -> Any:
+def add_volume_chart(record: Record, table: Any, x_column: str) -> Any:
     """A plot of the cavities' volumes. It is empty if a failed verdict has withheld them."""
-    chart = record.add("chart", "vtkMRMLPlotChartNode")
-    chart.SetXAxisTitle(_("Time (s)") if x_column == "time_s" else _("Frame"))
-    chart.SetYAxisTitle(_("Volume (ml)"))
-    chart.SetTitleVisibility(False)
-    chart.SetLegendFontSize(12)
-    for side, label in (("lv", LV), ("rv", RV)):
-        if table.GetColumnIndex(f"{side}_ml") < 0:
-            continue
-        series = record.add("series", "vtkMRMLPlotSeriesNode")
-        series.SetName(side.upper())
-        series.SetAndObserveTableNodeID(table.GetID())
-        series.SetXColumnName(x_column)
-        series.SetYColumnName(f"{side}_ml")
-        series.SetPlotType(series.PlotTypeScatter)
-        series.SetMarkerStyle(series.MarkerStyleNone)
-        series.SetColor(*colour_of(label))
-        chart.AddAndObservePlotSeriesNodeID(series.GetID())
-    return chart
-
-
-def _add_tetrahedra(record: Record, mesh: Any) -> Any:
-    model, colours = (
-        record.add("model", "vtkMRMLModelNode", "tetrahedra"),
-        record.add("labels", "vtkMRMLColorTableNode"),
-    )
-    model.SetAndObserveMesh(mesh)
-    colours.SetTypeToUser()
-    colours.SetNumberOfColors(len(NAMES) + 1)
-    for label, name in {0: "Background", **NAMES}.items():
-        colours.SetColor(label, name, *colour_of(label), label > 0)
-    model.CreateDefaultDisplayNodes()
-    display = model.GetDisplayNode()
-    display.SetVisibility(False)
-    display.SetActiveScalar("label", vtk.vtkAssignAttribute.CELL_DATA)
-    display.SetAndObserveColorNodeID(colours.GetID())
-    display.SetScalarRangeFlag(display.UseColorNodeScalarRange)
-    display.SetScalarVisibility(True)
-    return model
+    curves = {"lv_ml": ("LV", colour_of(LV)), "rv_ml": ("RV", colour_of(RV))}
+    return add_chart(record, table, x_column, _("Volume (ml)"), curves)
 
 
 def _add_segmentation(record: Record, labels: Image, scan: Any) -> None:
@@ -117,39 +79,6 @@ def _add_segmentation(record: Record, labels: Image, scan: Any) -> None:
     if scan is not None:
         node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), scan.GetID())
     node.SetDisplayVisibility(False)
-
-
-def _play(
-    record: Record, tracks: dict[Any, list[Any]], images: Any, times: Array | None
-) -> Steps[None]:
-    """Make each model play its meshes, in step with the sequence `images` if there is one."""
-    count = len(next(iter(tracks.values())))
-    in_step = (
-        images is not None
-        and from_scene.is_sequence(images)
-        and images.GetNumberOfDataNodes() == count
-    )
-    browser = from_scene.browser_of(images) if in_step else None
-    for model, meshes in tracks.items():
-        sequence = record.add("frames", "vtkMRMLSequenceNode")
-        sequence.SetName(f"{model.GetName()} frames")
-        values = to_scene.index_by_time(sequence, times, count)
-        if in_step:
-            sequence.CopySequenceIndex(images)
-            values = [images.GetNthIndexValue(number) for number in range(count)]
-        # The browser copies each frame into the model's mesh, so that must not be a frame itself.
-        frame, own = slicer.vtkMRMLModelNode(), meshes[0].NewInstance()
-        own.DeepCopy(meshes[0])
-        model.SetAndObserveMesh(own)
-        for value, mesh in zip(values, meshes, strict=True):
-            # A sequence copies what it is given, so it is given nothing, and then the mesh.
-            sequence.SetDataNodeAtValue(frame, value).SetAndObserveMesh(mesh)
-        if browser is None:
-            browser = to_scene.add_browser(sequence, model, times)
-        else:
-            browser.AddProxyNode(model, sequence, False)
-        yield
-    record.link("browser", browser)
 
 
 def _read_playback(path: Path) -> list[Array]:
@@ -172,14 +101,11 @@ class Loader:
         self._is_heart = read_json(heart / "heart.json")["kind"] == "heart"
         self._axes = read_image(heart / "crop.nrrd").grid.direction if self._is_heart else np.eye(3)
         self._parts: list[Part] = []
-        self._tetrahedra: list[Any] = []
+        self._frames: list[Array] = []
         self._surfaces: list[list[Any]] = []
 
     def _add_frame(self, points: Array, **values: Array) -> None:
-        tetrahedra = vtk.vtkUnstructuredGrid()
-        tetrahedra.ShallowCopy(self._tetrahedra[0] if self._tetrahedra else to_vtk(self._mesh))
-        set_points(tetrahedra, points)
-        self._tetrahedra.append(to_scene.in_ras(tetrahedra))
+        self._frames.append(points)
         self._surfaces.append([part.at(points, **values) for part in self._parts])
 
     def _read_frames(self) -> Steps[None]:
@@ -212,19 +138,18 @@ class Loader:
         mesh = self._mesh
         inside = mesh.tets[mesh.labels == LV, 0] if self._is_heart else mesh.tets[:, 0]
         centre = mesh.points[inside].mean(axis=0).tolist()
-        record.facts = {"centre": centre, "axes": self._axes.tolist(), "built_on_frame": frame}
+        record.facts |= {"centre": centre, "axes": self._axes.tolist(), "built_on_frame": frame}
 
     def _fill(self, scene: Any) -> Steps[Record]:
-        name, failed = self._origin.name, self._report["verdict"] == "failed"
-        record = Record.create(
-            scene, stored.KIND, _("{name} FAILED").format(name=name) if failed else name
-        )
+        record = stored.new_record(scene, stored.HEART, self._origin.name, self._report)
         followed, earlier = self._origin.followed, self._origin.earlier
         followed = followed if followed is not None and followed.GetScene() is not None else None
         record.link("followed", followed)
         yield from self._keep_heart(record, followed)
         yield
-        tracks = {_add_tetrahedra(record, self._tetrahedra[0]): self._tetrahedra}
+        tetrahedra = tetrahedra_at(self._mesh, self._frames)
+        labels = {label: (name, colour_of(label)) for label, name in NAMES.items()}
+        tracks = {add_tetrahedra(record, tetrahedra[0], labels): tetrahedra}
         for part, meshes in zip(self._parts, zip(*self._surfaces, strict=True), strict=True):
             tracks[part.add_to(record, meshes[0])] = list(meshes)
             set_look(record, None)
@@ -237,11 +162,10 @@ class Loader:
             table = record.add("measures", "vtkMRMLTableNode")
             to_scene.set_table(table, columns)
             timed = np.isfinite(columns.get("time_s", np.nan)).all()
-            add_chart(record, table, "time_s" if timed else "frame")
-            if len(self._tetrahedra) > 1:
-                yield from _play(
-                    record, tracks, followed, np.array(columns["time_s"]) if timed else None
-                )
+            add_volume_chart(record, table, "time_s" if timed else "frame")
+            if len(tetrahedra) > 1:
+                times = np.array(columns["time_s"]) if timed else None
+                yield from play(record, tracks, len(tetrahedra), followed, times)
         set_look(record, Look())
         record.gather()
         return record
@@ -251,34 +175,3 @@ class Loader:
         record = yield from all_or_nothing(scene, self._fill(scene))
         nodes = map(record.get, ("model", "measures", "browser", "segmentation"))
         return HeartResult(record.node, *nodes, self._report)  # type: ignore[call-arg]
-
-
-def aim_at_heart(record: Record, facts: dict[str, Any], placement: Any) -> None:
-    """Red shows the short axis, Green four chambers and Yellow two, each with the base on top."""
-    across, front, down = (placement.rotation @ np.array(facts["axes"])).T
-    centre = placement(np.array(facts["centre"]))
-    for view, axes in zip(
-        views.SLICE_VIEWS, ((across, front), (across, -down), (front, -down)), strict=True
-    ):
-        views.aim_view(record.scene, view, centre, np.column_stack(axes), _VIEW_MM)
-    views.aim_camera(record.scene, centre - 8 * across, 0.35 * down - front, -down, 0.85 * _VIEW_MM)
-
-
-def arrange(record: Record) -> None:
-    layouts.set_layout(record.scene, "plain" if record.get("measures") is None else "heart")
-
-
-def show(record: Record, look: Look) -> None:
-    """This heart alone, on its images, with its plot and table."""
-    scene = record.scene
-    for other in Record.every(scene, stored.KIND) + Record.every(scene, "live"):
-        set_look(other, look if other.node is record.node else None)
-        if other.get("segmentation") is not None:
-            other.get("segmentation").SetDisplayVisibility(False)
-    arrange(record)
-    volume = from_scene.shown_volume(record.get("followed"))
-    if volume is not None:
-        views.show_layers(scene, [(volume, 1)])
-    views.show_beside(scene, record.get("measures"), record.get("chart"))
-    if record.get("model") is not None:
-        aim_at_heart(record, record.facts, stored.placement(record))

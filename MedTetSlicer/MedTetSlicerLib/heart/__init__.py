@@ -1,0 +1,1 @@
+"""What is particular to a heart: its segments, and its results in the scene."""
