@@ -27,6 +27,16 @@ def _check_observation(observation: Any, slices: str) -> None:
             slice_numbers(slices)
 
 
+def check_targets(node: Any) -> None:
+    """A result's own targets lie wherever its last frame left them."""
+    if node is None:
+        return
+    from_scene.markups_landmarks(node)
+    if any(node is record.get("targets") for record in stored.every_result(node.GetScene())):
+        words = _("{name}: moves with its result. Choose the points that you marked.")
+        raise InputError(words.format(name=node.GetName()))
+
+
 def check_followed(observation: Any, slices: str, table: Any, column: str) -> None:
     if observation is None and table is None:
         raise InputError(_("Choose images to follow, or a table."))
@@ -131,8 +141,7 @@ class LiveInputs:
             from_scene.check_volumes(self.images)
         elif self.images is None or from_scene.is_cine(self.images):
             raise InputError(_("Choose the volume that OpenIGTLinkIF updates."))
-        if self.targets is not None:
-            from_scene.markups_landmarks(self.targets)
+        check_targets(self.targets)
         if not str(self.out).strip():
             raise InputError(_("Choose a folder for the measures."))
         model_folders(self.model)

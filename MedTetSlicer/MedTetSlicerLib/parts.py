@@ -208,10 +208,9 @@ def set_look(record: Record, look: Look | None) -> None:
 
 def show_alone(record: Record, look: Look) -> None:
     """Hide every other result. They may share nodes with this one, so it comes last."""
-    for kind in (*stored.KINDS, "live"):
-        for other in Record.every(record.scene, kind):
-            if other.node is not record.node:
-                set_look(other, None)
+    for other in stored.every_result(record.scene):
+        if other.node is not record.node:
+            set_look(other, None)
     set_look(record, look)
 
 

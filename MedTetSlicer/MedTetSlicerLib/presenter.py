@@ -176,10 +176,9 @@ class MedTetPresenter(Presenter):
         return Look(self.settings["colour"], self.settings["cutaway"] and not self.is_organ)
 
     def _stop_playing(self) -> None:
-        for kind in stored.KINDS:
-            for record in Record.every(self.scene, kind):
-                for browser in record.all("browser"):
-                    browser.SetPlaybackActive(False)
+        for record in stored.every_result(self.scene):
+            for browser in record.all("browser"):
+                browser.SetPlaybackActive(False)
 
     def _built(self, result: HeartResult | OrganResult) -> str:
         node, report, settings = _node_of(result), result.report, self.settings

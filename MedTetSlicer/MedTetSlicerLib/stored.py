@@ -55,6 +55,11 @@ def new_record(scene: Any, kind: str, name: str, report: dict[str, Any]) -> Reco
     return record
 
 
+def every_result(scene: Any) -> list[Record]:
+    """Hearts, organs and live views."""
+    return [record for kind in (*KINDS, "live") for record in Record.every(scene, kind)]
+
+
 def is_organ(node: Any) -> bool:
     return node is not None and node.GetAttribute(KIND_ATTRIBUTE) == ORGAN
 

@@ -56,9 +56,11 @@ def of_organ(result: OrganResult) -> list[str]:
         return lines
     names, mm = (from_scene.table_cells(result.measures, key) for key in ("name", "amplitude_mm"))
     itvs = [_(", ITV {itv_ml:.1f} ml").format(**each) for each in report["labels"].values()]
-    rows = zip(names, mm, [""] * (len(names) - len(itvs)) + itvs, strict=True)
+    targets = len(names) - len(itvs)
+    rows = zip(names, mm, [""] * targets + itvs, strict=True)
     words = _("{name} moves {mm:.1f} mm{itv}.")
-    return lines + _first_few([words.format(name=n, mm=float(m), itv=i) for n, m, i in rows])
+    moves = [words.format(name=name, mm=float(each), itv=itv) for name, each, itv in rows]
+    return lines + _first_few(moves[targets:]) + _first_few(moves[:targets])
 
 
 def _measured(view: LiveView) -> str:

@@ -204,6 +204,8 @@ def test_an_organ_that_was_moved_or_has_stray_targets_is_refused(built, press, p
         assert message.startswith("stray: ")
         assert "lies outside" in message
     assert built.scene.GetNumberOfNodes() == before
+    built.settings["organ_targets"] = built.record.get("targets")
+    assert all("moves with its result" in built.obstacle(each) for each in built.actions)
     place(np.eye(3), (5, 0, 0), built.record.get("surface"))
     assert all("must stay" in built.obstacle(action) for action in ("track", "live"))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from MedTetSlicerLib import stored
-from MedTetSlicerLib.inputs import check_followed
+from MedTetSlicerLib.inputs import check_followed, check_targets
 from organmotion.errors import InputError
 from organmotion.organ.signal_names import SIGNALS
 from organmotion.slicer_bridge.i18n import tr as _
@@ -54,8 +54,7 @@ class OrganInputs:
             raise InputError(words.format(name=self.scan.GetName(), last=count - 1))
         if self.segmentation is not None and from_scene.is_segmentation(self.segmentation):
             self._check_segments(self.segmentation)
-        if self.targets is not None:
-            from_scene.markups_landmarks(self.targets)
+        check_targets(self.targets)
 
     def _check_segments(self, node: Any) -> None:
         if not shown_segments(node):
@@ -87,5 +86,4 @@ class OrganTrackInputs:
         check_followed(self.observation, self.slices, self.table, self.column)
         if self.meaning not in SIGNALS:
             raise InputError(_("A column can mean amplitude or phase."))
-        if self.targets is not None:
-            from_scene.markups_landmarks(self.targets)
+        check_targets(self.targets)
