@@ -4,6 +4,7 @@ slicerMacroBuildScriptedModule(
     FastForwardRegistration.py
     FastForwardRegistrationLib/__init__.py
     FastForwardRegistrationLib/deform.py
+    FastForwardRegistrationLib/guides.py
     FastForwardRegistrationLib/inputs.py
     FastForwardRegistrationLib/logic.py
     FastForwardRegistrationLib/presenter.py

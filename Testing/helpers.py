@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from organmotion.geometry.grid import Grid
@@ -120,3 +121,17 @@ def eventually(condition):
 def table(path):
     with path.open(encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def textured_pair(truth, contrast=lambda values: values, size=56, seed=0):
+    """Blotches of several sizes with noise, as an MRI shows them: the fixed and the moving scan.
+
+    The moving one goes through `contrast`, which takes and gives values from 0 to 1.
+    """
+    rng, wide = np.random.default_rng(seed), Grid.centred((0, 0, 0), (size + 30,) * 3, 2.5)
+    layers = [ndimage.gaussian_filter(rng.normal(size=wide.shape), sigma) for sigma in (1.5, 4)]
+    tissue = Image(sum(np.tanh(3 * layer / layer.std()) for layer in layers) / 4 + 0.5, wide)
+    grid = Grid.centred((0, 0, 0), (size,) * 3, 2.5)
+    arrays = tissue.sample(truth(grid.points())), contrast(tissue.sample(grid.points()))
+    noisy = (100 + 400 * each + rng.normal(0, 8, grid.shape) for each in arrays)
+    return tuple(Image(each.astype(np.float32), grid) for each in noisy)

@@ -1,30 +1,36 @@
 """The registration peers, each as a command of its own that needs nothing of OrganMotion.
 
-    python benchmarks/peers.py PEER FIXED MOVING POINTS.npy [--mask FIXED_MASK]
+    python benchmarks/peers.py PEER FIXED MOVING POINTS.npy MOVED.npy [--mask FIXED_MASK]
 
-POINTS.npy holds the fixed and the moving landmarks in LPS. The last line printed is the TRE in mm.
+POINTS.npy holds fixed points in LPS, and MOVED.npy gets their moving positions. The last line
+printed is the seconds that moving them took, which are no part of the registration.
 """
 
 import argparse
+import time
 
 import numpy as np
 
 
-def elastix(settings, points):
+def elastix(settings):
     """Affine, then B-spline. The defaults gave the best TRE on the tuning pairs."""
     import itk
 
+    metric = (
+        "AdvancedMattesMutualInformation" if settings.contrasts else "AdvancedNormalizedCorrelation"
+    )
     common = {
         "NumberOfResolutions": ["4"],
         "NumberOfSpatialSamples": [str(settings.samples)],
-        "Metric": ["AdvancedNormalizedCorrelation"],
+        "Metric": [metric],
         "Interpolator": ["LinearInterpolator"],
+        "RequiredRatioOfValidSamples": ["0.02"],
         "ErodeMask": ["false"],
         "WriteResultImage": ["false"],
     }
     affine = {
         "MaximumNumberOfIterations": ["250"],
-        "AutomaticTransformInitialization": ["true"],
+        "AutomaticTransformInitialization": [str(not settings.placed).lower()],
         "AutomaticTransformInitializationMethod": [
             "GeometricalCenter" if settings.mask else "CenterOfGravity"
         ],
@@ -38,7 +44,8 @@ def elastix(settings, points):
         bspline["Metric"] = [*common["Metric"], "TransformBendingEnergyPenalty"]
         bspline["Metric1Weight"] = [str(settings.bending)]
     maps = itk.ParameterObject.New()
-    for name, own in (("affine", affine), ("bspline", bspline)):
+    stages = {"rigid": affine} if settings.rigid else {"affine": affine, "bspline": bspline}
+    for name, own in stages.items():
         maps.AddParameterMap({**dict(maps.GetDefaultParameterMap(name)), **common, **own})
 
     images = [itk.imread(path, itk.F) for path in (settings.fixed, settings.moving)]
@@ -48,23 +55,27 @@ def elastix(settings, points):
     method.SetLogToConsole(False)
     method.Update()
     transform = method.GetCombinationTransform()
-    return np.array([list(transform.TransformPoint(point.tolist())) for point in points])
+    return lambda points: np.array(
+        [list(transform.TransformPoint(point.tolist())) for point in points]
+    )
 
 
-def ants(settings, points):
+def ants(settings):
     """`ants.registration` with its default SyN: affine, then deformable, on mutual information."""
     import ants
     import pandas
 
     fixed, moving = (ants.image_read(path) for path in (settings.fixed, settings.moving))
     mask = ants.image_read(settings.mask) if settings.mask else None
-    found = ants.registration(fixed, moving, "SyN", mask=mask)["fwdtransforms"]
-    table = pandas.DataFrame(points, columns=["x", "y", "z"])
-    return ants.apply_transforms_to_points(3, table, found).to_numpy()
+    kind, start = "Rigid" if settings.rigid else "SyN", "identity" if settings.placed else None
+    found = ants.registration(fixed, moving, kind, start, mask=mask)["fwdtransforms"]
+    return lambda points: ants.apply_transforms_to_points(
+        3, pandas.DataFrame(points, columns=["x", "y", "z"]), found
+    ).to_numpy()
 
 
-def convexadam(settings, points):
-    """Its default settings. It needs one grid, so the images' centres are matched first."""
+def convexadam(settings):
+    """Its default settings. It needs one grid, so the moving image is resampled first."""
     import SimpleITK as sitk
     import torch
     from convexAdam.convex_adam_MIND import convex_adam_pt
@@ -74,6 +85,7 @@ def convexadam(settings, points):
     centred = sitk.CenteredTransformInitializer(
         fixed, moving, sitk.Euler3DTransform(), sitk.CenteredTransformInitializerFilter.GEOMETRY
     )
+    centred = sitk.Transform() if settings.placed else centred
     step = min(fixed.GetSpacing())
     size = [round(n * s / step) for n, s in zip(fixed.GetSize(), fixed.GetSpacing(), strict=True)]
     place = (fixed.GetOrigin(), (step,) * 3, fixed.GetDirection())
@@ -82,12 +94,18 @@ def convexadam(settings, points):
     )
     second = sitk.Resample(moving, first, centred, useNearestNeighborExtrapolator=True)
     field = convex_adam_pt(first, second, dtype=torch.float32)
-    indices = np.array([first.TransformPhysicalPointToContinuousIndex(p) for p in points]).T[::-1]
-    moved = indices + [
-        map_coordinates(field[..., a], indices, order=1, mode="nearest") for a in range(3)
-    ]
-    places = [first.TransformContinuousIndexToPhysicalPoint(index) for index in moved[::-1].T]
-    return np.array([centred.TransformPoint(place) for place in places])
+
+    def move(points):
+        indices = np.array([first.TransformPhysicalPointToContinuousIndex(p) for p in points]).T[
+            ::-1
+        ]
+        moved = indices + [
+            map_coordinates(field[..., a], indices, order=1, mode="nearest") for a in range(3)
+        ]
+        places = [first.TransformContinuousIndexToPhysicalPoint(index) for index in moved[::-1].T]
+        return np.array([centred.TransformPoint(place) for place in places])
+
+    return move
 
 
 PEERS = {"elastix": elastix, "ants": ants, "convexadam": convexadam}
@@ -95,12 +113,17 @@ PEERS = {"elastix": elastix, "ants": ants, "convexadam": convexadam}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=PEERS)
-    for name in ("fixed", "moving", "points", "--mask"):
+    for name in ("fixed", "moving", "points", "moved", "--mask"):
         parser.add_argument(name)
+    parser.add_argument("--contrasts", action="store_true", help="the scans' contrasts differ")
+    parser.add_argument("--placed", action="store_true", help="start from the scans as placed")
+    parser.add_argument("--rigid", action="store_true")
     parser.add_argument("--grid", type=float, default=16)
     parser.add_argument("--bending", type=float, default=100)
     parser.add_argument("--iterations", type=int, default=1000)
     parser.add_argument("--samples", type=int, default=5000)
     arguments = parser.parse_args()
-    start, end = np.load(arguments.points)
-    print(np.linalg.norm(PEERS[arguments.peer](arguments, start) - end, axis=1).mean())
+    mapping = PEERS[arguments.peer](arguments)
+    started = time.perf_counter()
+    np.save(arguments.moved, mapping(np.load(arguments.points)))
+    print(time.perf_counter() - started)

@@ -17,10 +17,13 @@ PRESETS = {
     "edges": ("optimise", "edges"),
     "solids": ("optimise", "solids"),
     "surfaces": ("optimise", "surfaces"),
+    "rigid": ("rigid", "auto"),
+    "affine": ("affine", "auto"),
     "multistep": ("multistep", "auto"),
     "two-step": ("two-step", "auto"),
     "adapt": ("adapt", "auto"),
 }
+NETWORK_PRESETS = ("multistep", "two-step", "adapt")
 
 
 @dataclass(frozen=True)
@@ -38,13 +41,15 @@ class Outputs:
     clouds: bool = False
     jacobian: bool = False
     report: bool = False
+    error_map: bool = False
 
 
 @dataclass(frozen=True)
 class RegistrationInputs:
     """The nodes and choices of one registration.
 
-    Scans and masks are volume or segmentation nodes; landmarks are point lists.
+    Scans, masks, contours, labels and the rigid region are volume or segmentation nodes; landmarks
+    and guides are point lists. Landmarks and contours only score the result.
 
     `initial_transform` is one under which the moving scan would be roughly aligned.
     """
@@ -60,6 +65,24 @@ class RegistrationInputs:
     outputs: Outputs = field(default_factory=Outputs)
     device: str = "auto"
     model: str | Path = ""
+    fixed_contours: Any = None
+    moving_contours: Any = None
+    fixed_guides: Any = None
+    moving_guides: Any = None
+    fixed_labels: Any = None
+    moving_labels: Any = None
+    rigid_region: Any = None
+    stiffness: float = 1.0
+
+    def pair(self, kind: str) -> list[Any]:
+        """The chosen nodes of a kind, the fixed one first. Guide lists may be empty, and unused."""
+        nodes = [getattr(self, f"{side}_{kind}") for side in ("fixed", "moving")]
+        nodes = [node for node in nodes if node is not None]
+        return (
+            []
+            if kind == "guides" and not any(n.GetNumberOfControlPoints() for n in nodes)
+            else nodes
+        )
 
     def _check_scans(self) -> None:
         fixed, moving = self.fixed, self.moving
@@ -75,17 +98,32 @@ class RegistrationInputs:
         }:
             raise InputError(_("Segments are matched by name, but no name is in both."))
 
-    def _check_landmarks(self) -> None:
-        lists = [node for node in (self.fixed_landmarks, self.moving_landmarks) if node is not None]
-        if lists and (len(lists) == 1 or lists[0] is lists[1]):
-            raise InputError(_("Choose a list of landmarks for each scan, or none."))
-        counts = [node.GetNumberOfControlPoints() for node in lists]
-        if lists and counts[0] != counts[1]:
-            words = _("{0}: has {2} landmarks, but {1} has {3}. The lists must match row by row.")
-            raise InputError(words.format(*(node.GetName() for node in lists), *counts))
+    def _check_pairs(self) -> None:
+        words = {
+            "landmarks": _("Choose a list of landmarks for each scan, or none."),
+            "guides": _("Choose a list of guides for each scan, or none."),
+            "contours": _("Choose contours for each scan, or none."),
+            "labels": _("Choose labels for each scan, or none."),
+        }
+        for kind, message in words.items():
+            if (nodes := self.pair(kind)) and (len(nodes) == 1 or nodes[0] is nodes[1]):
+                raise InputError(message)
+        for kind, noun in (("landmarks", _("landmarks")), ("guides", _("guides"))):
+            counts = [node.GetNumberOfControlPoints() for node in self.pair(kind)]
+            if counts and counts[0] != counts[1]:
+                unequal = _("{0}: has {2} {4}, but {1} has {3}. The lists must match row by row.")
+                raise InputError(
+                    unequal.format(*(n.GetName() for n in self.pair(kind)), *counts, noun)
+                )
 
     def _check_outputs(self) -> None:
         outputs, used = self.outputs, [self.fixed, self.moving, self.fixed_mask, self.moving_mask]
+        used += [
+            self.rigid_region,
+            *self.pair("contours"),
+            *self.pair("labels"),
+            *self.pair("guides"),
+        ]
         if not isinstance(outputs.warped, bool):
             if outputs.warped in [*used, *outputs.deform]:
                 raise InputError(_("The output volume would overwrite an input. Choose another."))
@@ -100,9 +138,9 @@ class RegistrationInputs:
 
     def check(self) -> None:
         self._check_scans()
-        self._check_landmarks()
+        self._check_pairs()
         self._check_outputs()
         if self.preset not in PRESETS:
             raise InputError(_("There is no preset {name}.").format(name=self.preset))
-        if model_folders(self.model) and PRESETS[self.preset][0] == "optimise":
+        if model_folders(self.model) and self.preset not in NETWORK_PRESETS:
             raise InputError(_("Your own model needs a network preset."))

@@ -8,15 +8,18 @@ from FastForwardRegistrationLib import results
 from FastForwardRegistrationLib.deform import Deformer
 from FastForwardRegistrationLib.inputs import PRESETS, Outputs, RegistrationInputs
 from organmotion.geometry.grid import Grid
+from organmotion.io.image.segmentation import Segment, label_masks, write_seg_nrrd
 from organmotion.io.results.json_csv import read_json
+from organmotion.io.results.registration_words import figures
 from organmotion.io.text.landmarks import Landmarks, write_landmarks
 from organmotion.io.transforms import read_transform, write_transform
-from organmotion.slicer_bridge.job import Job, Steps, all_or_nothing, engine_options
+from organmotion.slicer_bridge.job import Job, Steps, all_or_nothing, aside, engine_options
 from organmotion.slicer_bridge.logic import Logic
 from organmotion.slicer_bridge.scene import from_scene, to_scene
 from organmotion.slicer_bridge.scene.record import Record
 
 __all__ = ["FastForwardRegistrationLogic", "Outputs", "RegistrationInputs", "RegistrationResult"]
+_SIDES = ("fixed", "moving")
 _FACTS = ("verdict", "reasons", "tre_mm", "tre_before_mm")
 
 
@@ -38,6 +41,7 @@ class RegistrationResult:
     jacobian: Any
     dice: Any
     node: Any
+    error_map: Any
 
 
 def _given(choice: Any) -> Any:
@@ -68,6 +72,41 @@ class _Run:
             image = from_scene.volume_image(node)
         return (yield from self._job.exported(node, image)), image.grid
 
+    def _structures(self, node: Any) -> Steps[Path]:
+        """With the segments' names, and whole where they overlap."""
+        if not from_scene.is_segmentation(node):
+            return (yield from self._export(node))[0]
+        segments, names = [], from_scene.segment_names(node)
+        whole = from_scene.segmentation_image(node, dict.fromkeys(names, 1))
+        for id_, name in names.items():
+            if (
+                node.GetSegmentation()
+                .GetSegment(id_)
+                .GetRepresentation("Binary labelmap")
+                .IsEmpty()
+            ):
+                continue
+            masks = label_masks(from_scene.segmentation_image(node, {id_: 1}))
+            segments += [Segment(name, mask) for mask in masks.values()]
+            yield
+        path = self._job.file_for(node, ".seg.nrrd")
+        yield from aside(write_seg_nrrd, path, segments, whole.grid)
+        return path
+
+    def _steering(self) -> Steps[list[object]]:
+        inputs = self._inputs
+        options: list[object] = ["--stiffness", inputs.stiffness]
+        for kind in ("contours", "labels"):
+            for side, node in zip(_SIDES, inputs.pair(kind), strict=False):
+                options += [f"--{side}-{kind}", (yield from self._structures(node))]
+        for side, node in zip(_SIDES, inputs.pair("guides"), strict=False):
+            path = self._job.file_for(node, ".json")
+            write_landmarks(path, from_scene.markups_landmarks(node))
+            options += [f"--{side}-guides", path]
+        if inputs.rigid_region is not None:
+            options += ["--rigid-region", (yield from self._structures(inputs.rigid_region))]
+        return options
+
     def _options(self, fixed: Grid) -> Steps[list[object]]:
         inputs, job, (method, cloud) = self._inputs, self._job, PRESETS[self._inputs.preset]
         options = [
@@ -81,7 +120,9 @@ class _Run:
         options += [
             f"--{n}" for n in ("clouds", "jacobian", "report") if getattr(inputs.outputs, n)
         ]
-        for side in ("fixed", "moving"):
+        options += ["--error-map", "--error-spacing", 3] if inputs.outputs.error_map else []
+        options += yield from self._steering()
+        for side in _SIDES:
             if (mask := getattr(inputs, f"{side}_mask")) is not None:
                 options += [f"--{side}-mask", (yield from self._export(mask))[0]]
             if (points := getattr(inputs, f"{side}_landmarks")) is not None:
@@ -122,8 +163,17 @@ class _Run:
         if self._landmarks:
             fixed, moving = self._landmarks
             results.add_errors(record, fixed, moving, report["landmark_errors_mm"])
-        if report.get("dice"):
-            results.add_dice(record, {self._segment(n): dice for n, dice in report["dice"].items()})
+        if scores := report.get("contours"):
+            own = not (self._inputs.pair("contours") or self._inputs.pair("labels"))
+            results.add_dice(
+                record, {self._segment(n) if own else n: row for n, row in scores.items()}
+            )
+        elif report.get("dice"):
+            results.add_dice(
+                record, {self._segment(n): {"dice": d} for n, d in report["dice"].items()}
+            )
+        if outputs.error_map:
+            results.add_error_map(record, out / "error.nrrd")
         yield
         if outputs.clouds:
             results.add_clouds(record, out / "clouds")
@@ -142,6 +192,7 @@ class _Run:
         left_out = [self._segment(label) for label in report["left_out"]]
         record.facts = {key: report[key] for key in _FACTS if key in report} | {
             "left_out": left_out,
+            "figures": figures(report),
             "notes": self._notes(report, warped + others),
             "centre": fixed.centre.tolist(),
             "width": max(fixed.spacing * fixed.size),
@@ -171,7 +222,12 @@ class _Run:
             role: record.get(role) for role in ("transform", "errors", "warped", "jacobian", "dice")
         }
         return RegistrationResult(
-            left_out=left_out, report=report, deformed=deformed, node=record.node, **nodes
+            left_out=left_out,
+            report=report,
+            deformed=deformed,
+            node=record.node,
+            error_map=record.get("error map"),
+            **nodes,
         )
 
 

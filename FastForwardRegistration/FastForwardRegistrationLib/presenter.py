@@ -3,7 +3,8 @@
 from typing import Any
 
 from FastForwardRegistrationLib import results
-from FastForwardRegistrationLib.inputs import PRESETS, Outputs, RegistrationInputs
+from FastForwardRegistrationLib.guides import GuidePlacer
+from FastForwardRegistrationLib.inputs import NETWORK_PRESETS, Outputs, RegistrationInputs
 from FastForwardRegistrationLib.logic import FastForwardRegistrationLogic, RegistrationResult
 from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.presenter import Action, Choices, Presenter
@@ -17,6 +18,12 @@ _NODES = (
     "fixed_landmarks",
     "moving_landmarks",
     "initial_transform",
+    *(
+        f"{side}_{kind}"
+        for kind in ("contours", "guides", "labels")
+        for side in ("fixed", "moving")
+    ),
+    "rigid_region",
 )
 DEFAULTS: dict[str, Any] = {
     **dict.fromkeys((*_NODES, "output_transform", "output_warped", "result")),
@@ -28,6 +35,8 @@ DEFAULTS: dict[str, Any] = {
     "jacobian": False,
     "make_report": True,
     "blend": 100,
+    "show_error": False,
+    "stiffness": "1",
 }
 
 
@@ -40,12 +49,11 @@ class RegistrationPresenter(Presenter):
         self.actions["apply"] = Action(
             lambda: inputs().check(), lambda: logic.job(inputs()), self._done
         )
-        self._seen: tuple[Any, int] | None = None
+        self._seen: tuple[Any, ...] | None = None
+        self.guides = GuidePlacer(scene, self.settings)
 
     def needs_torch(self) -> bool:
-        return (
-            PRESETS[self.settings["preset"]][0] != "optimise" or self.settings["device"] == "cuda"
-        )
+        return self.settings["preset"] in NETWORK_PRESETS or self.settings["device"] == "cuda"
 
     def _inputs(self) -> RegistrationInputs:
         settings = self.settings
@@ -53,9 +61,15 @@ class RegistrationPresenter(Presenter):
             settings[f"make_{name}"] and (settings[f"output_{name}"] or True)
             for name in ("transform", "warped")
         )
-        rest = (settings[name] for name in ("deform", "clouds", "jacobian", "make_report"))
+        extras = {name: settings[name] for name in ("deform", "clouds", "jacobian")}
         fields = {name: settings[name] for name in (*_NODES, "preset", "device", "model")}
-        return RegistrationInputs(outputs=Outputs(transform, warped, *rest), **fields)
+        return RegistrationInputs(
+            outputs=Outputs(
+                transform, warped, report=settings["make_report"], error_map=True, **extras
+            ),
+            stiffness=float(settings["stiffness"]),
+            **fields,
+        )
 
     def choices(self) -> dict[str, Choices]:
         presets = {
@@ -64,11 +78,14 @@ class RegistrationPresenter(Presenter):
             "edges": _("Any scans, by their edges"),
             "solids": _("Organs, as solids"),
             "surfaces": _("Organs, by their surfaces"),
+            "rigid": _("Rigid: shift and turn only"),
+            "affine": _("Affine"),
             "multistep": _("Network: multistep"),
             "two-step": _("Network: two-step"),
             "adapt": _("Network: adapted to this pair"),
         }
-        return super().choices() | {"preset": presets}
+        stiffness = {"0.3": _("Soft"), "1": _("Normal"), "3": _("Stiff"), "10": _("Very stiff")}
+        return super().choices() | {"preset": presets, "stiffness": stiffness}
 
     @property
     def record(self) -> Record | None:
@@ -81,10 +98,14 @@ class RegistrationPresenter(Presenter):
 
     def refresh(self) -> None:
         record = self.record
-        seen, self._seen = self._seen, (self.settings["result"], self.settings["blend"])
-        if record is not None and seen is not None and seen != self._seen:
+        placed = self.guides.advance(record and record.get("transform"))
+        now = tuple(self.settings[name] for name in ("result", "blend", "show_error"))
+        seen, self._seen = self._seen, now
+        if record is not None and seen is not None and (seen != now or placed):
             if seen[0] is not record.node:
                 results.show(record)
+            if (now[2] or seen[2]) and results.show_error_map(record, now[2]):
+                return
             if (
                 record.get("warped") is not None
                 or record.get("jacobian") is None
@@ -100,7 +121,9 @@ class RegistrationPresenter(Presenter):
             lines = [
                 _("The alignment FAILED: {reasons}.").format(reasons="; ".join(facts["reasons"]))
             ]
-        if "tre_mm" in facts:
+        if "figures" in facts:
+            lines += facts["figures"]
+        elif "tre_mm" in facts:
             words = _("TRE {after:.2f} mm, from {before:.2f} mm.")
             lines.append(
                 words.format(after=facts["tre_mm"]["mean"], before=facts["tre_before_mm"]["mean"])

@@ -20,6 +20,12 @@ _CLOUD_COLOURS = {
     "aligned": (1.0, 0.55, 0.1),
 }
 _GOOD_TO_BAD = ((0.1, 0.9, 0.4), (1.0, 0.9, 0.1), (0.9, 0.05, 0.1))
+_DOUBTFUL_TO_WRONG, _MARKED_MM = ((1.0, 0.85, 0.0), (1.0, 0.35, 0.0), (0.8, 0.0, 0.1)), (3, 10)
+_SCORES = {
+    "dice": ("Dice", 3),
+    "mean_distance_mm": ("Mean distance (mm)", 2),
+    "hd95_mm": ("HD95 (mm)", 2),
+}
 _SPHERE_MM, _LEAST_SPAN_MM = 3.0, 2.0
 
 
@@ -48,9 +54,40 @@ def add_errors(record: Record, fixed: Landmarks, moving: Landmarks, errors: list
     display.SetAmbient(0.4)
 
 
-def add_dice(record: Record, dice: dict[str, float]) -> None:
-    columns = {"Segment": list(dice), "Dice": [round(value, 3) for value in dice.values()]}
-    to_scene.set_table(record.add("dice", "vtkMRMLTableNode", "Dice"), columns)  # type: ignore[arg-type]
+def add_dice(record: Record, scores: dict[str, dict[str, Any]]) -> None:
+    columns: dict[str, list[Any]] = {"Segment": list(scores)}
+    for key, (title, digits) in _SCORES.items():
+        if all(key in row for row in scores.values()):
+            values = (row[key] for row in scores.values())
+            columns[title] = [np.nan if value is None else round(value, digits) for value in values]
+    to_scene.set_table(record.add("dice", "vtkMRMLTableNode", "Dice"), columns)
+
+
+def add_error_map(record: Record, path: Path) -> None:
+    """Without colour where it is within tolerance."""
+    node = record.add("error map", "vtkMRMLScalarVolumeNode", "Estimated error")
+    to_scene.set_volume(node, read_image(path))
+    display = node.GetDisplayNode()
+    colours = views.colour_scale(record, "error map colours", _DOUBTFUL_TO_WRONG)
+    display.SetAndObserveColorNodeID(colours.GetID())
+    display.SetAutoWindowLevel(False)
+    display.SetWindowLevelMinMax(*_MARKED_MM)
+    display.SetThreshold(_MARKED_MM[0], 1000)
+    display.SetApplyThreshold(True)
+
+
+def show_error_map(record: Record, shown: bool) -> bool:
+    """Over the fixed scan. Says whether it now fills the views."""
+    fixed, error = record.get("fixed"), record.get("error map")
+    if error is None:
+        return False
+    views.set_legend(error.GetDisplayNode(), _("Estimated error (mm)") if shown else "")
+    volume = fixed is not None and not from_scene.is_segmentation(fixed)
+    if shown or not volume:
+        views.show_layers(
+            record.scene, [(fixed if volume else None, 1), (error if shown else None, 0.55)]
+        )
+    return shown
 
 
 def add_clouds(record: Record, folder: Path) -> None:
@@ -108,6 +145,8 @@ def show(record: Record) -> None:
                 model.SetDisplayVisibility(own)
                 if role == "error points":
                     views.set_legend(model.GetDisplayNode(), _("Error (mm)") if own else "")
+        if not own and (error := other.get("error map")) is not None:
+            views.set_legend(error.GetDisplayNode(), "")
         for node in other.all("warped") + other.all("deformed"):
             if not node.IsA("vtkMRMLVolumeNode"):
                 node.SetDisplayVisibility(own)

@@ -10,7 +10,9 @@ from organmotion.slicer_bridge.form import Form
 
 def _fill(table: Any, rows: list[list[Any]]) -> None:
     """Each cell knows its row's first place, since the user may sort them."""
-    table.sortingEnabled, table.rowCount, table.visible = False, len(rows), bool(rows)
+    table.sortingEnabled, table.visible = False, bool(rows)
+    table.rowCount = 0
+    table.rowCount = len(rows)
     for number, row in enumerate(rows):
         for column, value in enumerate(row):
             item = qt.QTableWidgetItem()
@@ -34,6 +36,7 @@ class FastForwardRegistrationWidget(Form):
     def connect_rest(self) -> None:
         self._tabled: Any = False
         self.on_click("reportButton", lambda: self.open_page(self.presenter.record.text("report")))
+        self.on_click("guideButton", self.presenter.guides.begin)
         self.ui.errorsTable.connect("cellClicked(int,int)", self._jump)
 
     def _jump(self, row: int, column: int) -> None:
@@ -44,6 +47,8 @@ class FastForwardRegistrationWidget(Form):
         ui.output_transform.enabled = ui.make_transform.checked
         ui.output_warped.enabled = ui.make_warped.checked
         ui.summaryLabel.text, ui.blend.enabled = presenter.summary(), record is not None
+        ui.guideLabel.text = presenter.guides.hint()
+        ui.show_error.enabled = record is not None and record.get("error map") is not None
         ui.reportButton.enabled = record is not None and record.get("report") is not None
         if self._tabled is not presenter.settings["result"]:
             self._tabled = presenter.settings["result"]

@@ -141,7 +141,7 @@ def test_mismatches_fail(masks):
     half = Image(masks[1].array * (masks[1].grid.points()[..., 0] > 0), masks[1].grid)
     stranger = vessels(lung_phantom(3, 2.2).moving, -715)
     for other in (half, stranger, blobs([(0, 0, 0)], [(80, 60, 70)])):
-        with pytest.raises(AlignmentFailedError, match="overlap") as caught:
+        with pytest.raises(AlignmentFailedError, match="may be over 7 mm off") as caught:
             register(itk(masks[0]), itk(other))
         assert caught.value.alignment.report["verdict"] == "failed"
 

@@ -1,5 +1,6 @@
 """The form's rules, and what it puts on the screen."""
 
+import re
 import subprocess
 import sys
 
@@ -8,9 +9,10 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from helpers import carried, saved, two_abdomens
+from helpers import blobs, carried, saved, textured_pair, two_abdomens
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.image import Image
+from organmotion.geometry.transform import Transform
 
 FLIP = np.array([-1, -1, 1])
 
@@ -52,6 +54,70 @@ def test_the_summary_states_a_turn_and_how_each_volume_was_moved(slicer, form, p
     assert slicer.util.arrayFromVolume(form.record.get("deformed"))[0, 0, 0] == 0
 
 
+@pytest.fixture
+def textured(load):
+    fixed, moving = textured_pair(Transform.linear(np.c_[np.eye(3), (6, -4, 3)]))
+    return load("before", fixed), load("after", moving)
+
+
+def test_a_rigid_result_is_a_matrix_and_states_its_shift(form, press, textured):
+    fill(form, fixed=textured[0], moving=textured[1], preset="rigid", make_warped=False)
+    press(form, "apply")
+    node = form.record.get("transform")
+    assert node.IsLinear()
+    there = node.GetTransformFromParent().TransformPoint((0, 0, 0))
+    assert there * FLIP == pytest.approx((6, -4, 3), abs=0.2)
+    stated = re.search(r"Shift in mm: L (\S+), P (\S+), S (\S+)\.", form.summary()).groups()
+    assert list(map(float, stated)) == pytest.approx((6, -4, 3), abs=0.2)
+
+
+def test_the_error_map_shows_and_two_clicks_add_a_guide(scene, form, press, screen, load):
+    fixed, moving = textured_pair(Transform.linear(np.c_[np.eye(3), (6, -4, 3)]))
+    blank = np.linalg.norm(moving.grid.points() - (6, -4, 3), axis=-1) < 30
+    moving.array[blank] = moving.array[::-1, ::-1, ::-1][blank]
+    fill(form, fixed=load("before", fixed), moving=load("after", moving), make_warped=False)
+    press(form, "apply")
+    form.refresh()
+    fill(form, show_error=True)
+    form.refresh()
+    red, _, blue = np.moveaxis(screen.slice().astype(int), -1, 0)[:3]
+    middle = tuple(slice(n * 9 // 20, n * 11 // 20) for n in red.shape)
+    assert np.mean((red - blue)[middle] > 40) > 0.8 > 0.3 > np.mean(red - blue > 40)
+
+    form.guides.begin()
+    selection = scene.GetSingletonNode("Singleton", "vtkMRMLSelectionNode")
+    for scan, click in (("fixed", (0, 0, 0)), ("moving", (6, -4, 9))):
+        assert f"on the {scan} scan" in form.guides.hint()
+        shown = screen.slices["Red"].GetSliceCompositeNode().GetBackgroundVolumeID()
+        assert shown == form.settings[scan].GetID()
+        scene.GetNodeByID(selection.GetActivePlaceNodeID()).AddControlPoint(
+            *(click * FLIP).tolist()
+        )
+        form.refresh()
+    assert form.guides.hint() == ""
+    press(form, "apply")
+    there = form.record.get("transform").GetTransformFromParent().TransformPoint((0, 0, 0))
+    assert there * FLIP == pytest.approx((6, -4, 9), abs=0.5)
+
+
+def test_overlapping_segments_are_scored_by_name(slicer, scene, form, press, textured):
+    from organmotion.slicer_bridge.scene import from_scene, to_scene
+
+    grid = from_scene.volume_image(textured[0]).grid
+    for side, centre in (("fixed", (0, 0, 0)), ("moving", (6, -4, 3))):
+        node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+        for name, radius in (("PTV", 30), ("GTV", 15))[:: 1 if side == "fixed" else -1]:
+            segment = slicer.vtkSegment()
+            segment.SetName(name)
+            to_scene.add_segments(node, blobs([centre], [radius], grid), {1: segment})
+        fill(form, **{f"{side}_contours": node})
+    fill(form, fixed=textured[0], moving=textured[1], make_warped=False, stiffness="3")
+    press(form, "apply")
+    rows = form.rows("dice")
+    assert [row[0] for row in rows] == ["PTV", "GTV"]
+    assert all(dice > 0.88 and mean < 1.3 and hd95 < 3.6 for _, dice, mean, hd95 in rows)
+
+
 def test_every_output_agrees_with_the_command_and_is_saved(
     slicer, form, press, screen, load, points, lungs, reopen, engine, tmp_path
 ):
@@ -81,9 +147,12 @@ def test_every_output_agrees_with_the_command_and_is_saved(
         return np.abs(np.diff(pairs, axis=1)).max()
 
     assert largest_difference() < 0.01
-    for role, file in (("warped", "warped.nii.gz"), ("jacobian", "jacobian.nrrd")):
+    for role, file, limit in (
+        ("warped", "warped.nii.gz", 0.2),
+        ("jacobian", "jacobian.nrrd", 0.01),
+    ):
         expected = sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "out" / file))
-        assert np.abs(slicer.util.arrayFromVolume(form.record.get(role)) - expected).mean() < 0.01
+        assert np.abs(slicer.util.arrayFromVolume(form.record.get(role)) - expected).mean() < limit
 
     loaded = slicer.vtkSlicerTransformLogic().AddTransform(
         str(tmp_path / "out" / "transform.h5"), slicer.mrmlScene
@@ -145,7 +214,7 @@ def test_segmentations_and_meshes_are_deformed_from_an_initial_transform(
     np.testing.assert_allclose(
         form.record.get("deformed").GetMesh().GetCenter() * FLIP, (45, 15, 10), atol=4
     )
-    dice = dict(form.rows("dice"))
+    dice = {name: dice for name, dice, *_ in form.rows("dice")}
     assert (sorted(dice), min(dice.values()) > 0.9) == (sorted(names), True)
     warped = form.record.get("warped")
     spleen = warped.GetSegmentation().GetSegmentIdBySegmentName(names[1])

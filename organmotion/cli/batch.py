@@ -39,6 +39,7 @@ class Extra(StrEnum):
     warped = "warped"
     field = "field"
     jacobian = "jacobian"
+    error_map = "error-map"
     clouds = "clouds"
     dice = "dice"
     report = "report"

@@ -41,6 +41,8 @@ class Method(StrEnum):
     multistep = "multistep"
     two_step = "two-step"
     adapt = "adapt"
+    rigid = "rigid"
+    affine = "affine"
 
 
 class Space(StrEnum):
@@ -66,7 +68,7 @@ Models = Annotated[
     Option("--model", metavar="DIR", help="A model folder to use in place of a bundled one."),
 ]
 Intensities = Annotated[
-    bool, Option(help="End with a stage on the images' intensities, or the organs' masks.")
+    bool, Option(help="End with the fine stages on the images, or on the organs' masks.")
 ]
 LandmarkSpace = Annotated[
     Space | None,

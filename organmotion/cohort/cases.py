@@ -12,6 +12,7 @@ from organmotion.io.data_sets.pair_folders import SIDES, images_in, landmarks_in
 from organmotion.io.files import IMAGE_NAME, picked_series
 from organmotion.io.text.manifests import read_manifest
 
+_PAIRED = ("mask", "landmarks", "contours", "guides", "labels")
 LONG_AXES = ("long_axis", "long_axis_2", "long_axis_3")
 PHASES = tuple(f"image_{number}" for number in range(2, 21))
 # By job: the columns that a manifest must have, and the further ones that name files.
@@ -26,8 +27,9 @@ COLUMNS = {
     "register": (
         [*SIDES],
         [
-            *(f"{side}_{kind}" for kind in ("mask", "landmarks") for side in SIDES),
+            *(f"{side}_{kind}" for kind in _PAIRED for side in SIDES),
             "initial_transform",
+            "rigid_region",
         ],
     ),
 }

@@ -23,6 +23,7 @@ def run(case: Case, orders: Orders, folder: Path) -> tuple[dict[str, Any], list[
     report = run_register(inputs, folder, settings, Progress())
     row = {key: report[key] for key in _COLUMNS}
     row |= {key: report[key]["mean"] for key in ("tre_mm", "tre_before_mm") if key in report}
+    row["estimated_error_mm"] = report["estimated_error_mm"]["median"]
     if report.get("dice"):
         row["dice"] = fmean(report["dice"].values())
     doubts = report["reasons"] + report["warnings"] + report["input_notes"]

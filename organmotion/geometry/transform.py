@@ -33,6 +33,13 @@ class Transform:
         nodes = grid.points()
         return cls(nodes @ matrix[:3, :3].T + matrix[:3, 3] - nodes, grid, matrix)
 
+    @property
+    def turn(self) -> Array:
+        """The rotation, or reflection, that is nearest to the linear part."""
+        linear = np.eye(3) + self.affine_part()[:3].T if self.matrix is None else self.matrix[:3, :3]
+        left, _, right = np.linalg.svd(linear)
+        return np.asarray(left @ right)
+
     def _corners(self, points: Array) -> tuple[Array, Array, Array]:
         """Each point's (z, y, x, n, 3) cell corners, its place among them, and if it is inside."""
         size = np.array(self.grid.size)

@@ -10,7 +10,9 @@ from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
 from organmotion.io.warping import Warping
 from organmotion.registration.clouds.prepare import Scan
+from organmotion.registration.contours import Masks, numbered_masks
 from organmotion.registration.register import Registration
+from organmotion.registration.solver.anatomy import ORGANS
 from organmotion.registration.solver.inverse import inverse_at, inverted, plan_inverse
 
 _SHOWN_POINTS = 40_000
@@ -43,10 +45,23 @@ def clouds(result: Registration) -> dict[str, Array]:
 
 def jacobian_map(transform: Transform, grid: Grid) -> Image:
     """At each voxel, the tissue's volume in the moving scan over that in the fixed scan."""
+    if transform.matrix is not None:
+        return Image(np.full(grid.shape, np.linalg.det(transform.matrix), np.float32), grid)
     nodes = transform.grid
     cells = Grid.centred(nodes.centre, np.array(nodes.size) - 1, nodes.spacing, nodes.direction)
     determinants = np.linalg.det(transform.jacobians(cells.points().reshape(-1, 3)))
     return Image(determinants.reshape(cells.shape), cells).resampled(grid)
+
+
+def error_map(result: Registration, spacing_mm: float = 0) -> Image:
+    """The estimated error in mm, on the fixed grid, or on one that is no finer than a spacing."""
+    grid, error = result.problem.fixed.grid, result.error
+    if spacing_mm:
+        spacing = np.maximum(grid.spacing, spacing_mm)
+        size = np.ceil(grid.size * grid.spacing / spacing)
+        grid = Grid.centred(grid.centre, size, spacing, grid.direction)
+    unmoved = Transform.linear(np.eye(4))
+    return Warping("image", "linear", float(error.array.max())).apply(error, unmoved, grid)
 
 
 def label_volumes_ml(result: Registration) -> Array:
@@ -68,6 +83,14 @@ def label_volumes_ml(result: Registration) -> Array:
         for values in (second, first, first * (first == second))
     ]
     return np.array(counts) * fixed.grid.voxel_ml
+
+
+def own_labels(result: Registration) -> tuple[Masks, Masks] | None:
+    """The structures of two label maps that were aligned as organs."""
+    fixed, moving = (scan.source.labels for scan in (result.problem.fixed, result.problem.moving))
+    if fixed is None or moving is None or result.problem.anatomy not in ORGANS:
+        return None
+    return numbered_masks(fixed), numbered_masks(moving)
 
 
 def dice_by_label(result: Registration) -> dict[int, float]:

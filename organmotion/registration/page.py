@@ -9,6 +9,7 @@ from markupsafe import Markup
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.io.results.html import picture, section
+from organmotion.io.results.registration_words import figures
 from organmotion.io.text.landmarks import Landmarks
 from organmotion.registration.clouds.cloud import Cloud, joined
 from organmotion.registration.clouds.lungs import is_ct
@@ -27,7 +28,7 @@ _PLANES = {
 }
 
 
-def _planes(structures: Cloud) -> list[Grid]:
+def _planes(structures: Cloud, with_wall: bool = False) -> list[Grid]:
     """Three square views through the structures. The sagittal one cuts the right side."""
     low, high = structures.bounds()
     through = np.percentile(structures.points, [25, 50], axis=0)[[0, 1, 1], [0, 1, 2]]
@@ -36,7 +37,12 @@ def _planes(structures: Cloud) -> list[Grid]:
         direction = np.column_stack([right, down, np.cross(right, down)]).astype(float)
         centre = np.where(direction[:, 2], through, (low + high) / 2)
         grids.append(
-            Grid.centred(centre, (_PIXELS, _PIXELS, 1), 1.2 * max(high - low) / _PIXELS, direction)
+            Grid.centred(
+                centre,
+                (_PIXELS, _PIXELS, 1),
+                (1.2 + 0.2 * with_wall) * max(high - low) / _PIXELS,
+                direction,
+            )
         )
     return grids
 
@@ -51,7 +57,7 @@ def _brightness(scan: Scan, points: Array) -> Array:
     else:
         low, high = np.percentile(image.array[::2, ::3, ::3], [1, 99.5])
         if is_ct(image):
-            low, high = (-1000, -200) if scan.cloud == "vessels" else (-200, 300)
+            low, high = (-1000, 500) if scan.cloud == "vessels" else (-200, 300)
         shade = np.clip((image.sample(points) - low) / max(high - low, 1e-12), 0, 1)
     return np.asarray(shade * image.grid.holds(points))
 
@@ -91,11 +97,24 @@ def _volume_change(result: Registration, plane: Grid) -> str:
     return picture(rgb * np.where(near > 0.01 * near.max(), 1, 0.25)[..., None])
 
 
+def _estimated_error(result: Registration, plane: Grid) -> str:
+    points, fixed = plane.points()[0], result.problem.fixed
+    errors = result.error.sample(points)
+    if isinstance(fixed.source.data, Image):
+        grey = 255 * _brightness(fixed, points)[..., None]
+    else:
+        grey = 255 * _shadow(result.problem.structures, plane).repeat(2, 0).repeat(2, 1)[..., None]
+    colours = np.array([(255, 215, 0), (255, 215, 0), (255, 120, 0), (200, 0, 30)])
+    rgb = np.stack([np.interp(errors, (2, 3, 5, 10), channel) for channel in colours.T], axis=-1)
+    share = (np.interp(errors, (2, 3), (0, 0.55)) * fixed.grid.holds(points))[..., None]
+    return picture(grey + share * (rgb - grey))
+
+
 def registration_section(
     result: Registration, report: Mapping[str, Any], landmarks: tuple[Landmarks, Landmarks] | None
 ) -> Markup:
     problem, transform = result.problem, result.transform
-    planes, rows = _planes(problem.structures), {}
+    planes, rows = _planes(problem.structures, problem.fixed.texture is not None), {}
     if isinstance(problem.fixed.source.data, Image):
         points = [plane.points()[0] for plane in planes]
         fixed = [_brightness(problem.fixed, each) for each in points]
@@ -122,5 +141,7 @@ def registration_section(
         planes=list(_PLANES),
         rows=rows,
         volume=volume,
+        estimated=[_estimated_error(result, plane) for plane in planes],
+        figures=figures(report),
         errors=errors,
     )

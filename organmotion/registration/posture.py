@@ -1,15 +1,15 @@
 """How the patient lies in one scan against the other: alike, turned, or mirrored."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from organmotion.geometry.grid import Grid
+from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.transform import Transform
 from organmotion.registration.clouds.cloud import Cloud
-from organmotion.registration.solver.anatomy import EDGES, ORGANS
-from organmotion.registration.solver.initialise import Start
+from organmotion.registration.solver.initialise import Start, nearest_linear
 from organmotion.registration.solver.problem import Problem, density_overlap
 from organmotion.verdict import Verdict
 
@@ -17,19 +17,27 @@ _AXES = ("left-right", "front-back", "head-foot")
 _CLEARLY_BETTER, _SAME_SHAPE = 0.05, 0.88
 
 
-def rigid_part(problem: Problem, transform: Transform) -> tuple[Rotation, Start]:
-    """The turn that best explains how the structures move, and that turn with its shift."""
+def _rigid_part(problem: Problem, transform: Transform) -> tuple[Array, Array]:
+    """The turn, as a vector in degrees, and the shift that best explain how the structures move."""
     points = problem.probes().astype(float)
-    moved = transform(points)
-    here, there = points.mean(axis=0), moved.mean(axis=0)
-    turn = Rotation.align_vectors(moved - there, points - here)[0]
-    matrix = turn.as_matrix()
-    return turn, Start(lambda each: each @ matrix.T, matrix @ here, there, np.ones(3))
+    rigid = (
+        nearest_linear(points, transform(points), False) if transform.matrix is None else transform
+    )
+    centre = problem.structures.centre
+    return Rotation.from_matrix(rigid.turn).as_rotvec(degrees=True), rigid(centre) - centre
 
 
-def judge_turn(problem: Problem, turn: Rotation) -> Verdict:
+def rigid_motion(problem: Problem, transform: Transform) -> dict[str, Any]:
+    """For the report. The shift is that of the fixed structures' centre."""
+    degrees, shift = _rigid_part(problem, transform)
+    motion = {"turn_degrees": float(np.linalg.norm(degrees)), "turn_lps_degrees": degrees.tolist()}
+    motion |= {"shift_lps_mm": shift.tolist(), "centre_lps_mm": problem.structures.centre.tolist()}
+    return motion if transform.matrix is None else motion | {"matrix": transform.matrix.tolist()}
+
+
+def judge_turn(problem: Problem, transform: Transform) -> Verdict:
     """With a warning, if the turn is too large to pass unsaid."""
-    degrees = turn.as_rotvec(degrees=True)
+    degrees, _ = _rigid_part(problem, transform)
     if np.linalg.norm(degrees) < problem.anatomy.notable_degrees:
         return Verdict()
     warning = (
@@ -55,15 +63,12 @@ def _mirrored(problem: Problem) -> Problem:
     )
 
 
-def is_mirrored(problem: Problem, rigid: Start) -> bool:
-    """Whether the scans are clearly more alike once one is mirrored.
+def is_mirrored(problem: Problem) -> bool:
+    """Whether two organ masks are clearly more alike once one is mirrored.
 
-    A body is so nearly symmetric that its edges, or one mask, can be bent onto their mirror
-    image. Vessels and several labels cannot.
+    One mask can be bent onto its mirror image. Several labels cannot.
     """
-    if problem.anatomy is EDGES:
-        return _mirrored(problem).promise(rigid) > problem.promise(rigid) + _CLEARLY_BETTER
-    if problem.anatomy not in ORGANS or len(problem.fixed.clouds) > 1:
+    if len(problem.fixed.clouds) > 1:
         return False
     plain, mirrored = (
         density_overlap(each.pairs, Start.matching(each.pairs), 5)[0]

@@ -11,6 +11,7 @@ WITHOUT_TORCH = [
     "fastcrc>=0.3.2",
     "filelock>=3.13",
     "jinja2>=3.1",
+    "llvmlite>=0.45",
     "markupsafe>=2.1",
     "numba>=0.62",
     "rich>=13.7",

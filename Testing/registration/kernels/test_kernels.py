@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 from torch.nn import functional
 
 from organmotion.geometry.grid import Grid
+from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
 from organmotion.registration.clouds.cloud import Cloud
 from organmotion.registration.kernels import cpu
+from organmotion.registration.kernels.filters import blurred, rescaled
 from organmotion.registration.kernels.gpu import TorchKernels
 from organmotion.registration.solver.optimise import optimise
 from organmotion.registration.solver.schedules import Level, SolverSchedule
@@ -66,6 +69,43 @@ def test_the_splat_and_the_gradient_of_its_loss(kernels, rng):
     close(kernels, residual, expected)
     _, slopes = kernels.probe(kernels.put(points), residual, knee)
     close(kernels, slopes * kernels.put(weights[:, None]), leaf.grad)
+
+
+def test_the_slopes_of_the_descriptors_loss(kernels, rng):
+    points = rng.uniform(-1, SHAPE[::-1], (6000, 3))
+    volume, wanted, gains = rng.random((*SHAPE, 8)), rng.random((6000, 8)), rng.random(8)
+    leaf = torch.tensor(points, requires_grad=True)
+    found = plain_sample(torch.tensor(volume), leaf)
+    within = torch.tensor(((points >= 0) & (points <= np.array(SHAPE[::-1]) - 1)).all(axis=1))
+    losses = (1 + (found - torch.tensor(wanted)) ** 2 @ torch.tensor(gains)).sqrt()
+    (losses * within * found[:, -1].detach()).sum().backward()
+    close(kernels, kernels.match(*map(kernels.put, (points, wanted, volume, gains))), leaf.grad)
+    close(cpu, cpu.channels(cpu.put(volume), cpu.put(points)), found * within[:, None])
+
+
+def test_the_gradient_of_the_total_variation(kernels, rng):
+    field = rng.normal(size=(*SHAPE, 3))
+    leaf = torch.tensor(field, requires_grad=True)
+    padded = functional.pad(leaf.permute(3, 0, 1, 2), (0, 1, 0, 1, 0, 1), "replicate")
+    ahead = padded[:, 1:, :-1, :-1], padded[:, :-1, 1:, :-1], padded[:, :-1, :-1, 1:]
+    (
+        sum((each - padded[:, :-1, :-1, :-1]) ** 2 for each in ahead).sum(0) + 0.09
+    ).sqrt().sum().backward()
+    close(kernels, kernels.variation(kernels.put(field), 0.3), leaf.grad)
+
+
+@pytest.mark.parametrize("shape", [SHAPE, (2, 3, 4), (*SHAPE, 3)])
+def test_the_blur_is_scipys(rng, shape):
+    volume = rng.normal(size=shape)
+    expected = ndimage.gaussian_filter(volume, 1.2, mode="nearest", radius=3, axes=(0, 1, 2))
+    np.testing.assert_allclose(blurred(volume, 1.2), expected, atol=1e-5)
+
+
+def test_rescaling_without_blur_is_linear_interpolation(rng):
+    axes = np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    image = Image(cpu.put(rng.normal(size=SHAPE)), Grid(SHAPE[::-1], (1, 2, 3), (5, 6, 7), axes))
+    grid = Grid.centred(image.grid.centre + 1, (9, 30, 12), (1.7, 0.9, 2.2), axes)
+    np.testing.assert_allclose(rescaled(image, grid).array, image.resampled(grid).array, atol=1e-5)
 
 
 def test_probing_is_the_splats_adjoint(kernels, rng):

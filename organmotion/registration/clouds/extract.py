@@ -5,9 +5,10 @@ from scipy import ndimage
 
 from organmotion.geometry.image import Image
 from organmotion.registration.clouds.cloud import FINEST_MM, Cloud, joined
+from organmotion.registration.clouds.descriptors import STRENGTH, Descriptors
 
 _VOXELS_AT_ONCE = 4_000_000
-_EDGE_SHARE = 0.15
+_EDGE_SHARE = 0.3
 
 
 def label_clouds(labels: Image) -> dict[int, Cloud]:
@@ -36,11 +37,9 @@ def label_surfaces(labels: Image) -> Image:
     return Image(array * ~uniform, labels.grid)
 
 
-def edge_cloud(image: Image, inside: Image) -> Cloud:
-    """The strongest edges of an isotropic image, weighted so that faint ones count too."""
-    slopes = np.gradient(ndimage.gaussian_filter(image.array, FINEST_MM / image.grid.spacing[0]))
-    strength = np.sqrt(sum(slope * slope for slope in slopes)) * inside.array
-    least, full = np.quantile(strength[inside.array][::7], [1 - _EDGE_SHARE, 0.98])
-    edges = strength > least
-    weights = np.sqrt(np.minimum((strength[edges] - least) / max(full - least, 1e-12), 1))
-    return Cloud(image.points_where(edges), 1000 * image.grid.voxel_ml * weights + 1e-6)
+def edge_cloud(descriptors: Descriptors) -> Cloud:
+    """The places where an image has clear edges."""
+    strength = descriptors.array[..., STRENGTH] * descriptors.body
+    least = np.quantile(strength[descriptors.body], 1 - _EDGE_SHARE)
+    points, values = descriptors.at(np.flatnonzero(strength >= max(least, 1e-3)))
+    return Cloud(points, 1000 * descriptors.grid.voxel_ml * values[:, STRENGTH])

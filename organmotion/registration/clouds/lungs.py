@@ -7,6 +7,7 @@ from organmotion.errors import InputError
 from organmotion.geometry.image import Image
 from organmotion.registration.clouds.cloud import Cloud
 from organmotion.registration.clouds.texture import around_mask, covering, windowed
+from organmotion.registration.kernels.filters import blurred, rescaled
 
 _MASK_MM, _VESSEL_MM = 3.0, 1.25
 _AIR_HU, AERATED_HU, _TISSUE_HU, _WALL_HU = -1000, -400, -250, -120
@@ -59,11 +60,10 @@ def vessel_cloud(window: Image, lungs: Image) -> Cloud:
     # The chest wall is kept out by staying a little inside the mask.
     share = Image((lungs.array > 0).view("u1"), lungs.grid).binned_for(coarse.spacing)
     depth = share.smoothed_for(np.full(3, 5.0)).resampled(coarse).array
-    smooth = Image(ndimage.gaussian_filter(window.array, 0.6), grid)
+    smooth = Image(blurred(window.array, 0.6), grid)
     weight = (depth > 0.9).astype(np.float32)
-    around = ndimage.gaussian_filter(smooth.resampled(coarse).array * weight, 1.5)
-    around /= ndimage.gaussian_filter(weight, 1.5) + 1e-6
-    background = Image(np.where(depth > 0.8, around, np.float32(2000)), coarse).resampled(grid)
+    around = blurred(rescaled(smooth, coarse).array * weight, 1.5) / (blurred(weight, 1.5) + 1e-6)
+    background = rescaled(Image(np.where(depth > 0.8, around, np.float32(2000)), coarse), grid)
 
     contrast = smooth.array - background.array - _NOISE_HU
     bright = contrast > 0

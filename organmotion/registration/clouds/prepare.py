@@ -13,24 +13,28 @@ from organmotion.io.image.kinds import ct_offset
 from organmotion.io.image.labels import as_labels
 from organmotion.io.images import input_notes
 from organmotion.registration.clouds import extract, lungs
+from organmotion.registration.clouds.appearance import Appearance
 from organmotion.registration.clouds.cloud import Cloud
-from organmotion.registration.clouds.texture import Texture, around_mask, covering, windowed
+from organmotion.registration.clouds.descriptors import STRENGTH
+from organmotion.registration.clouds.texture import Texture, around_mask
+from organmotion.registration.kernels.filters import rescaled
 
 WIDEST_MM, NARROWEST_MM = 2500.0, 10.0
 CLOUDS = ("auto", "vessels", "edges", "solids", "surfaces")
 MOST_LABELS = 500
 _FEWEST_POINTS = 20
 _SHORTEST_LUNG_MM = 120.0
-_MOST_EDGE_VOXELS = 8_000_000
+_EDGES_MM = 3.2
 
 
 def _on_grid(mask: Image, grid: Grid) -> Array:
     """Where a mask is, on another grid. Beyond its own grid it is not."""
     inside = np.pad(mask.array > 0, 1).view("u1")
-    padded = Grid.centred(
-        mask.grid.centre, inside.shape[::-1], mask.grid.spacing, mask.grid.direction
-    )
-    return Image(inside, padded).resampled(grid).array > 0.5
+    own = mask.grid
+    padded = Image(inside, Grid.centred(own.centre, inside.shape[::-1], own.spacing, own.direction))
+    if np.allclose(own.direction, grid.direction) and inside.size < 2 * np.prod(grid.size):
+        return rescaled(padded, grid).array > 0.5
+    return padded.resampled(grid).array > 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,13 +116,14 @@ def pair_notes(fixed: ScanInput, moving: ScanInput) -> dict[str, list[str]]:
 class Scan:
     """A scan as point clouds, one a label, made in the way that `cloud` names.
 
-    `grid` is the field of view. `texture` needs intensities.
+    `grid` is the field of view. An image has an `appearance`, and a chest CT its lungs' `texture`.
     """
 
     source: ScanInput
     cloud: str
     clouds: dict[int, Cloud]
     grid: Grid
+    appearance: Appearance | None = None
     texture: Texture | None = None
 
 
@@ -150,33 +155,17 @@ def _from_vessels(source: ScanInput, ct: Image) -> Scan:
     window = lungs.lung_window(ct, source.lungs)
     cloud = lungs.vessel_cloud(window, source.lungs)
     texture = Texture.of(window, _on_grid(source.lungs, window.grid))
-    return Scan(source, "vessels", {1: cloud}, ct.grid, texture)
+    return Scan(source, "vessels", {1: cloud}, ct.grid, Appearance.of(ct), texture)
 
 
 def _from_edges(source: ScanInput, image: Image) -> Scan:
-    whole = image.grid
-    spacing = max(
-        1.25,
-        whole.spacing.min(),
-        (1000 * whole.voxel_ml * image.array.size / _MOST_EDGE_VOXELS) ** (1 / 3),
+    appearance = Appearance.of(image, source.mask)
+    descriptors = appearance.descriptors(
+        _EDGES_MM if np.ptp(image.grid.corners(), axis=0).max() > 60 else 1.5
     )
-    if source.mask is None:
-        grid = covering(whole, np.zeros(3), np.array(whole.size) - 1, spacing)
-        inside = np.ones(grid.shape, bool)
-    else:
-        grid = around_mask(source.mask, spacing, 25)
-        inside = _on_grid(source.mask, grid)
-    # In a CT, air and bone would outshine every organ.
-    limits = (
-        (-300, 300)
-        if lungs.is_ct(image)
-        else np.percentile(image.array[::2, ::3, ::3], [0.5, 99.5])
-    )
-    window = windowed(image, grid, float(limits[0]), float(limits[1]))
-    if np.count_nonzero(inside) < 1000 or np.ptp(window.array[inside]) == 0:
+    if not (descriptors.array[..., STRENGTH][descriptors.body] > 1e-3).sum() >= _FEWEST_POINTS:
         raise InputError("shows too little to align.")
-    cloud = extract.edge_cloud(window, Image(inside, grid))
-    return Scan(source, "edges", {1: cloud}, whole, Texture.of(window, inside))
+    return Scan(source, "edges", {1: extract.edge_cloud(descriptors)}, image.grid, appearance)
 
 
 def prepare(source: ScanInput, cloud: str) -> Scan:

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.registration.clouds.cloud import Cloud
+from organmotion.registration.clouds.descriptors import texture_of
+from organmotion.registration.kernels.filters import rescaled
 
 _AROUND_MM = 3.5
-_MOST_POINTS = 350_000
+_MOST_POINTS = 250_000
 
 
 def covering(grid: Grid, low: Array, high: Array, spacing: float) -> Grid:
@@ -40,28 +41,30 @@ def windowed(image: Image, grid: Grid, darkest: float, brightest: float) -> Imag
     placed = Grid(
         part.shape[::-1], image.grid.spacing, image.grid.to_lps(low), image.grid.direction
     )
-    return Image(part, placed).binned_for(grid.spacing).smoothed_for(grid.spacing).resampled(grid)
+    small = Image(part, placed).binned_for(grid.spacing / 1.5)
+    ratio = np.maximum(grid.spacing / small.grid.spacing, 1)
+    return rescaled(small, grid, 0.4 * small.grid.spacing * np.sqrt(ratio**2 - 1))
 
 
 @dataclass(frozen=True, eq=False)
 class Texture:
-    """An image with its local mean and contrast taken out, and the points worth comparing."""
+    """A region's image with its local mean and contrast taken out, and points that fill it."""
 
     image: Image
     cloud: Cloud
+    inside: Array
 
     @classmethod
     def of(cls, image: Image, inside: Array) -> "Texture":
-        sigma = _AROUND_MM / image.grid.spacing[0]
-        detail = image.array - ndimage.gaussian_filter(image.array, sigma, truncate=2.5)
-        power = ndimage.gaussian_filter(detail * detail, sigma, truncate=2.5)
-        # Half of any scan is flat but for noise, which must not be stretched to full contrast.
-        floor = np.median(power[inside][::7]) + 1e-4 * power.mean() + 1e-20
-        texture = Image(detail / np.sqrt(power + floor), image.grid)
-
-        stride = int(np.ceil((np.count_nonzero(inside) / _MOST_POINTS) ** (1 / 3) - 0.15))
+        texture = texture_of(image.array, inside, _AROUND_MM / image.grid.spacing[0])
+        stride = max(int(np.ceil((np.count_nonzero(inside) / _MOST_POINTS) ** (1 / 3) - 0.15)), 1)
         chosen = np.zeros_like(inside)
-        some = (slice(2, -2, max(stride, 1)),) * 3
+        some = (slice(2, -2, stride),) * 3
         chosen[some] = inside[some]
-        weights = power[chosen] / (power[chosen] + floor) + 1e-6
-        return cls(texture, Cloud(image.points_where(chosen), weights))
+        points = image.points_where(chosen)
+        weights = np.full(len(points), 1000 * image.grid.voxel_ml * stride**3)
+        return cls(Image(texture, image.grid), Cloud(points, weights), inside)
+
+    def holds(self, points: Array) -> Array:
+        """Whether points lie in the region."""
+        return Image(self.inside.view("u1"), self.image.grid).sample(points) > 0

@@ -7,14 +7,16 @@ write to slabs of their own, so results do not depend on how many there are.
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numba import config
 
 from organmotion.compiled import compiled
 from organmotion.geometry.grid import Array
+from organmotion.registration.kernels.lanes import last, load, store, total
 
+Result = TypeVar("Result")
 _kernel = compiled(fastmath=True)
 _inline = compiled(fastmath=True, inline="always")
 _HALF, _ONE = np.float32(0.5), np.float32(1)
@@ -41,6 +43,13 @@ def share_out(kernel: Callable[..., None], count: int, points: Array, *rest: obj
     kernel(*ends[:2], points, *rest)
     for other in others:
         other.result()
+
+
+def both(function: Callable[[Any], Result], first: object, second: object) -> tuple[Result, Result]:
+    """The function of two things at once. It may share out work itself."""
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(function, second)
+        return function(first), other.result()
 
 
 def put(values: Array) -> Array:
@@ -199,36 +208,168 @@ def spread(values: Array, points: Array, like: Array) -> Array:
     return field
 
 
+@_inline
+def channels_at(volume: Array, x: Any, y: Any, z: Any) -> tuple[Any, Any, Any, Any]:
+    """A volume's eight channels as lanes, interpolated linearly, and their three slopes."""
+    depth, height, width, _ = volume.shape
+    k, wz = linear(z, depth)
+    j, wy = linear(y, height)
+    i, wx = linear(x, width)
+    near = (k * height + j) * width + i
+    far = near + height * width
+    a, b = load(volume, near), load(volume, near + width)
+    c, d = load(volume, far), load(volume, far + width)
+    da, db = load(volume, near + 1) - a, load(volume, near + width + 1) - b
+    dc, dd = load(volume, far + 1) - c, load(volume, far + width + 1) - d
+    a, b, c, d = a + wx[1] * da, b + wx[1] * db, c + wx[1] * dc, d + wx[1] * dd
+    lower, upper = a + wy[1] * (b - a), c + wy[1] * (d - c)
+    across = wz[0] * (wy[0] * da + wy[1] * db) + wz[1] * (wy[0] * dc + wy[1] * dd)
+    return lower + wz[1] * (upper - lower), across, wz[0] * (b - a) + wz[1] * (d - c), upper - lower
+
+
 @_kernel
-def _fold_terms(field: Array, spacing: float, floor: float, least: Array, gradient: Array) -> None:
-    scale = np.float32(1 / spacing)
-    for z in range(least.shape[0]):
-        for y in range(least.shape[1]):
-            for x in range(least.shape[2]):
-                for corner in range(8):
-                    w, v, u = z + corner // 4, y + corner // 2 % 2, x + corner % 2
-                    a = (field[w, v, x + 1, 0] - field[w, v, x, 0]) * scale + _ONE
-                    b = (field[w, v, x + 1, 1] - field[w, v, x, 1]) * scale
-                    c = (field[w, v, x + 1, 2] - field[w, v, x, 2]) * scale
-                    d = (field[w, y + 1, u, 0] - field[w, y, u, 0]) * scale
-                    e = (field[w, y + 1, u, 1] - field[w, y, u, 1]) * scale + _ONE
-                    f = (field[w, y + 1, u, 2] - field[w, y, u, 2]) * scale
-                    g = (field[z + 1, v, u, 0] - field[z, v, u, 0]) * scale
-                    h = (field[z + 1, v, u, 1] - field[z, v, u, 1]) * scale
-                    i = (field[z + 1, v, u, 2] - field[z, v, u, 2]) * scale + _ONE
-                    across = (e * i - f * h, f * g - d * i, d * h - e * g)
-                    jacobian = a * across[0] + b * across[1] + c * across[2]
-                    least[z, y, x] = min(least[z, y, x], jacobian)
-                    if jacobian < floor:
+def _channels(low: int, high: int, points: Array, volume: Array, values: Array) -> None:
+    depth, height, width, _ = volume.shape
+    for n in range(low, high):
+        x, y, z = points[n, 0], points[n, 1], points[n, 2]
+        if 0 <= x <= width - 1 and 0 <= y <= height - 1 and 0 <= z <= depth - 1:
+            store(values, n, channels_at(volume, x, y, z)[0])
+
+
+def channels(volume: Array, points: Array) -> Array:
+    """A volume's eight channels, interpolated linearly, and 0 beyond it."""
+    values = zeros((len(points), volume.shape[3]))
+    share_out(_channels, len(points), points, volume, values)
+    return values
+
+
+@_kernel
+def _match(
+    low: int, high: int, points: Array, wanted: Array, volume: Array, gains: Array, slopes: Array
+) -> None:
+    depth, height, width, _ = volume.shape
+    for n in range(low, high):
+        x, y, z = points[n, 0], points[n, 1], points[n, 2]
+        if 0 <= x <= width - 1 and 0 <= y <= height - 1 and 0 <= z <= depth - 1:
+            value, across, down, deep = channels_at(volume, x, y, z)
+            miss = value - load(wanted, n)
+            force = load(gains, 0) * miss
+            scale = last(value) / np.sqrt(_ONE + total(force * miss))
+            slopes[n, 0] = scale * total(force * across)
+            slopes[n, 1] = scale * total(force * down)
+            slopes[n, 2] = scale * total(force * deep)
+
+
+def match(points: Array, wanted: Array, volume: Array, gains: Array) -> Array:
+    """The slopes of sqrt(1 + misfit), where the misfit is a sum of squares, each times its gain.
+
+    They are the differences of `channels` from the `wanted` ones. The last channel also weighs
+    the slopes.
+    """
+    slopes = np.zeros_like(points)
+    share_out(_match, len(points), points, wanted, volume, gains, slopes)
+    return slopes
+
+
+@_kernel
+def _variation(field: Array, ease: np.float32, gradient: Array) -> None:
+    depth, height, width = field.shape
+    steps, pulls = np.zeros((3, width), np.float32), np.empty(width, np.float32)
+    for z in range(depth):
+        for y in range(height):
+            row, deeper, lower = field[z, y], min(z + 1, depth - 1), min(y + 1, height - 1)
+            along, down, deep, right = steps[0], steps[1], steps[2], row[3:]
+            below, behind = field[z, lower], field[deeper, y]
+            for n in range(width - 3):
+                along[n] = right[n] - row[n]
+            for n in range(width):
+                down[n], deep[n] = below[n] - row[n], behind[n] - row[n]
+                pulls[n] = along[n] * along[n] + down[n] * down[n] + deep[n] * deep[n]
+            for x in range(width // 3):
+                size = pulls[3 * x] + pulls[3 * x + 1] + pulls[3 * x + 2] + ease * ease
+                pulls[3 * x] = pulls[3 * x + 1] = pulls[3 * x + 2] = _ONE / np.sqrt(size)
+            here, right = gradient[z, y], gradient[z, y, 3:]
+            for n in range(width):
+                here[n] -= pulls[n] * (along[n] + down[n] + deep[n])
+            for n in range(width - 3):
+                right[n] += pulls[n] * along[n]
+            below, behind = gradient[z, lower], gradient[deeper, y]
+            for n in range(width):
+                below[n] += pulls[n] * down[n]
+            for n in range(width):
+                behind[n] += pulls[n] * deep[n]
+
+
+def variation(field: Array, ease: float) -> Array:
+    """The gradient of the total variation: a sum over the nodes.
+
+    A node's is the length of its three forward differences, rounded off below `ease`.
+    """
+    gradient = np.zeros_like(field)
+    rows = (*field.shape[:2], -1)
+    _variation(field.reshape(rows), np.float32(ease), gradient.reshape(rows))
+    return gradient
+
+
+@_inline
+def _corner(
+    planes: Array, z: int, y: int, x: int, w: int, v: int, u: int, scale: np.float32
+) -> tuple[Any, ...]:
+    """The Jacobian matrix of a cell at one corner, row by row, and its determinant."""
+    one = np.uint64(1)
+    a = (planes[0, w, v, x + one] - planes[0, w, v, x]) * scale + _ONE
+    b = (planes[1, w, v, x + one] - planes[1, w, v, x]) * scale
+    c = (planes[2, w, v, x + one] - planes[2, w, v, x]) * scale
+    d = (planes[0, w, y + one, u] - planes[0, w, y, u]) * scale
+    e = (planes[1, w, y + one, u] - planes[1, w, y, u]) * scale + _ONE
+    f = (planes[2, w, y + one, u] - planes[2, w, y, u]) * scale
+    g = (planes[0, z + one, v, u] - planes[0, z, v, u]) * scale
+    h = (planes[1, z + one, v, u] - planes[1, z, v, u]) * scale
+    i = (planes[2, z + one, v, u] - planes[2, z, v, u]) * scale + _ONE
+    return (
+        a,
+        b,
+        c,
+        d,
+        e,
+        f,
+        g,
+        h,
+        i,
+        a * (e * i - f * h) + b * (f * g - d * i) + c * (d * h - e * g),
+    )
+
+
+@_kernel
+def _fold_terms(planes: Array, spacing: float, floor: float, least: Array, gradient: Array) -> None:
+    scale, one, rows = np.float32(1 / spacing), np.uint64(1), np.empty(least.shape[2], np.float32)
+    for depth in range(least.shape[0]):
+        for height in range(least.shape[1]):
+            z, y, lowest = np.uint64(depth), np.uint64(height), least[depth, height]
+            for corner in range(8):
+                w, v = z + np.uint64(corner // 4), y + np.uint64(corner // 2 % 2)
+                side = np.uint64(corner % 2)
+                # Nearly all corners are sound, and this first loop runs on whole vectors.
+                short = 0
+                for x in range(np.uint64(len(rows))):
+                    rows[x] = _corner(planes, z, y, x, w, v, x + side, scale)[-1]
+                for x in range(np.uint64(len(rows))):
+                    lowest[x] = min(lowest[x], rows[x])
+                    short += rows[x] < floor
+                for x in range(np.uint64(len(rows) if short else 0)):
+                    if rows[x] < floor:
+                        u = x + side
+                        a, b, c, d, e, f, g, h, i, _ = _corner(planes, z, y, x, w, v, u, scale)
+                        across = (e * i - f * h, f * g - d * i, d * h - e * g)
                         down = (h * c - i * b, i * a - g * c, g * b - h * a)
                         deep = (b * f - c * e, c * d - a * f, a * e - b * d)
-                        force = (jacobian - floor) * scale
+                        force = (rows[x] - floor) * scale
                         for axis in range(3):
-                            gradient[w, v, x + 1, axis] += force * across[axis]
+                            gradient[w, v, x + one, axis] += force * across[axis]
                             gradient[w, v, x, axis] -= force * across[axis]
-                            gradient[w, y + 1, u, axis] += force * down[axis]
+                            gradient[w, y + one, u, axis] += force * down[axis]
                             gradient[w, y, u, axis] -= force * down[axis]
-                            gradient[z + 1, v, u, axis] += force * deep[axis]
+                            gradient[z + one, v, u, axis] += force * deep[axis]
                             gradient[z, v, u, axis] -= force * deep[axis]
 
 
@@ -239,5 +380,6 @@ def fold_terms(field: Array, spacing: float, floor: float) -> tuple[Array, Array
     """
     least = np.full([n - 1 for n in field.shape[:3]], 1e30, np.float32)
     gradient = np.zeros_like(field)
-    _fold_terms(field, float(spacing), float(floor), least, gradient)
+    planes = np.ascontiguousarray(np.moveaxis(field, -1, 0))
+    _fold_terms(planes, float(spacing), float(floor), least, gradient)
     return least, gradient

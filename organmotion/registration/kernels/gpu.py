@@ -87,6 +87,27 @@ class TorchKernels:
         field = like.new_zeros(like.numel() // 3, 3).index_add_(0, nodes.flatten(), amounts)
         return field.view(like.shape)
 
+    def match(self, points: Tensor, wanted: Tensor, volume: Tensor, gains: Tensor) -> Tensor:
+        nodes, weights = _linear(points, volume.shape)
+        near = volume.flatten(0, 2)[nodes]
+        values = (near * weights).sum(dim=1)
+        forces = gains * (values - wanted)
+        within = (_held(points, volume.shape, 1) == points).all(dim=1)
+        scale = within * values[:, -1] / (1 + (forces * (values - wanted)).sum(dim=1)).sqrt()
+        pulls = (near * forces[:, None]).sum(dim=2).view(-1, 2, 2, 2)
+        shares = weights.view(-1, 2, 2, 2)
+        slopes = [
+            (pulls.diff(dim=a) * shares.sum(a, keepdim=True)).sum((1, 2, 3)) for a in (3, 2, 1)
+        ]
+        return torch.stack(slopes, dim=1) * scale[:, None]
+
+    @torch.enable_grad()
+    def variation(self, field: Tensor, ease: float) -> Tensor:
+        field = field.detach().requires_grad_()
+        steps = [field.diff(dim=a, append=field.narrow(a, -1, 1)) for a in range(3)]
+        sizes = (torch.cat(steps, dim=-1).square().sum(dim=-1) + ease**2).sqrt()
+        return torch.autograd.grad(sizes.sum(), field)[0]
+
     @torch.enable_grad()
     def fold_terms(self, field: Tensor, spacing: float, floor: float) -> tuple[Tensor, Tensor]:
         field = field.detach().requires_grad_()

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from organmotion.errors import InputError
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.transform import Transform
 from organmotion.models.folder import Model, read_models
@@ -30,10 +29,7 @@ def model_kind(region: str, method: str) -> str:
 def load_cascade(
     problem: Problem, method: str, device: str, folders: Sequence[Path]
 ) -> tuple[Cascade, Model]:
-    if problem.anatomy.model_region is None:
-        raise InputError(
-            f"--method {method} has models for lungs and label maps only. Use optimise."
-        )
+    assert problem.anatomy.model_region is not None
     kind = model_kind(problem.anatomy.model_region, method)
     model = Model.of_kind(kind, read_models(folders, [kind]))
     key = model.sha256, device

@@ -10,26 +10,23 @@ from organmotion.registration.solver import schedules
 class Anatomy:
     """One kind of pair. `cloud` is its word in `--cloud` and the report.
 
-    `model_region` names the trained cascades that suit it, if any do. The verdict needs
-    `least_overlap`; a part that reaches `convincing_overlap` is no chance match, so it may be a
-    smaller one. A turn of `notable_degrees` gets a warning.
+    `model_region` names the trained cascades that suit it, if any do. A turn of `notable_degrees`
+    gets a warning.
     """
 
     cloud: str
     schedule: schedules.SolverSchedule
     model_region: str | None
-    least_overlap: float
-    convincing_overlap: float
     notable_degrees: float = 30
 
 
-CT_VESSELS = Anatomy("vessels", schedules.VESSELS, "lung", 0.64, 0.8)
+CT_VESSELS = Anatomy("vessels", schedules.VESSELS, "lung")
 VESSEL_MASKS = replace(CT_VESSELS, cloud="solids")
 POINTS = replace(CT_VESSELS, cloud="points")
 # Two patients' organs can lie 40 degrees apart, though both patients lie alike.
-SOLID_ORGANS = Anatomy("solids", schedules.ORGANS, "abdomen", 0.65, 0.9, notable_degrees=60)
+SOLID_ORGANS = Anatomy("solids", schedules.ORGANS, "abdomen", notable_degrees=60)
 ORGAN_SURFACES = replace(SOLID_ORGANS, cloud="surfaces")
-EDGES = Anatomy("edges", schedules.EDGES, None, 0.68, 0.85)
+EDGES = Anatomy("edges", schedules.BODY, None)
 
 VESSELS, ORGANS = (CT_VESSELS, VESSEL_MASKS, POINTS), (SOLID_ORGANS, ORGAN_SURFACES)
 

@@ -8,13 +8,12 @@ from organmotion.geometry.grid import Array
 from organmotion.geometry.transform import Transform
 from organmotion.registration.clouds.cloud import BALANCE, FINEST_MM, Cloud, Pair
 from organmotion.registration.clouds.prepare import Scan
-from organmotion.registration.solver.boundaries import boundary_term
 from organmotion.registration.solver.initialise import PointMap, Start
 from organmotion.registration.solver.inverse import inverse_at
 from organmotion.registration.solver.optimise import optimise
 from organmotion.registration.solver.problem import Problem, density_overlap
 from organmotion.registration.solver.schedules import ACROSS_CUTS, Level
-from organmotion.registration.solver.terms import Term
+from organmotion.registration.solver.terms import Term, boundary_term
 
 _SAME_PATIENT_VOLUMES, _MINOR_SHARE = 1.08, 0.25
 _LEAST_KEPT, _TIP = 0.03, 0.1
@@ -23,7 +22,7 @@ _COARSE_MM, _SETTLED_MM = 6.0, 0.1
 
 def _is_cut(cloud: Cloud, scan: Scan) -> bool:
     # Points from intensities stop at the outer voxels' centres, and those of labels fill them.
-    reach = FINEST_MM + (0 if scan.texture is None else scan.grid.spacing.max())
+    reach = FINEST_MM + (0 if scan.appearance is None else scan.grid.spacing.max())
     return not scan.grid.holds(cloud.points, -reach).all()
 
 

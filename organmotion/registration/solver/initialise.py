@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from organmotion.geometry.grid import Array
+from organmotion.geometry.transform import Transform
 from organmotion.registration.clouds.cloud import BALANCE, Cloud, Pair
+from organmotion.registration.kernels import cpu
 
 PointMap = Callable[[Array], Array]
 _WIDEST_STRETCH = 1.5
@@ -78,3 +80,25 @@ def turned(axis: int, degrees: float) -> PointMap:
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     matrix = np.roll([[1, 0, 0], [0, cos, -sin], [0, sin, cos]], (axis, axis), axis=(0, 1))
     return lambda points: points @ matrix.T
+
+
+def moved(mapping: PointMap, points: Array) -> Array:
+    """The same as calling it, but quick for a field and many points."""
+    if not isinstance(mapping, Transform) or mapping.matrix is not None:
+        return mapping(points)
+    indices = cpu.put(mapping.grid.to_index(points))
+    return np.asarray(points + cpu.sample(cpu.put(mapping.displacement), indices))
+
+
+def nearest_linear(
+    points: Array, ends: Array, affine: bool, like: Array | None = None
+) -> Transform:
+    """The rigid or affine map that best takes `points` to `ends`. It mirrors if `like` does."""
+    here, there = points.mean(axis=0), ends.mean(axis=0)
+    if affine:
+        matrix = np.linalg.lstsq(points - here, ends - there, rcond=None)[0].T
+    else:
+        left, _, right = np.linalg.svd((ends - there).T @ (points - here))
+        sign = np.linalg.det(left @ right) * (1 if like is None else np.linalg.det(like))
+        matrix = left * (1, 1, np.sign(sign)) @ right
+    return Transform.linear(np.column_stack([matrix, there - matrix @ here]))

@@ -91,6 +91,8 @@ def inverse_at(transform: Transform, points: Array) -> Array:
 
 def inverted(transform: Transform, grid: Grid) -> Transform:
     """The transform from moving points to fixed ones, on the grid that `plan_inverse` chose."""
+    if transform.matrix is not None:
+        return Transform.linear(np.linalg.inv(transform.matrix))
     field = np.empty((*grid.shape, 3), np.float32)
     for first in range(0, grid.size[2], 16):
         part = field[first : first + 16]

@@ -19,6 +19,7 @@ from organmotion.registration.solver.initialise import PointMap
 from organmotion.registration.solver.inverse import inverse_at
 from organmotion.registration.solver.optimise import optimise
 from organmotion.registration.solver.schedules import Level, SolverSchedule
+from organmotion.registration.solver.steering import Steering
 from organmotion.registration.solver.terms import Splatting, Term
 
 _LEAST_IN_VIEW = 0.3
@@ -43,8 +44,11 @@ def _masses(pairs: list[Pair]) -> Array:
 class Problem:
     """The clouds of two scans, paired by label. `left_out` are the labels of one scan alone."""
 
-    def __init__(self, fixed: Scan, moving: Scan, kernels: Kernels) -> None:
+    def __init__(
+        self, fixed: Scan, moving: Scan, kernels: Kernels, steering: Steering | None = None
+    ) -> None:
         self.fixed, self.moving, self.kernels = fixed, moving, kernels
+        self.steering = steering or Steering()
         theirs = moving.clouds
         # Two plain masks match even if one is drawn in 1 and the other in 255.
         if len(fixed.clouds) == len(theirs) == 1:
@@ -61,7 +65,7 @@ class Problem:
         self.schedule = self._schedule()
 
     def _schedule(self) -> SolverSchedule:
-        schedule = self.anatomy.schedule
+        schedule = self.anatomy.schedule.stiffened(self.steering.stiffness)
         if self.anatomy is SOLID_ORGANS:
             return schedule.allowing(self.least_ratio)
         return _for_sparse_points(schedule, self.pairs[0]) if self.anatomy is POINTS else schedule
@@ -114,9 +118,10 @@ class Problem:
 
     def splatting(self, level: Level, mapping: PointMap) -> list[Term]:
         pairs = self.shared(mapping, level.pooling_mm)
-        return [
+        terms = [
             Splatting(pair, level.raster_mm, self.schedule.knee, self.kernels) for pair in pairs
         ]
+        return [*terms, *self.steering.terms(level, self.kernels)]
 
     def optimised(self, start: PointMap, levels: slice = slice(None)) -> Transform:
         schedule = replace(self.schedule, levels=self.schedule.levels[levels])

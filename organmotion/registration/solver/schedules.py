@@ -34,6 +34,11 @@ class SolverSchedule:
     knee: float = 0.3
     balance: float = BALANCE
     least_jacobian: float = 0.2
+    ease: float = 0.15
+
+    def stiffened(self, stiffness: float) -> "SolverSchedule":
+        # Bending must change about tenfold for the same effect as the variation's threefold.
+        return replace(self, bending=self.bending * stiffness**2)
 
     def allowing(self, volume_ratio: float) -> "SolverSchedule":
         """With a lower and steeper barrier, if a structure must shrink to this share."""
@@ -51,17 +56,6 @@ VESSELS = SolverSchedule(
         Level(2.1, 2, 10, 35, 1.2),
     ),
     bending=0.05,
-    barrier=10.0,
-)
-
-EDGES = SolverSchedule(
-    levels=(
-        Level(16, 10, 48, 30, 8),
-        Level(9, 6, 30, 40, 5),
-        Level(5.5, 4, 20, 40, 3),
-        Level(3.5, 3, 14, 30, 1.5),
-    ),
-    bending=0.2,
     barrier=10.0,
 )
 
@@ -92,7 +86,28 @@ ACROSS_CUTS = SolverSchedule(
     barrier=100.0,
 )
 
-# The rasters are the scans' textures, so these levels name none.
-INTENSITIES = SolverSchedule(
-    levels=(Level(0, 0, 10, 25, 1.5), Level(0, 0, 7, 25, 0.8)), bending=0.02, barrier=10.0, knee=0.5
+# The rasters are those of the scans' descriptors.
+BODY = SolverSchedule(
+    levels=(
+        Level(8, 0, 24, 30, 5),
+        Level(5, 0, 15, 30, 3),
+        Level(3.2, 0, 10, 30, 2),
+        Level(2.2, 0, 6.5, 30, 1.2),
+        Level(1.5, 0, 5, 20, 0.6),
+    ),
+    bending=0,
+    barrier=10.0,
+    blur_cells=0.8,
+)
+
+# `control_mm` is how far a guide reaches.
+LINEAR = SolverSchedule(
+    levels=(
+        Level(8, 5, 30, 25, 4),
+        Level(5, 4, 30, 20, 2),
+        Level(3.2, 3, 30, 20, 1),
+        Level(2.2, 2, 30, 20, 0.4),
+    ),
+    bending=0,
+    barrier=0,
 )

@@ -1,5 +1,8 @@
 """Smoothing and bending of a control grid, as one small matrix an axis, on any device."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
 from organmotion.geometry.grid import Array
@@ -53,3 +56,30 @@ class Smoothness:
         across = first.x(field)
         mixed = first.y(across) + first.z(across + first.y(field))
         return second.x(field) + second.y(field) + second.z(field) + 2 * mixed
+
+
+class LinearMotions:
+    """In place of the blur, for the eight nodes of one cell: keeps updates rigid, or affine."""
+
+    def __init__(self, nodes: Array, affine: bool, kernels: Kernels) -> None:
+        arms, axes = nodes - nodes.mean(axis=0), np.eye(3)
+        motions = [np.broadcast_to(axis, arms.shape) for axis in axes]
+        if affine:
+            motions += [np.outer(arm, axis) for arm in arms.T for axis in axes]
+        else:
+            motions += [np.cross(axis, arms) for axis in axes]
+        basis = np.linalg.qr(np.reshape(motions, (len(motions), -1)).T)[0]
+        self._projection = kernels.put(basis @ basis.T)
+
+    def blur(self, field: Values) -> Values:
+        return (self._projection @ field.reshape(-1)).reshape(field.shape)
+
+    blur_adjoint = blur
+
+
+@dataclass(frozen=True)
+class Tissue:
+    """A prior that lets organs slide: the total variation of the field, less the map at `rest`."""
+
+    rest: Callable[[Array], Array]
+    stiffness: float

@@ -1,8 +1,10 @@
 """The loss's similarity terms, and their gradients at the fixed scan's points."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
+from scipy import ndimage
 
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
@@ -10,14 +12,21 @@ from organmotion.registration.clouds.cloud import Cloud, Pair
 from organmotion.registration.kernels import cpu
 from organmotion.registration.kernels.interface import Kernels, Values
 
-_NO_LIMIT = 1e30
+_NO_LIMIT, _MASK_KNEE = 1e30, 0.3
+_GUIDE_KNEE_MM, _SPRING_KNEE_MM = 2.0, 1.0
 
 
 class Term(Protocol):
-    """A similarity term of the loss, which gives a gradient at each of its points."""
+    """A similarity term of the loss, which gives a gradient at each of its points.
+
+    Terms with a `mass` share one weight among them. One without has scaled its pull itself, by
+    the mm³ that each point stands for.
+    """
 
     points: Array
-    mass: float
+
+    @property
+    def mass(self) -> float | None: ...
 
     def pull(self, displacements: Values) -> Values:
         """The loss's gradient at each point, per voxel of the term's raster."""
@@ -70,3 +79,66 @@ class Matching:
 def values_at(image: Image, points: Array) -> Array:
     """An image as `Matching` sees it: through a quadratic B-spline, and 0 outside."""
     return cpu.probe(cpu.put(image.grid.to_index(points)), cpu.put(image.array), _NO_LIMIT)[0]
+
+
+def soft_mask(cloud: Cloud, voxel_mm: float) -> Image:
+    grid = Grid.around(cloud.bounds(), voxel_mm, 4 * voxel_mm)
+    return Image(cloud.density(grid) / voxel_mm**3, grid)
+
+
+def boundary_term(
+    pair: Pair, raster_mm: float, kernels: Kernels, where: Callable[[Array], Array] | None = None
+) -> Term:
+    """The two masks' difference in a band around the fixed one's boundary, or `where` in it."""
+    fixed, moving = (soft_mask(cloud, raster_mm) for cloud in pair)
+    near = ndimage.maximum_filter(fixed.array > 0.02 * fixed.array.max(), 3)
+    points = fixed.points_where(near & (ndimage.minimum_filter(fixed.array, 3) < 0.9))
+    points = points if where is None else points[where(points)]
+    band = Cloud(points, np.full(len(points), raster_mm**3))
+    return Matching(band, fixed, moving, _MASK_KNEE, kernels)
+
+
+class Weighed:
+    """A term whose points' weights are mm³, at a strength of its own."""
+
+    mass = None
+
+    def __init__(self, term: Term, strength: float) -> None:
+        self.points, self._term, self._strength = term.points, term, strength
+
+    def pull(self, displacements: Values) -> Values:
+        return self._strength * self._term.pull(displacements)
+
+
+class Guides:
+    """Draws fixed points to their partners, each with at most this strength."""
+
+    mass = None
+
+    def __init__(self, fixed: Array, moving: Array, strength: float, kernels: Kernels) -> None:
+        self.points, self._wanted = fixed, kernels.put(moving - fixed)
+        self._strength = strength / _GUIDE_KNEE_MM
+
+    def pull(self, displacements: Values) -> Values:
+        return self._strength * (displacements - self._wanted).clip(-_GUIDE_KNEE_MM, _GUIDE_KNEE_MM)
+
+
+class Springs:
+    """Keeps the distance between the two points of each pair, however the pair is turned."""
+
+    mass = None
+
+    def __init__(self, ends: Array, others: Array, strengths: Array, kernels: Kernels) -> None:
+        self.points = np.hstack([ends, others]).reshape(-1, 3)
+        self._spans, self._strengths = kernels.put(others - ends), kernels.put(strengths[:, None])
+        self._lengths = kernels.put(
+            np.sqrt(((others - ends) ** 2).sum(axis=1, keepdims=True) + 1e-3)
+        )
+        self._apart = kernels.put(np.vstack([-np.eye(3), np.eye(3)]))
+        self._summed = kernels.put(np.ones((3, 1)))
+
+    def pull(self, displacements: Values) -> Values:
+        spans = self._spans + displacements.reshape(-1, 6) @ self._apart
+        lengths = ((spans * spans) @ self._summed + 1e-3) ** 0.5
+        stretch = (lengths - self._lengths).clip(-_SPRING_KNEE_MM, _SPRING_KNEE_MM)
+        return ((spans * (self._strengths * stretch / lengths)) @ self._apart.T).reshape(-1, 3)

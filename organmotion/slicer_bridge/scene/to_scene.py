@@ -112,6 +112,12 @@ def add_browser(sequence: Any, proxy: Any, times_s: Array | None) -> Any:
 def set_transform(node: Any, transform: Transform) -> None:
     """The node will bring whatever is put under it from the moving scan to the fixed one."""
     grid, flip = transform.grid, TO_LPS["RAS"]
+    if transform.matrix is not None:
+        signs = np.append(flip, 1)
+        in_ras = np.linalg.inv(signs[:, None] * transform.matrix * signs)
+        node.SetAndObserveTransformToParent(vtk.vtkTransform())
+        node.SetMatrixTransformToParent(slicer.util.vtkMatrixFromArray(in_ras))
+        return
     field = vtk.vtkImageData()
     field.SetDimensions(*grid.size)
     field.SetSpacing(*grid.spacing)

@@ -1,0 +1,1 @@
+"""The stages on images: a rigid start, and one field for the whole body."""
