@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from organmotion.api import heart as hearts
 from organmotion.api import register
 from organmotion.io.data_sets.pair_folders import images_in
-from organmotion.registration.register import METHODS
+from organmotion.registration.attempts import METHODS
 
 import sizes
 from common import ABDOMEN, COMMAND, COPD, row, seconds, timed_command, timed_process

@@ -49,6 +49,21 @@ def timed_command(*arguments, runs=3):
         return sorted(timed_process(*words) for _ in range(runs))[runs // 2]
 
 
+def printed_tre(run):
+    return float(run.output.partition("TRE ")[2].split()[0])
+
+
+def timed_peer(peer, scans, points, *options):
+    """Of `NAME` or `NAME=PYTHON`: where it takes the fixed points, and its timing."""
+    name, _, python = peer.partition("=")
+    with TemporaryDirectory() as scratch:
+        files = [Path(scratch) / f"{each}.npy" for each in ("points", "moved")]
+        np.save(files[0], points)
+        script = Path(__file__).with_name("peers.py")
+        run = timed_process(python or sys.executable, script, name, *scans, *files, *options)
+        return np.load(files[1]), run._replace(seconds=run.seconds - float(run.output.split()[-1]))
+
+
 def seconds(function):
     started = time.perf_counter()
     function()

@@ -16,11 +16,12 @@ import torch
 
 from organmotion.progress import Progress
 from organmotion.registration import outputs
+from organmotion.registration.attempts import METHODS
 from organmotion.registration.kernels import cpu
 from organmotion.registration.learned.cascade import Cascade, CascadeSettings
 from organmotion.registration.learned.features import splatting_pulls
 from organmotion.registration.learned.predict import CascadeField
-from organmotion.registration.register import METHODS, Registration
+from organmotion.registration.register import Registration
 from organmotion.registration.solver.extrapolate import extrapolated
 from organmotion.registration.solver.initialise import Start
 from organmotion.registration.solver.problem import Problem

@@ -38,6 +38,7 @@ class Pair:
     moving: Image
     points: np.ndarray
     score: Callable[[np.ndarray], dict[str, float]]
+    ends: np.ndarray | None = None
 
 
 def by_landmarks(name, fixed, moving, **groups):
@@ -49,7 +50,7 @@ def by_landmarks(name, fixed, moving, **groups):
         errors = np.split(np.linalg.norm(moved - ends, axis=1), cuts)
         return {group: float(each.mean()) for group, each in zip(groups, errors, strict=True)}
 
-    return Pair(name, fixed, moving, starts, score)
+    return Pair(name, fixed, moving, starts, score, ends)
 
 
 def images(folder):
@@ -124,11 +125,8 @@ def ct_mr():
             yield Pair(name, fixed, placed, inside, lambda moved: {})
 
 
-DEFORMING = (sliding, liver, popi, lung_ct, cine_lge)
-
-
 def with_consolidation(seed):
-    """The chest under a sliding breath and a smooth warp, with a third of a lung solid in one scan."""
+    """The chest under a breath and a smooth warp, with a third of a lung solid in one scan."""
     (ct, lungs), rng = chest(), np.random.default_rng(seed)
     truth = smooth_warp(ct.grid, rng.uniform(6, 16), rng.uniform(25, 45), seed)
     if seed % 3:
@@ -142,13 +140,6 @@ def with_consolidation(seed):
     if side == "moving":
         solid = Image(solid.view("u1"), ct.grid).sample(lands) > 0.5
     return replace(pair, **{side: diseased}), (lungs.sample(lands) > 0.5) & ~solid, solid
-
-
-def consolidations(seeds=(2, 4, 5)):
-    for seed in seeds:
-        pair, aerated, solid = with_consolidation(seed)
-        groups = {"aerated": pair.points_where(aerated), "solid": pair.points_where(solid)}
-        yield by_landmarks(f"consolidation {seed}", pair.fixed, pair.moving, **groups)
 
 
 def smooth_warps():

@@ -11,7 +11,7 @@ from organmotion.io.images import write_image
 from organmotion.io.text.landmarks import Landmarks, write_landmarks
 from organmotion.phantoms.lungs import lung_phantom
 
-from common import row, timed_command
+from common import printed_tre, row, timed_command
 
 # The phantom is enlarged to an adult's chest, with 6 litres of lung.
 ZOOM = 1.35
@@ -40,4 +40,4 @@ if __name__ == "__main__":
                 )
                 arguments += [scan, f"--{side}-landmarks", points]
             run = timed_command("register", *arguments, runs=1)
-        row(" x ".join(map(str, size)), run.output.split()[1], *run[:2])
+        row(" x ".join(map(str, size)), printed_tre(run), *run[:2])

@@ -6,14 +6,12 @@ Peers are elastix (the default), ants and convexadam. PYTHON is an interpreter t
 """
 
 import sys
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from organmotion.io.data_sets.pair_folders import images_in, landmarks_in
 
-from common import COPD, DATA, landmarks_of, row, timed_command, timed_process
+from common import COPD, DATA, landmarks_of, printed_tre, row, timed_command, timed_peer
 
 if __name__ == "__main__":
     row("Pair", "Program", "TRE, mm", "Seconds", "Peak MB", "Times ours")
@@ -21,18 +19,10 @@ if __name__ == "__main__":
         images, (first, second) = images_in(folder), landmarks_in(folder)
         scored = ["--fixed-landmarks", first, "--moving-landmarks", second]
         ours = timed_command("register", *images, *scored, runs=5)
-        row(folder.name, "OrganMotion", ours.output.split()[1], *ours[:2], 1)
+        row(folder.name, "OrganMotion", printed_tre(ours), *ours[:2], 1)
         mask = [word for path in folder.glob("fixed_mask.*") for word in ("--mask", path)]
         for peer in sys.argv[1:] or ["elastix"]:
-            name, _, python = peer.partition("=")
-            with TemporaryDirectory() as scratch:
-                np.save(points := Path(scratch) / "points.npy", landmarks_of(folder))
-                script = Path(__file__).with_name("peers.py")
-                run = timed_process(python or sys.executable, script, name, *images, points, *mask)
-            row(
-                folder.name,
-                name,
-                float(run.output.split()[-1]),
-                *run[:2],
-                run.seconds / ours.seconds,
-            )
+            starts, ends = landmarks_of(folder)
+            moved, run = timed_peer(peer, images, starts, *mask)
+            error = float(np.linalg.norm(moved - ends, axis=1).mean())
+            row(folder.name, peer.partition("=")[0], error, *run[:2], run.seconds / ours.seconds)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from helpers import blobs, carried, reordered, saved, succeeds, textured_pair, two_abdomens
@@ -12,7 +13,7 @@ from organmotion.geometry.grid import Grid
 from organmotion.geometry.transform import Transform
 from organmotion.io.image.itk import from_itk, to_itk
 from organmotion.io.text.landmarks import Landmarks, write_landmarks
-from organmotion.phantoms.known_warps import smooth_warp
+from organmotion.phantoms.known_warps import KnownPair, smooth_warp
 
 SPACE = Grid.centred((0, 0, 0), (56,) * 3, 2.5)
 POINTS = np.random.default_rng(0).uniform(-45, 45, (3000, 3))
@@ -101,6 +102,21 @@ def test_label_maps_can_be_aligned_rigidly():
     organs = two_abdomens()[0]
     result = register(itk(organs), itk(carried(organs, TURN, (9, -6, 12))), method="rigid")
     assert errors(result, RIGID).max() < 0.7
+
+
+def test_a_round_skull_that_nods_turns_as_one_body():
+    grid = Grid.centred((0, 0, -50), (60, 60, 90), 3.5)
+    points, rng = grid.points(), np.random.default_rng(0)
+    radii, below = np.linalg.norm(points - (0, 0, 20), axis=-1), points[..., 2] < -75
+    rough = ndimage.gaussian_filter(rng.normal(size=grid.shape), 1.5) > 0.08
+    trunk = below & (np.hypot(points[..., 0], points[..., 1]) < 95)
+    bone = (np.abs(radii - 68) < 5) | (rough & (trunk | ((radii < 70) & (points[..., 1] < -35))))
+    ct = np.where(bone, 900.0, np.where(trunk | (radii < 80), 30, -1000))
+    nod = Rotation.from_euler("x", 20, degrees=True).as_matrix()
+    field = ((points - (0, 0, 20)) @ (nod.T - np.eye(3))) * ~below[..., None]
+    pair = KnownPair.of(Image(ndimage.gaussian_filter(ct, 0.6), grid), Transform(field, grid), 10)
+    result = register(itk(pair.fixed), itk(pair.moving))
+    assert result.landmark_errors(*pair.points_where(radii < 73)).mean() < 1
 
 
 def test_a_prone_patient_is_found():

@@ -25,7 +25,7 @@ def both_or_none(
     if fixed is None and moving is None:
         return None
     if fixed is None or moving is None:
-        raise InputError(f"The {name} of one scan need those of the other to go with them.")
+        raise InputError(f"The {name} of one scan need those of the other scan to go with them.")
     return fixed, moving
 
 

@@ -14,7 +14,7 @@ from organmotion.registration.clouds.extract import edge_cloud
 from organmotion.registration.metrics import folding, jacobian_range, landmark_errors
 from organmotion.registration.solver.anatomy import EDGES, ORGANS, SOLID_ORGANS
 from organmotion.registration.solver.boundaries import mask_overlap
-from organmotion.registration.solver.inverse import plan_inverse
+from organmotion.registration.solver.inverse import inverse_at, plan_inverse
 from organmotion.registration.solver.problem import Problem, density_overlap
 from organmotion.verdict import Verdict, numbered
 
@@ -40,11 +40,18 @@ class Judged:
     error: Image
     mirrored: bool
 
+    def views(self) -> Array:
+        """For each scan, the share of its structures that the other one shows."""
+        theirs = self.problem.pairs[0][1].points
+        back = inverse_at(self.free, theirs[:: len(theirs) // 2000 + 1])
+        seen = self.pair.moving.shows(self.free(self.problem.probes())), self.pair.fixed.shows(back)
+        return np.array([each.mean() for each in seen])
+
     def regions(self) -> dict[str, Array]:
         """Fair samples of what both scans see: of the clouds and, for a chest CT, of all edges."""
         problem, regions = self.problem, {"structures": self.problem.probes()}
         if problem.fixed.texture is not None:
-            edges = edge_cloud(self.pair.fixed.descriptors(self.pair.judged_mm)).points
+            edges = edge_cloud(self.pair.fixed, self.pair.judged_mm).points
             regions = {
                 "lungs": regions["structures"],
                 "structures": edges[:: len(edges) // 2000 + 1],
@@ -121,7 +128,7 @@ def judge(judged: Judged) -> tuple[Verdict, dict[str, Any]]:
     verdict = _of_organs(problem, by_label) if organs else _of_errors(judged, regions)
 
     # A scan of part of the body may lie within a wider one, but half a lung is not the lungs.
-    views = problem.share_in_view(shared)
+    views = problem.share_in_view(shared) if organs else judged.views()
     in_view = views.max() if problem.fixed.appearance is not None else views.min()
     least = _LEAST_IN_VIEW if organs and overlap < _CONVINCING_OVERLAP else _LEAST_IF_CONVINCING
     folded = folding(transform, problem.structures)

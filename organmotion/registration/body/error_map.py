@@ -50,7 +50,10 @@ def _conflict(
     best = float(np.quantile(blurred(apart, 0.6)[telling] / blurred(whole, 0.6)[telling], 0.25))
     # Where there are no clear edges, nothing disagrees.
     local = (blurred(apart, 1.2) + 0.03 * full * best) / (blurred(whole, 1.2) + 0.03 * full)
-    return local, best, float(apart.sum() / whole.sum())
+    own = np.zeros(grid.shape, bool)
+    own[telling] = pair.fixed.in_patient(Image(whole, grid).points_where(telling))
+    own = ndimage.maximum_filter(own, 5)
+    return local, best, float(apart[own].sum() / whole[own].sum())
 
 
 def _roughness_mm(transform: Transform, grid: Grid) -> Array:

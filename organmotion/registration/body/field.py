@@ -8,23 +8,25 @@ import numpy as np
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
+from organmotion.registration.body.bones import Bones
 from organmotion.registration.body.fusion import fused
 from organmotion.registration.body.likeness import Likeness
 from organmotion.registration.body.search import ImagePair
 from organmotion.registration.body.unshared import unshared
-from organmotion.registration.clouds.appearance import BONE
 from organmotion.registration.clouds.texture import Texture
 from organmotion.registration.kernels import cpu
+from organmotion.registration.kernels.filters import blurred
 from organmotion.registration.solver.initialise import PointMap, moved, unmoved
-from organmotion.registration.solver.optimise import optimise
+from organmotion.registration.solver.optimise import field_of, optimise
 from organmotion.registration.solver.schedules import BODY, Level
 from organmotion.registration.solver.smoothness import Tissue
-from organmotion.registration.solver.terms import Guides, Matching, Springs, Term, Weighed
+from organmotion.registration.solver.terms import Guides, Matching, Term, Weighed
 
-_VARIATION, _DISEASE, _UNSHARED = 0.06, 0.1, 0.1
-_POINTS_PER_NODE, _MOST_POINTS = 3, 200_000
+_VARIATION, _DISEASE, _UNSHARED = 0.055, 0.1, 0.1
+_NOISE_MM = 0.6
+_BROAD_MM, _SLIDING = 18.0, ((0.3, 0.55), (1, 0))
+_POINTS_PER_NODE, _POINTS = 3, (40_000, 200_000)
 _BEYOND_MM, _DRAGGING_ML = 30.0, 30.0
-_BONE_CONTROL_MM, _MOST_SPRINGS = 12.0, 40_000
 _LUNG_CONTROL_MM, _LUNG_KNEE = 8.0, 0.5
 # By the textures' correlation: how far their sign counts, how much stiffer the field is, and from
 # where on other fields may be fused in.
@@ -43,11 +45,22 @@ class Lungs:
     moving: Texture
 
 
+def _without_noise(transform: Transform) -> Transform:
+    """Smoothed wherever that moves it only a little, which leaves sliding boundaries sharp."""
+    change = blurred(transform.displacement, 0.8) - transform.displacement
+    sizes = blurred((change * change) @ np.ones(3, np.float32), 0.7)
+    return Transform(
+        transform.displacement + change * np.exp(-sizes / _NOISE_MM**2)[..., None], transform.grid
+    )
+
+
 class WholeBody:
     """The stages that free the field. The prior holds it to `rest`, a rigid or affine map."""
 
     def __init__(self, pair: ImagePair, rest: Transform, lungs: Lungs | None = None) -> None:
-        self._pair, self._rest, self._lungs = pair, rest, lungs
+        self._pair, self._lungs, self._bones = pair, lungs, Bones(pair)
+        # At rest, a part that has turned on its own has its own rigid map.
+        self._rigid = self._rest = rest
         self.levels = pair.suited(BODY.levels)
         self.unshared: Image | None = None
         self._by_vessels: Transform | None = None
@@ -57,14 +70,14 @@ class WholeBody:
 
     @property
     def unshared_ml(self) -> float:
-        return (
-            0
-            if self.unshared is None
-            else float(self.unshared.array.sum() * self.unshared.grid.voxel_ml)
-        )
+        """Within the patient."""
+        if self.unshared is None:
+            return 0
+        points = self.unshared.points_where(self.unshared.array > 0.5)
+        return float(self._pair.fixed.in_patient(points).sum() * self.unshared.grid.voxel_ml)
 
     def _near(self, points: Array) -> Array:
-        return self._pair.moving.image.grid.holds(self._rest(points), _BEYOND_MM)
+        return self._pair.moving.image.grid.holds(self._rigid(points), _BEYOND_MM)
 
     def _shared(self, points: Array) -> Array:
         if self.unshared is None:
@@ -80,22 +93,6 @@ class WholeBody:
         lung = self._lungs.fixed.holds(points) | self._lungs.moving.holds(ends)
         each_mm3 = 1000 * self.unshared.grid.voxel_ml
         return [Guides(points[lung], ends[lung], _DISEASE * each_mm3, self._pair.kernels)]
-
-    def _bone(self, level: Level) -> list[Term]:
-        """Springs between the points of a CT that bone joins."""
-        image, rng = self._pair.fixed.image, np.random.default_rng(0)
-        if not self._pair.fixed.is_ct or level.control_mm > _BONE_CONTROL_MM:
-            return []
-        ends = image.points_where(image.array > BONE)
-        step = len(ends) // _MOST_SPRINGS + 1
-        ends = ends[::step]
-        others = ends + rng.normal(0, level.control_mm, ends.shape)
-        joined = (image.sample(others) > BONE) & (image.sample((ends + others) / 2) > BONE - 0.1)
-        if not joined.any():
-            return []
-        each_mm3 = 1000 * image.grid.voxel_ml * step / max(joined.mean(), 0.05)
-        strengths = np.full(np.count_nonzero(joined), each_mm3)
-        return [Springs(ends[joined], others[joined], strengths, self._pair.kernels)]
 
     def _lung_texture(self, level: Level, start: PointMap) -> list[Term]:
         if self._lungs is None or level.control_mm > _LUNG_CONTROL_MM:
@@ -126,32 +123,45 @@ class WholeBody:
                 if self.unshared is not None and number < 2:
                     self.unshared = unshared(self._pair, transform)
                 transform = self._step(level, transform)
-        return transform
+        return _without_noise(transform)
 
-    def _step(self, level: Level, start: PointMap) -> Transform:
-        pair, raster_mm = self._pair, level.raster_mm
+    def _following(self, start: Transform) -> Transform:
+        """Where nothing slides, the prior is on the detail alone, and leaves broad motion whole."""
+        field = start.displacement - field_of(self._rest, start.grid)
+        steps = np.concatenate(
+            [(np.diff(field, axis=a) ** 2).sum(axis=-1).ravel()[::3] for a in range(3)]
+        )
+        steepest = np.sqrt(np.quantile(steps, 0.995)) / start.grid.spacing[0]
+        broad = blurred(field, _BROAD_MM / start.grid.spacing[0]) * np.interp(steepest, *_SLIDING)
+        return Transform(cpu.put(start.displacement - field + broad), start.grid)
+
+    def _step(self, level: Level, start: Transform) -> Transform:
+        pair, turn = self._pair, self._rigid.turn
         control = Grid.around(self._extent, level.control_mm, level.control_mm)
-        count = min(max(_POINTS_PER_NODE * int(np.prod(control.size)), 40_000), _MOST_POINTS)
-        carried = pair.carried(raster_mm, self._rest.turn, count)
+        count = int(np.clip(_POINTS_PER_NODE * np.prod(control.size), *_POINTS))
+        carried = pair.carried(level.raster_mm, turn, count)
         carried = carried.part(self._near(carried.points) & self._shared(carried.points))
         correlation = carried.correlations(start).texture
         signed = float(np.interp(correlation, *_SIGNED))
-        if level is not self.levels[0] and (correlation > _FUSED or self._lungs is not None):
-            others: list[PointMap] = [unmoved]
-            others += [self._by_vessels] if self._by_vessels else []
+        fusing = level is not self.levels[0] and (correlation > _FUSED or self._lungs is not None)
+        others: list[PointMap] = [unmoved, *filter(None, [self._by_vessels])]
+        if fusing and level in self.levels[1:3]:
+            self._rest, parted = self._bones.turned_parts(carried, self._rigid, start, control)
+            others, start = others + [start] * (parted is not start), parted
+        if self._rest is not self._rigid:
+            carried = carried.turned_with(self._rest, turn)
+        if fusing:
             start = fused(Likeness(carried, signed, cpu), start, others, control)
-        terms = [
-            Likeness(carried, signed, pair.kernels),
-            *self._bone(level),
-            *self._within_disease(),
-        ]
-        terms += self._lung_texture(level, start) + pair.steering.terms(level, pair.kernels)
+        terms = [Likeness(carried, signed, pair.kernels), *self._bones.springs(level.control_mm)]
+        terms += self._lung_texture(level, start) + self._within_disease()
+        terms += pair.steering.terms(level, pair.kernels)
 
         # Voxels that are coarser than the raster, and contrasts that differ, are weaker evidence.
-        voxel_mm = max(each.image.grid.spacing.prod() for each in (pair.fixed, pair.moving)) ** (
-            1 / 3
+        coarseness = max(1, pair.voxel_mm / level.raster_mm)
+        weight = _VARIATION * coarseness * np.interp(correlation, *_UNLIKE)
+        rest = (
+            self._following(start) if level in self.levels[2:] and correlation > 0.7 else self._rest
         )
-        weight = _VARIATION * max(1, voxel_mm / raster_mm) * np.interp(correlation, *_UNLIKE)
+        tissue = Tissue(rest, float(weight * pair.steering.stiffness))
         schedule = replace(BODY, levels=(level,))
-        tissue = Tissue(self._rest, float(weight * pair.steering.stiffness))
         return optimise(lambda *_: terms, schedule, start, self._extent, pair.kernels, tissue)

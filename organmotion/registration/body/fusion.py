@@ -12,7 +12,7 @@ from organmotion.registration.kernels.filters import blurred
 from organmotion.registration.solver.initialise import PointMap
 from organmotion.registration.solver.optimise import field_of
 
-_REACH_CELLS, _POOLED_CELLS, _CLEARLY_BETTER = 2, 0.6, 0.03
+_REACH_CELLS, _POOLED_CELLS, _CLEARLY_BETTER = 2, 0.6, 0.02
 
 
 def _neighbours(field: Array) -> Iterator[Array]:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from organmotion.geometry.grid import Array
+from organmotion.compiled import compiled
+from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.transform import Transform
 from organmotion.registration.clouds.appearance import Appearance
 from organmotion.registration.clouds.descriptors import (
     CHANNELS,
@@ -19,13 +21,26 @@ from organmotion.registration.clouds.descriptors import (
 )
 from organmotion.registration.kernels import cpu
 from organmotion.registration.kernels.interface import Kernels, Values
+from organmotion.registration.kernels.lanes import load, store
 from organmotion.registration.solver.initialise import PointMap, moved
 
 FEWEST_POINTS = 30
 _KNEE, _STRENGTH, _TEXTURE = 0.5, 0.3, 0.2
 # Multiples of it spread evenly, and a voxel is chosen whatever the other voxels hold.
 _GOLDEN = np.uint32(2654435769)
-_LEAST_ACROSS_SLICES = 0.4
+_LEAST_ACROSS_SLICES, _TURNS_MM = 0.4, 30.0
+
+
+@compiled(fastmath=True)
+def _each_times(rows: Array, matrices: Array, numbers: Array) -> Array:
+    products = np.empty_like(rows)
+    for n in range(len(rows)):
+        first = CHANNELS * numbers[n]
+        product = rows[n, 0] * load(matrices, first)
+        for channel in range(1, CHANNELS):
+            product = product + rows[n, channel] * load(matrices, first + channel)
+        store(products, n, product)
+    return products
 
 
 @dataclass(frozen=True)
@@ -72,6 +87,21 @@ class Carried:
 
     def part(self, chosen: Array | slice) -> Carried:
         return replace(self, points=self.points[chosen], wanted=self.wanted[chosen])
+
+    def turned_by(self, rotation: Array) -> Carried:
+        axes = self.moving.image.grid.direction
+        return replace(self, wanted=self.wanted @ turning(axes.T @ rotation @ axes))
+
+    def turned_with(self, smooth: Transform, turn: Array) -> Carried:
+        """Each descriptor turned on from `turn` to the rotation of a smooth field at its point."""
+        grid = Grid.around(smooth.grid.corners(), _TURNS_MM, 0)
+        cells = np.ravel_multi_index(
+            tuple(np.rint(grid.to_index(self.points)).astype(int).T[::-1]), grid.shape, "clip"
+        )
+        left, _, right = np.linalg.svd(smooth.jacobians(grid.points().reshape(-1, 3)))
+        axes = self.moving.image.grid.direction
+        matrices = turning(axes.T @ left @ right @ turn.T @ axes)
+        return replace(self, wanted=_each_times(self.wanted, matrices, cells))
 
     def found(self, mapping: PointMap) -> Array:
         """The moving scan's descriptors where the points land; 0 beyond it."""

@@ -1,6 +1,6 @@
 """Finding the rigid or affine map between two images, from wherever they lie."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -57,6 +57,13 @@ class ImagePair:
         return Carried.of(self.fixed, self.moving, voxel_mm, turn, count)
 
     @property
+    def voxel_mm(self) -> float:
+        """The side of a cube as large as the coarser scan's voxel."""
+        return float(
+            max(each.image.grid.spacing.prod() for each in (self.fixed, self.moving)) ** (1 / 3)
+        )
+
+    @property
     def judged_mm(self) -> float:
         """The resolution at which starts are compared."""
         return self.suited(LINEAR.levels)[:2][-1].raster_mm
@@ -66,16 +73,23 @@ class ImagePair:
         found = self.carried(self.judged_mm, transform.turn, 20_000).correlations(transform)
         return float(found.edges * found.in_view**_VIEW)
 
-    def fitted(self, start: Transform, levels: slice, affine: bool = False) -> Transform:
-        """The best rigid or affine map near a linear `start`."""
+    def fitted(
+        self,
+        start: Transform,
+        levels: slice,
+        affine: bool = False,
+        within: Callable[[Array], Array] | None = None,
+    ) -> Transform:
+        """The best rigid or affine map near a linear `start`, or that of a part `within`."""
 
         def evidence(level: Level, mapping: Transform) -> list[Term]:
-            count = 6000 if level.raster_mm > 4 else 30_000
-            carried = self.carried(level.raster_mm, mapping.turn, 10 * count)
-            near = np.flatnonzero(
-                self.moving.image.grid.holds(mapping(carried.points), 2 * level.raster_mm)
-            )
-            steered = self.steering.terms(level, self.kernels)
+            count = 6000 if level.raster_mm > 4 or within else 30_000
+            carried = self.carried(level.raster_mm, mapping.turn, (30 if within else 10) * count)
+            if within:
+                carried = carried.part(within(carried.points))
+            seen = self.moving.image.grid.holds(mapping(carried.points), 2 * level.raster_mm)
+            near = np.flatnonzero(seen)
+            steered = [] if within else self.steering.terms(level, self.kernels)
             if len(near) < FEWEST_POINTS:
                 return steered
             return [

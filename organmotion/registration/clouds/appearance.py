@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -18,7 +19,8 @@ from organmotion.registration.kernels.filters import blurred, rescaled
 
 # Soft tissue gets nearly half of a CT's range, since air and bone would outshine it.
 _HOUNSFIELD, _SHADES = (-1000, -200, 200, 1200), (0, 0.35, 0.8, 1)
-BONE = float(np.interp(300, _HOUNSFIELD, _SHADES))
+_LUNG, _FAT, BONE = np.interp((-930, -250, 300), _HOUNSFIELD, _SHADES).tolist()
+_PATIENT_MM = 4.0
 _MOST_VOXELS, _FINEST_MM = 30_000_000, 1.0
 _BLUR, _CLOUD_MM = 0.35, 3.2
 _CUT_TISSUE, _LEAST_CUT_MM2 = 0.15, 2000.0
@@ -103,6 +105,31 @@ class Appearance:
             shades *= shown.array
         return cls(Image(shades, grid), False, shown, None, voxel_mm, view)
 
+    @cached_property
+    def _patient(self) -> Image | None:
+        if not self.is_ct:
+            return None
+        image = rescaled(self.image, self.grid(_PATIENT_MM))
+        cores = ndimage.minimum_filter(image.array > _FAT, 3)
+        pieces, _ = ndimage.label(cores)
+        sizes = np.bincount(pieces.ravel())
+        sizes[0] = 0
+        body = ndimage.maximum_filter((sizes > 0.1 * sizes.max())[pieces], 5)
+        upright = 2 - int(np.abs(image.grid.direction[2]).argmax())
+        across = np.moveaxis(
+            np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0))),
+            0,
+            upright,
+        )
+        lung = (image.array > _LUNG) & ndimage.maximum_filter(body, 15)
+        body = ndimage.binary_fill_holes(body, across) | ndimage.minimum_filter(lung, 3)
+        return Image(body.view("u1"), image.grid) if body.any() else None
+
+    def in_patient(self, points: Array) -> Array:
+        """Whether each point lies in the patient, and not in a CT's couch, mask or head rest."""
+        inside = self._patient is not None and self._patient.sample(points) > 0.5
+        return np.asarray(inside if np.any(inside) else np.ones(len(points), bool))
+
     def shows(self, points: Array) -> Array:
         """Whether the scan has data at each point."""
         shown = (self.view or self.image.grid).holds(points)
@@ -112,7 +139,7 @@ class Appearance:
 
     def grid(self, voxel_mm: float) -> Grid:
         own = self.image.grid
-        grid = covering(own, np.zeros(3), np.array(own.size) - 1, voxel_mm)
+        grid = covering(own, np.full(3, -0.5), np.array(own.size) - 0.5, voxel_mm)
         return Grid.centred(grid.centre, np.maximum(grid.size, 3), voxel_mm, own.direction)
 
     def at(self, voxel_mm: float) -> tuple[Image, Array]:

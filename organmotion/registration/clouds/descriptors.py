@@ -26,12 +26,13 @@ _TENSORS[0], _TENSORS[1] = np.diag([1, -1, 0]) / 2**0.5, np.diag([-1, -1, 2]) / 
 _TENSORS[[2, 2, 3, 3, 4, 4], [0, 1, 0, 2, 1, 2], [1, 0, 2, 0, 2, 1]] = 0.5**0.5
 
 
-def turning(rotation: Array) -> Array:
-    """The matrix by which rows of descriptors are multiplied when their image is turned."""
-    matrix = np.eye(CHANNELS, dtype=np.float32)
-    turned = rotation @ _TENSORS @ rotation.T
-    matrix[DIRECTION, DIRECTION] = turned.reshape(5, 9) @ _TENSORS.reshape(5, 9).T
-    return matrix
+def turning(rotations: Array) -> Array:
+    """For each rotation, the matrix by which rows of descriptors are multiplied to turn them."""
+    turns, shape = rotations[..., None, :, :], rotations.shape[:-2]
+    turned = (turns @ _TENSORS @ turns.swapaxes(-1, -2)).reshape(*shape, 5, 9)
+    matrices = np.tile(np.eye(CHANNELS, dtype=np.float32), (*shape, 1, 1))
+    matrices[..., DIRECTION, DIRECTION] = turned @ _TENSORS.reshape(5, 9).T
+    return matrices
 
 
 def share_along(normal: Array) -> Array:

@@ -3,12 +3,14 @@
 import numpy as np
 from scipy import ndimage
 
+from organmotion.errors import InputError
 from organmotion.geometry.image import Image
+from organmotion.registration.clouds.appearance import Appearance
 from organmotion.registration.clouds.cloud import FINEST_MM, Cloud, joined
-from organmotion.registration.clouds.descriptors import STRENGTH, Descriptors
+from organmotion.registration.clouds.descriptors import STRENGTH
 
 _VOXELS_AT_ONCE = 4_000_000
-_EDGE_SHARE = 0.3
+_EDGE_SHARE, _FEWEST_VOXELS = 0.4, 100
 
 
 def label_clouds(labels: Image) -> dict[int, Cloud]:
@@ -37,9 +39,14 @@ def label_surfaces(labels: Image) -> Image:
     return Image(array * ~uniform, labels.grid)
 
 
-def edge_cloud(descriptors: Descriptors) -> Cloud:
-    """The places where an image has clear edges."""
-    strength = descriptors.array[..., STRENGTH] * descriptors.body
-    least = np.quantile(strength[descriptors.body], 1 - _EDGE_SHARE)
-    points, values = descriptors.at(np.flatnonzero(strength >= max(least, 1e-3)))
-    return Cloud(points, 1000 * descriptors.grid.voxel_ml * values[:, STRENGTH])
+def edge_cloud(appearance: Appearance, voxel_mm: float) -> Cloud:
+    """The places where the patient has clear edges."""
+    descriptors = appearance.descriptors(voxel_mm)
+    points, values = descriptors.at(
+        np.flatnonzero(descriptors.body & (descriptors.array[..., STRENGTH] > 1e-3))
+    )
+    if len(points) < _FEWEST_VOXELS:
+        raise InputError("shows too little to align.")
+    clear = values[:, STRENGTH] >= np.quantile(values[:, STRENGTH], 1 - _EDGE_SHARE)
+    cloud = Cloud(points[clear], voxel_mm**3 * values[clear, STRENGTH])
+    return cloud.part(appearance.in_patient(cloud.points))

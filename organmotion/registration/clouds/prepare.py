@@ -15,7 +15,6 @@ from organmotion.io.images import input_notes
 from organmotion.registration.clouds import extract, lungs
 from organmotion.registration.clouds.appearance import Appearance
 from organmotion.registration.clouds.cloud import Cloud
-from organmotion.registration.clouds.descriptors import STRENGTH
 from organmotion.registration.clouds.texture import Texture, around_mask
 from organmotion.registration.kernels.filters import rescaled
 
@@ -160,12 +159,10 @@ def _from_vessels(source: ScanInput, ct: Image) -> Scan:
 
 def _from_edges(source: ScanInput, image: Image) -> Scan:
     appearance = Appearance.of(image, source.mask)
-    descriptors = appearance.descriptors(
-        _EDGES_MM if np.ptp(image.grid.corners(), axis=0).max() > 60 else 1.5
+    voxel_mm = min(_EDGES_MM, np.ptp(image.grid.corners(), axis=0).max() / 30)
+    return Scan(
+        source, "edges", {1: extract.edge_cloud(appearance, voxel_mm)}, image.grid, appearance
     )
-    if not (descriptors.array[..., STRENGTH][descriptors.body] > 1e-3).sum() >= _FEWEST_POINTS:
-        raise InputError("shows too little to align.")
-    return Scan(source, "edges", {1: extract.edge_cloud(descriptors)}, image.grid, appearance)
 
 
 def prepare(source: ScanInput, cloud: str) -> Scan:

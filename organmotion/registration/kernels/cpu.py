@@ -14,14 +14,14 @@ from numba import config
 
 from organmotion.compiled import compiled
 from organmotion.geometry.grid import Array
-from organmotion.registration.kernels.lanes import last, load, store, total
+from organmotion.registration.kernels.lanes import last, load, prefetch, store, total
 
 Result = TypeVar("Result")
 _kernel = compiled(fastmath=True)
 _inline = compiled(fastmath=True, inline="always")
 _HALF, _ONE = np.float32(0.5), np.float32(1)
 _THREADS = min(config.NUMBA_NUM_THREADS, 8)
-_POINTS_PER_THREAD = 5000
+_POINTS_PER_THREAD, _AHEAD = 5000, 10
 _pool = ThreadPoolExecutor(_THREADS)
 
 
@@ -227,10 +227,21 @@ def channels_at(volume: Array, x: Any, y: Any, z: Any) -> tuple[Any, Any, Any, A
     return lower + wz[1] * (upper - lower), across, wz[0] * (b - a) + wz[1] * (d - c), upper - lower
 
 
+@_inline
+def _foresee(volume: Array, points: Array, n: int) -> None:
+    """Scattered points wait for memory far longer than they compute."""
+    _, height, width, _ = volume.shape
+    near = (int(points[n, 2]) * height + int(points[n, 1])) * width + int(points[n, 0])
+    for row in (near, near + width, near + height * width, near + (height + 1) * width):
+        prefetch(volume, row)
+        prefetch(volume, row + 1)
+
+
 @_kernel
 def _channels(low: int, high: int, points: Array, volume: Array, values: Array) -> None:
     depth, height, width, _ = volume.shape
     for n in range(low, high):
+        _foresee(volume, points, min(n + _AHEAD, high - 1))
         x, y, z = points[n, 0], points[n, 1], points[n, 2]
         if 0 <= x <= width - 1 and 0 <= y <= height - 1 and 0 <= z <= depth - 1:
             store(values, n, channels_at(volume, x, y, z)[0])
@@ -249,6 +260,7 @@ def _match(
 ) -> None:
     depth, height, width, _ = volume.shape
     for n in range(low, high):
+        _foresee(volume, points, min(n + _AHEAD, high - 1))
         x, y, z = points[n, 0], points[n, 1], points[n, 2]
         if 0 <= x <= width - 1 and 0 <= y <= height - 1 and 0 <= z <= depth - 1:
             value, across, down, deep = channels_at(volume, x, y, z)

@@ -9,6 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
@@ -72,6 +73,19 @@ def store(context: Any, array: Any, row: Any, lanes: Any) -> Any:
         builder.store(values[2], _row(context, builder, signature, values), align=4)
 
     return types.void(array, row, lanes), lower
+
+
+@intrinsic
+def prefetch(context: Any, array: Any, row: Any) -> Any:
+    """Ask for a row that will soon be loaded. One beyond the array does no harm."""
+
+    def lower(context: Any, builder: Any, *call: Any) -> None:
+        place = builder.bitcast(_row(context, builder, *call), ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [place.type, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [place, _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    return types.void(array, row), lower
 
 
 @intrinsic

@@ -89,15 +89,15 @@ ACROSS_CUTS = SolverSchedule(
 # The rasters are those of the scans' descriptors.
 BODY = SolverSchedule(
     levels=(
-        Level(8, 0, 24, 30, 5),
-        Level(5, 0, 15, 30, 3),
-        Level(3.2, 0, 10, 30, 2),
-        Level(2.2, 0, 6.5, 30, 1.2),
-        Level(1.5, 0, 5, 20, 0.6),
+        Level(8, 0, 24, 20, 5),
+        Level(5, 0, 15, 20, 3),
+        Level(3.2, 0, 10, 20, 2),
+        Level(2.2, 0, 6.5, 20, 1.2),
+        Level(1.5, 0, 5, 18, 0.6),
     ),
     bending=0,
-    barrier=10.0,
-    blur_cells=0.8,
+    barrier=5.0,
+    blur_cells=0.7,
 )
 
 # `control_mm` is how far a guide reaches.
