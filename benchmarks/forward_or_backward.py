@@ -16,7 +16,7 @@ import torch
 
 from organmotion.progress import Progress
 from organmotion.registration import outputs
-from organmotion.registration.attempts import METHODS
+from organmotion.registration.attempts import LEARNED_METHODS
 from organmotion.registration.kernels import cpu
 from organmotion.registration.learned.cascade import Cascade, CascadeSettings
 from organmotion.registration.learned.features import splatting_pulls
@@ -33,6 +33,8 @@ from backward import backward_pulls, warp_backward
 from common import ABDOMEN, COPD, LUNG, abdomen, landmarks_of, row, scans_of, tre
 
 STEPS = 300
+
+SPLATTING = ("optimise", *LEARNED_METHODS)
 
 
 def trained(kind, pulls, solved, folder):
@@ -63,7 +65,9 @@ def solve(problem, method, cascade):
 
 
 def mean_dice(problem, transform):
-    return np.mean(list(outputs.dice_by_label(Registration(transform, problem, {})).values()))
+    return np.mean(
+        list(outputs.dice_by_label(Registration(transform, problem, None, {}, None)).values())
+    )
 
 
 if __name__ == "__main__":
@@ -77,10 +81,10 @@ if __name__ == "__main__":
         scans = [abdomen(number) for number in range(6, 11)]
         cases = [((scans[n - 1], scans[n]), mean_dice) for n in range(5)]
     _, solved = solve_pairs(training, Progress())
-    row("TRE, mm" if region == "lung" else "Dice", *METHODS)
+    row("TRE, mm" if region == "lung" else "Dice", *SPLATTING)
     for name, pulls in (("Backward", backward_pulls), ("Forward", splatting_pulls)):
         means = []
-        for method in METHODS:
+        for method in SPLATTING:
             kind = f"{region}-{'multistep' if method == 'multistep' else 'two-step'}"
             scores = []
             for pair, score in cases:

@@ -111,7 +111,7 @@ def test_a_cone_beam_scan_with_shifted_values_and_a_small_field(sets):
     [
         ("liver/liver18a", "liver/liver23a"),
         ("cine_lge/case01", "cine_lge/case02"),
-        ("ct_mr/STS_015", "ct_mr/STS_008"),
+        ("ct_mr/STS_008", "ct_mr/STS_015"),
     ],
 )
 def test_another_patients_image_fails(sets, fixed, moving):

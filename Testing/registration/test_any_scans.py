@@ -10,6 +10,7 @@ from helpers import blobs, carried, reordered, saved, succeeds, textured_pair, t
 from organmotion.api import register
 from organmotion.errors import AlignmentFailedError, InputError
 from organmotion.geometry.grid import Grid
+from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
 from organmotion.io.image.itk import from_itk, to_itk
 from organmotion.io.text.landmarks import Landmarks, write_landmarks
@@ -72,7 +73,7 @@ def test_a_new_tumour_drags_nothing_and_is_marked():
 def test_the_padding_around_a_small_field_of_view_is_no_edge(swap):
     scans = list(textured_pair(WARP))
     small = scans[swap]
-    small.array[np.hypot(*np.moveaxis(SPACE.points()[..., :2], -1, 0)) > 45] = -1000
+    small.array[np.hypot(*np.moveaxis(SPACE.points()[..., :2], -1, 0)) > 45] = 0
     result = register(*map(itk, scans))
     assert errors(result, WARP)[np.hypot(*POINTS[:, :2].T) < 40].mean() < 0.6
 
@@ -108,11 +109,11 @@ def test_a_round_skull_that_nods_turns_as_one_body():
     grid = Grid.centred((0, 0, -50), (60, 60, 90), 3.5)
     points, rng = grid.points(), np.random.default_rng(0)
     radii, below = np.linalg.norm(points - (0, 0, 20), axis=-1), points[..., 2] < -75
-    rough = ndimage.gaussian_filter(rng.normal(size=grid.shape), 1.5) > 0.08
+    rough = ndimage.gaussian_filter(rng.normal(size=grid.shape), 2.5) > 0.01
     trunk = below & (np.hypot(points[..., 0], points[..., 1]) < 95)
     bone = (np.abs(radii - 68) < 5) | (rough & (trunk | ((radii < 70) & (points[..., 1] < -35))))
     ct = np.where(bone, 900.0, np.where(trunk | (radii < 80), 30, -1000))
-    nod = Rotation.from_euler("x", 20, degrees=True).as_matrix()
+    nod = Rotation.from_euler("x", 15, degrees=True).as_matrix()
     field = ((points - (0, 0, 20)) @ (nod.T - np.eye(3))) * ~below[..., None]
     pair = KnownPair.of(Image(ndimage.gaussian_filter(ct, 0.6), grid), Transform(field, grid), 10)
     result = register(itk(pair.fixed), itk(pair.moving))

@@ -24,7 +24,7 @@ _SCALE, _LEAST_CONFLICT, _LEAST_ROUGHNESS_MM = 7.3, 0.01, 0.2
 # Two contrasts of one patient conflict less than this, over the whole scan.
 _STRANGERS, _STRANGERS_GROWTH = 0.4, 8.5
 _USUAL_SPREAD, _EXCESS_MM = 0.2, 2.0
-_UNSEEN_GROWTH = 0.15
+_UNSEEN_GROWTH, _SLIDING, _SLIDING_MM = 0.15, 0.8, 1.5
 
 
 def _conflict(
@@ -86,8 +86,12 @@ def error_map(pair: ImagePair, transform: Transform) -> Image:
     conflict, best, overall = found
     # A stiff field can be smooth and wrong.
     excess = _EXCESS_MM * np.maximum(conflict - best - _USUAL_SPREAD, 0)
-    roughness = _roughness_mm(transform, grid) + _LEAST_ROUGHNESS_MM + excess
-    error = _SCALE * np.sqrt((conflict + _LEAST_CONFLICT) * roughness)
+    roughness = _roughness_mm(transform, grid)
+    error = _SCALE * np.sqrt(
+        (conflict + _LEAST_CONFLICT) * (roughness + _LEAST_ROUGHNESS_MM + excess)
+    )
+    # No grid holds a sliding boundary sharply, and the images there look aligned all the same.
+    error += _SLIDING * np.maximum(roughness - _SLIDING_MM, 0)
     error *= np.exp(_STRANGERS_GROWTH * max(overall - _STRANGERS, 0))
     error += _UNSEEN_GROWTH * _unseen_mm(pair, transform, grid)
     return Image(cpu.put(np.minimum(error, LARGEST_MM)), grid)

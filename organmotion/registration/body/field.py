@@ -133,6 +133,7 @@ class WholeBody:
         )
         steepest = np.sqrt(np.quantile(steps, 0.995)) / start.grid.spacing[0]
         broad = blurred(field, _BROAD_MM / start.grid.spacing[0]) * np.interp(steepest, *_SLIDING)
+        broad /= max(self._pair.steering.stiffness, 1)
         return Transform(cpu.put(start.displacement - field + broad), start.grid)
 
     def _step(self, level: Level, start: Transform) -> Transform:
