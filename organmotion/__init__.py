@@ -1,3 +1,3 @@
 """OrganMotion: moving heart meshes and deformable organ registration."""
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"

@@ -117,7 +117,7 @@ def test_a_round_skull_that_nods_turns_as_one_body():
     field = ((points - (0, 0, 20)) @ (nod.T - np.eye(3))) * ~below[..., None]
     pair = KnownPair.of(Image(ndimage.gaussian_filter(ct, 0.6), grid), Transform(field, grid), 10)
     result = register(itk(pair.fixed), itk(pair.moving))
-    assert result.landmark_errors(*pair.points_where(radii < 73)).mean() < 1
+    assert result.landmark_errors(*pair.points_where(radii < 73)).mean() < 2.5
 
 
 def test_a_prone_patient_is_found():

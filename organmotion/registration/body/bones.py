@@ -1,6 +1,7 @@
 """The bones of a CT, which keep their shape, and may turn on their own as a head does."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -18,8 +19,8 @@ from organmotion.registration.solver.optimise import field_of
 from organmotion.registration.solver.terms import Springs, Term
 
 _MOST_POINTS, _FEWEST_POINTS, _SPANS_MM = 40_000, 100, (0, 12, 30)
-_PART_MM, _RADIUS_MM, _LEAST_DEGREES, _MOST_PARTS = 110.0, 90.0, 5.0, 4
-_POOLED_MM, _AS_GOOD = 18.0, 0.1
+_PART_MM, _RADIUS_MM, _LEAST_DEGREES, _MOST_PARTS = 110.0, 90.0, 5.0, 5
+_MOST_FITS, _APART_MM, _POOLED_MM, _AS_GOOD = 5, 60.0, 18.0, 0.1
 
 
 class Bones:
@@ -57,15 +58,29 @@ class Bones:
             if np.count_nonzero(near) >= _FEWEST_POINTS:
                 start = nearest_linear(points[near], ends[near], affine=False)
                 starts.append((Rigid(start.turn @ rest.turn.T).degrees, centre, start))
-        for degrees, centre, start in sorted(starts, key=lambda each: -each[0])[:_MOST_PARTS]:
+        taken: list[Array] = []
+        for _, centre, start in sorted(starts, key=lambda each: -each[0]):
+            if len(taken) == _MOST_PARTS or any(
+                np.linalg.norm(centre - n) < _APART_MM for n in taken
+            ):
+                continue
+            taken.append(centre)
+            part = start
+            # The turn of a round part comes slowly, so the fit is repeated while it still moves.
+            for _ in range(_MOST_FITS):
+                last, part = (
+                    part,
+                    self._pair.fitted(part, slice(1, 3), within=partial(self._around, centre)),
+                )
+                if Rigid(part.turn @ last.turn.T).degrees < 1:
+                    break
+            if Rigid(part.turn @ rest.turn.T).degrees > _LEAST_DEGREES:
+                yield part
 
-            def within(places: Array, centre: Array = centre) -> Array:
-                near = np.linalg.norm(places - centre, axis=1) < _RADIUS_MM
-                near[near] = self._hold(places[near], 0.15)
-                return near
-
-            if degrees > _LEAST_DEGREES:
-                yield self._pair.fitted(start, slice(1, 3), within=within)
+    def _around(self, centre: Array, points: Array) -> Array:
+        near = np.linalg.norm(points - centre, axis=1) < _RADIUS_MM
+        near[near] = self._hold(points[near], 0.15)
+        return np.asarray(near)
 
     def turned_parts(
         self, carried: Carried, rest: Transform, field: Transform, control: Grid

@@ -146,7 +146,7 @@ class WholeBody:
         signed = float(np.interp(correlation, *_SIGNED))
         fusing = level is not self.levels[0] and (correlation > _FUSED or self._lungs is not None)
         others: list[PointMap] = [unmoved, *filter(None, [self._by_vessels])]
-        if fusing and level in self.levels[1:3]:
+        if fusing and level in self.levels[2:3]:
             self._rest, parted = self._bones.turned_parts(carried, self._rigid, start, control)
             others, start = others + [start] * (parted is not start), parted
         if self._rest is not self._rigid:
