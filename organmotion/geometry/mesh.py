@@ -67,14 +67,16 @@ class TetMesh:
     """A labelled tetrahedral mesh.
 
     Points in mm, four point numbers a tetrahedron, and a label above 0 for each tetrahedron.
+    `paint` is an image's value at each point, or NaN, and stays with the point as it moves.
     """
 
     points: Array
     tets: Array
     labels: Array
+    paint: Array | None = None
 
     def moved_to(self, points: Array) -> TetMesh:
-        return TetMesh(points, self.tets, self.labels)
+        return TetMesh(points, self.tets, self.labels, self.paint)
 
     def faces(self) -> tuple[Array, Array, Array]:
         """Four faces a tetrahedron, and the two numbers of each face that is shared."""

@@ -73,6 +73,13 @@ def _mark_as_lps(data: vtkPointSet) -> None:
     data.GetFieldData().AddArray(space)
 
 
+def add_array(attributes: Any, name: str, values: Array) -> None:
+    """`attributes` is a mesh's point data or cell data."""
+    array = numpy_to_vtk(np.ascontiguousarray(values), deep=True)
+    array.SetName(name)
+    attributes.AddArray(array)
+
+
 def to_vtk(mesh: TetMesh) -> vtkUnstructuredGrid:
     data = vtkUnstructuredGrid()
     set_points(data, mesh.points)
@@ -80,6 +87,8 @@ def to_vtk(mesh: TetMesh) -> vtkUnstructuredGrid:
     labels = numpy_to_vtk(mesh.labels, deep=True)
     labels.SetName("label")
     data.GetCellData().SetScalars(labels)
+    if mesh.paint is not None:
+        add_array(data.GetPointData(), "paint", mesh.paint)
     _mark_as_lps(data)
     return data
 

@@ -13,6 +13,7 @@ WITHOUT_TORCH = [
     "jinja2>=3.1",
     "llvmlite>=0.45",
     "markupsafe>=2.1",
+    "meshio>=5.3.5",
     "numba>=0.62",
     "rich>=13.7",
     "safetensors>=0.4",

@@ -1,5 +1,6 @@
 """A heart folder: `heart.vtu`, and in `heart.json`, `crop.nrrd` and `beat.npy` the rest."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from organmotion.heart.representation.heart import Heart
 from organmotion.heart.representation.slice_shifts import Shift
 from organmotion.io.images import read_image, write_image
 from organmotion.io.meshes import read_tet_mesh, to_vtk, write_mesh
+from organmotion.io.painted import read_paint, write_paint
 from organmotion.io.results.json_csv import read_versioned, write_json
 from organmotion.meshing.label_map import Organ
 from organmotion.verdict import Verdict
@@ -34,6 +36,8 @@ def write_heart(folder: Path, organ: Organ) -> None:
             record["slice_shifts_mm"] = {each.slice: each.lps_mm.tolist() for each in organ.shifts}
         if organ.beat is not None:
             np.save(folder / "beat.npy", organ.beat)
+    if organ.mesh.paint is not None:
+        write_paint(folder, organ.mesh.paint)
     write_json(folder / "heart.json", record)
 
 
@@ -58,7 +62,9 @@ def read_heart(folder: Path) -> Heart:
         shifts = tuple(Shift(int(n), np.array(mm, float).reshape(3)) for n, mm in moved)
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{folder / 'heart.json'}: is damaged.") from None
-    mesh = read_tet_mesh(folder / "heart.vtu")
+    mesh = replace(read_tet_mesh(folder / "heart.vtu"), paint=read_paint(folder))
+    if mesh.paint is not None and len(mesh.paint) != len(mesh.points):
+        raise InputError(f"{folder / 'paint.npy'}: does not belong to heart.vtu.")
     beat = _read_beat(folder / "beat.npy", mesh) if record.get("has_beat") else None
     return Heart(
         mesh,

@@ -1,0 +1,1 @@
+"""A heart's wall as the input of a simulation."""
