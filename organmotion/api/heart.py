@@ -19,6 +19,7 @@ from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Cine
 from organmotion.heart.building import folder as folders
 from organmotion.heart.building.build import Choices, build
+from organmotion.heart.commands import ScanFiles
 from organmotion.heart.networks.loader import Networks
 from organmotion.heart.report import records
 from organmotion.heart.report.stored_report import stored_report
@@ -28,10 +29,12 @@ from organmotion.heart.tracking.live_tracker import LiveHeartTracker
 from organmotion.heart.tracking.series import follow
 from organmotion.heart.tracking.tracker import Tracker, any_steep
 from organmotion.io.image.itk import to_itk
+from organmotion.io.image.segmentation import Segment
 from organmotion.io.images import checked_labels, input_notes, only_frame
 from organmotion.io.meshes import to_vtk
 from organmotion.io.results.json_csv import write_json, write_report
 from organmotion.io.results.result_folder import result_folder
+from organmotion.io.segments import read_named_labels
 from organmotion.io.text.signals import Sample, read_signal
 from organmotion.meshing.label_map import Organ
 from organmotion.progress import Progress
@@ -60,7 +63,10 @@ class HeartModel:
 
     @cached_property
     def element_labels(self) -> Array:
-        """Each tetrahedron's label: 1 is the RV cavity, 2 the myocardium and 3 the LV cavity."""
+        """Each tetrahedron's label: 1 is the RV cavity, 2 the myocardium and 3 the LV cavity.
+
+        A whole heart's further labels are named in the report's `structures`.
+        """
         return self._organ.mesh.labels.copy()
 
     def _tracker(self, cines: list[Cine]) -> Tracker:
@@ -132,12 +138,19 @@ def build_heart(
     models: Folders = (),
 ) -> HeartModel:
     """Build a heart, as `organmotion heart shape` does. Raises `InputError` for bad input."""
-    networks, name, labels = _networks(device, models), "segmentation", None
-    if segmentation is not None:
-        labels = name, checked_labels(as_image(segmentation, name), name)
-    study = as_study(image, "image", long_axis, beats=False)
+    networks, name = _networks(device, models), "segmentation"
+    segments: dict[int, Segment] = {}
+    if isinstance(image, str | PathLike) and image == segmentation and not long_axis:
+        study, drawn, segments = ScanFiles(Path(image), Path(image)).frame_and_labels()
+    else:
+        study, drawn = as_study(image, "image", long_axis, beats=False), None
+        if isinstance(segmentation, str | PathLike):
+            drawn, segments = read_named_labels(Path(segmentation), study.grid)
+        elif segmentation is not None:
+            drawn = checked_labels(as_image(segmentation, name), name)
+    labels = drawn and (name, drawn)
     scan = "image", only_frame(study, image)
-    built = build(scan, labels, networks, Choices(align_slices, study.views))
+    built = build(scan, labels, networks, Choices(align_slices, study.views, segments=segments))
     report = built.results() | input_notes(image=scan[1], segmentation=labels and labels[1])
     report["settings"] = records.shape_settings(built, labels is not None, networks)
     return HeartModel(built.organ, networks, told(report))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from organmotion.geometry.image import Cine, View
+from organmotion.geometry.image import Cine, Image, View
 from organmotion.heart.building.build import Choices, build
 from organmotion.heart.building.folder import read_heart, write_heart
 from organmotion.heart.measures.function import Motion
@@ -18,17 +18,18 @@ from organmotion.heart.report.page import heart_section
 from organmotion.heart.tracking.cine import analyse_cine
 from organmotion.heart.tracking.series import follow
 from organmotion.heart.tracking.tracker import Tracker, any_steep
+from organmotion.io.image.segmentation import Segment
 from organmotion.io.images import (
     input_notes,
     only_frame,
     read_cine,
-    read_labels,
     read_study,
     with_views,
 )
 from organmotion.io.results.html import write_page
 from organmotion.io.results.json_csv import write_report, write_table
 from organmotion.io.results.result_folder import result_folder
+from organmotion.io.segments import read_named_labels
 from organmotion.io.text.signals import Signal, read_signal
 from organmotion.live.targets import read_marked, write_targets
 from organmotion.meshing.carried_points import CarriedPoints
@@ -44,6 +45,16 @@ class ScanFiles:
     segmentation: Path | None = None
     long_axis: Sequence[Path] = ()
     found_long_axis: Sequence[Path] = ()
+
+    def frame_and_labels(self) -> tuple[Cine, Image | None, dict[int, Segment]]:
+        """A segmentation that is given as the scan too stands for it."""
+        if self.segmentation is None:
+            return self.study(join=False), None, {}
+        if self.segmentation.resolve() == self.image.resolve() and not self.long_axis:
+            labels, segments = read_named_labels(self.segmentation, None)
+            return Cine(labels.array[None], labels.grid), labels, segments
+        study = self.study(join=False)
+        return study, *read_named_labels(self.segmentation, study.grid)
 
     def study(self, join: bool = True) -> Cine:
         given = [(str(path), read_cine(path)) for path in self.long_axis]
@@ -95,11 +106,12 @@ def run_shape(
     files = [image, segmentation, *inputs.long_axis]
     with result_folder(out, "heart shape", files, overwrite=settings.overwrite) as folder:
         with progress.stage("read"):
-            study = inputs.study(join=False)
+            study, drawn, segments = inputs.frame_and_labels()
             scan = str(image), only_frame(study, image)
-            labels = (str(segmentation), read_labels(segmentation)) if segmentation else None
+            labels = drawn and (str(segmentation), drawn)
         with progress.stage("shape"):
-            built = build(scan, labels, networks, Choices(settings.align_slices, study.views))
+            choices = Choices(settings.align_slices, study.views, segments=segments)
+            built = build(scan, labels, networks, choices)
         with progress.stage("write"):
             write_heart(folder, built.organ)
             write_surfaces(folder, built.organ, built.organ.mesh.surfaces())

@@ -20,6 +20,13 @@ _CLOSE_ENOUGH, _LARGEST_VOLUME_MISS = 0.002, 0.03
 Control = TypeVar("Control", bound=ControlGrid)
 
 
+def volume_slopes(points: Array, triangles: Array) -> Array:
+    """The ml that a closed surface gains for each mm that each point moves."""
+    a, b, c = points[triangles.T]
+    areas = np.repeat(np.cross(b - a, c - a) / 6000, 3, axis=0)
+    return np.column_stack([np.bincount(triangles.ravel(), axis, len(points)) for axis in areas.T])
+
+
 class DeformableMesh(Generic[Control]):
     """A mesh and the control grid that moves it. All points are in the grid's frame."""
 
@@ -56,11 +63,8 @@ class DeformableMesh(Generic[Control]):
 
     def _volume_slopes(self, points: Array, label: int) -> Tensor:
         """The ml that a structure gains for each mm that each node moves."""
-        triangles = self._surfaces.of(label)
-        a, b, c = points[triangles.T]
-        areas = np.repeat(np.cross(b - a, c - a) / 6000, 3, axis=0)
-        slopes = [np.bincount(triangles.ravel(), axis, len(points)) for axis in areas.T]
-        return self._ties.spread(self.control.nodes.new_tensor(np.column_stack(slopes)))
+        slopes = volume_slopes(points, self._surfaces.of(label))
+        return self._ties.spread(self.control.nodes.new_tensor(slopes))
 
     def with_volumes(
         self, points: Array, volumes_ml: dict[int, float], names: Mapping[int, str]

@@ -86,7 +86,9 @@ class HeartPhantom:
         height = np.interp(z, self._heights(0), self._heights(end))
         return np.stack([radius * np.cos(angle), radius * np.sin(angle), height], axis=-1)
 
-    def _tissues(self, points: Array, contraction: float) -> tuple[Array, Array]:
+    def _tissues(
+        self, points: Array, contraction: float, whole: bool = False
+    ) -> tuple[Array, Array]:
         """The label and the noiseless brightness at each point."""
         rest = self.move(points, contraction, 0)
         cos, sin = np.cos(self.turn), np.sin(self.turn)
@@ -120,11 +122,12 @@ class HeartPhantom:
         # Each atrium swells above its valve, and closes at its roof. The aorta leaves between them.
         rise = np.clip((z - VALVES_MM) / (_ROOF_MM - VALVES_MM), 0, 1)
         width = np.sqrt(np.clip(1 - ((rise - 0.3) / 0.7) ** 2, 1e-6, None))
-        atria = ~below & (
-            ellipsoid((8, 9), 21 * width, 17 * width, 1e3)
-            | ellipsoid((-outer - 8, 9), 18 * width, 22 * width, 1e3)
-            | ellipsoid((-12, -14), 9, 9, 1e3)
-        )
+        above = [
+            ellipsoid((8, 9), 21 * width, 17 * width, 1e3),
+            ellipsoid((-outer - 8, 9), 18 * width, 22 * width, 1e3),
+            ellipsoid((-12, -14), 9, 9, 1e3),
+        ]
+        atria = ~below & np.any(above, axis=0)
         grain = 1 + 0.06 * np.sin(rest @ self._waves[0] + self._waves[1]).sum(axis=-1)
         layers = [
             (labels == LV, 0.95),
@@ -140,6 +143,10 @@ class HeartPhantom:
             (ellipsoid((45, -25), 55, 65, 1e3), 0.05),
         ]
         brightness = np.select([where for where, _ in layers], [value for _, value in layers], 0.27)
+        if whole:
+            labels = np.where(
+                atria & (z > _ROOF_MM), np.select(above, LV + np.arange(1, 4)), labels
+            )
         return labels.astype(np.uint8), brightness
 
     def frame(self, contraction: float) -> tuple[Image, Image]:
@@ -147,9 +154,9 @@ class HeartPhantom:
         pixels, labels = self._scanned(self.grid.points(), contraction)
         return Image(pixels, self.grid), Image(labels, self.grid)
 
-    def labels(self, grid: Grid, contraction: float) -> Image:
-        """The true labels on any grid."""
-        return Image(self._tissues(grid.points(), contraction)[0], grid)
+    def labels(self, grid: Grid, contraction: float, whole: bool = False) -> Image:
+        """The true labels on any grid. The `whole` heart adds 4 and 5, the atria, and the aorta."""
+        return Image(self._tissues(grid.points(), contraction, whole)[0], grid)
 
     def view(self, grid: Grid, contraction: float, shift: ArrayLike = 0) -> Image:
         """Any other planes, after a breath has moved the whole body by `shift`."""

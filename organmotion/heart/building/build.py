@@ -1,6 +1,6 @@
 """What `heart shape` builds: a heart or another organ, from a scan or from a user's labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,30 +8,42 @@ import numpy as np
 
 from organmotion.errors import InputError, blaming
 from organmotion.geometry.heart_labels import STRUCTURES
+from organmotion.geometry.heart_names import structure_named
 from organmotion.geometry.image import Image, View
 from organmotion.heart.building.breath_holds import off_the_line
+from organmotion.heart.building.chambers import Chambers, find_chambers
 from organmotion.heart.building.find_heart import check_stack
 from organmotion.heart.building.from_scan import Outlined, heart_numbering
 from organmotion.heart.building.long_axis import LongAxes, read_long_axes
 from organmotion.heart.building.slice_repair import sound_crop
+from organmotion.heart.building.whole_heart import whole_heart
 from organmotion.heart.checks.shape_verdict import UNCHECKED, judge_heart
 from organmotion.heart.measures.function import volumes_ml
 from organmotion.heart.networks.loader import Networks
-from organmotion.heart.representation.crop import stack_grid
+from organmotion.heart.representation.crop import THINNEST_SLICE_MM, stack_grid
 from organmotion.heart.representation.heart import Heart
 from organmotion.io.image.labels import as_labels
+from organmotion.io.image.segmentation import Segment
 from organmotion.meshing.label_map import Organ, mesh_labels
 from organmotion.threads import one_blas_thread
 from organmotion.verdict import Verdict
 
+# A stack is no short-axis one if the long axis is further than this from its normal.
+_MOST_TILT_DEGREES = 43.0
+
 
 @dataclass(frozen=True)
 class Choices:
-    """The study's long-axis `views`, which are read at the stack's `phase` of the beat."""
+    """The study's long-axis `views`, which are read at the stack's `phase` of the beat.
+
+    `segments` have the names of the user's labels. Without `whole`, only a stack makes a heart.
+    """
 
     align_slices: bool = True
     views: Sequence[View] = ()
     phase: float = 0
+    segments: Mapping[int, Segment] = field(default_factory=dict)
+    whole: bool = True
 
 
 @dataclass(frozen=True)
@@ -76,9 +88,35 @@ def _check_placed(labels: Image, image: Image) -> None:
         raise InputError("lies outside the image. Do the two belong together?")
 
 
-def _other_organ(labels: Image, image: Image, choices: Choices) -> Built:
+def _refuse_views(choices: Choices) -> None:
     if any(view.given for view in choices.views):
         raise InputError("is no short-axis heart, so it takes no long-axis views.")
+
+
+def _named(segments: Mapping[int, Segment]) -> dict[str, int]:
+    """The structures that just one segment claims to be."""
+    claims = {value: structure_named(each.name, each.tags) for value, each in segments.items()}
+    names = list(claims.values())
+    return {name: value for value, name in claims.items() if name and names.count(name) == 1}
+
+
+def _is_a_stack(image: Image, chambers: Chambers, choices: Choices) -> bool:
+    """Whether three labels are short-axis outlines, and not a shape that is worth keeping."""
+    grid = stack_grid(image.grid)
+    across = abs(grid.normal @ chambers.left.axis) > np.cos(np.radians(_MOST_TILT_DEGREES))
+    fine = grid.spacing[2] < THINNEST_SLICE_MM and as_labels(image) is not None
+    return bool(choices.views or (across and not fine))
+
+
+def _whole_heart(labels: Image, image: Image, chambers: Chambers, choices: Choices) -> Built:
+    _refuse_views(choices)
+    names = {value: each.name for value, each in choices.segments.items()}
+    heart, notes = whole_heart(image, labels, chambers, names)
+    return Built(heart, notes=notes)
+
+
+def _other_organ(labels: Image, image: Image, choices: Choices) -> Built:
+    _refuse_views(choices)
     organ = mesh_labels(labels, image.grid)
     lost = np.setdiff1d(labels.label_values(), organ.mesh.labels)
     return Built(organ, notes={"left_out": lost.tolist()})
@@ -120,8 +158,8 @@ def _heart(
         "slices_aligned": choices.align_slices,
         "long_axis_views": len(axes.views),
     }
-    heart = replace(heart, verdict=verdict + Verdict(repairs=tuple(axes.left_out)))
-    return Built(heart, axes.views, notes)
+    verdict += Verdict(repairs=tuple(axes.left_out))
+    return Built(replace(heart, verdict=verdict, by_shape=is_a_map), axes.views, notes)
 
 
 @one_blas_thread()
@@ -143,6 +181,9 @@ def build(
     with blaming(name):
         _check_placed(labels, image)
         table = heart_numbering(labels) if _is_short_axis_mri(image) else None
+        chambers = find_chambers(labels, _named(choices.segments)) if choices.whole else None
+        if chambers and (table is None or not _is_a_stack(image, chambers, choices)):
+            return _whole_heart(labels, image, chambers, choices)
         if table is None:
             return _other_organ(labels, image, choices)
     built = _heart(image, Image(table[labels.array], labels.grid), networks, choices, name)

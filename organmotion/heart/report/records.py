@@ -25,6 +25,8 @@ def _view_models(report: dict[str, Any]) -> list[str]:
 def shape_settings(built: Built, from_labels: bool, networks: Networks) -> dict[str, Any]:
     """A user's labels need no model to find them, and only a heart has its scan inspected."""
     is_heart = isinstance(built.organ, Heart)
+    if "structures" in built.notes:
+        return {"built_from": _origin(from_labels), "model_sha256": {}}
     finders = [] if from_labels else ["shape" if is_heart else "organ"]
     kinds = [*finders, "anatomy", "quality", *_view_models(built.notes)] if is_heart else finders
     return {"built_from": _origin(from_labels), "model_sha256": networks.hashes(kinds)}

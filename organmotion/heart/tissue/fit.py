@@ -97,7 +97,8 @@ class TissueFit:
         self._modes, self._variances = smooth_modes(rest, modes)
         self._amounts = torch.zeros(len(self._variances), 3, len(frames))
         inside, outside = surfaces.inside, surfaces.outside
-        outlines = inside == RV, (inside >= MYOCARDIUM) & (outside < MYOCARDIUM), inside == LV
+        left, beside = (np.isin(side, (MYOCARDIUM, LV)) for side in (inside, outside))
+        outlines = inside == RV, left & ~beside, inside == LV
         triangles = []
         for own in (surfaces.triangles[outline] for outline in outlines):
             areas = np.linalg.norm(

@@ -13,7 +13,6 @@ from organmotion.geometry.heart_labels import LV, RV
 from organmotion.geometry.image import Cine, Image, View
 from organmotion.heart.building.build import Choices, build
 from organmotion.heart.building.find_heart import check_stack, locate_roughly
-from organmotion.heart.building.folder import NOT_A_HEART
 from organmotion.heart.checks.motion_verdict import is_whole_beat, judge_beat
 from organmotion.heart.measures.function import Motion
 from organmotion.heart.networks.loader import Networks
@@ -29,6 +28,7 @@ from organmotion.io.text.signals import Sample
 from organmotion.progress import Progress
 from organmotion.threads import one_blas_thread
 
+_NOT_A_STACK = "cannot be tracked. That needs a short-axis MRI with RV, myocardium and LV labelled."
 # A gated cine starts at the R wave, and end-diastole is within this share of a beat of it.
 _NEAR_THE_R_WAVE = 0.15
 _MOST_CANDIDATES, _NEARLY_FULL = 4, 0.7
@@ -149,10 +149,10 @@ def analyse_cine(
         number, drawn = _labelled(scan, segmentation, networks)
         labels = segmentation and (segmentation[0], drawn[number])
         count, views = len(cine), cine.views
-        beat = Choices(align_slices, views, number / count)
+        beat = Choices(align_slices, views, number / count, whole=False)
         built = build((name, cine.frames()[number]), labels, networks, beat)
         if not isinstance(built.organ, Heart):
-            raise InputError(f"{labels and labels[0]}: {NOT_A_HEART}")
+            raise InputError(f"{labels and labels[0]}: {_NOT_A_STACK}")
         if shifts := built.organ.shifts:
             frames = [realigned(frame, shifts, cine.grid).array for frame in cine.frames()]
             cine = replace(cine, array=np.stack(frames))

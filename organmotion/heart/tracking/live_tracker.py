@@ -8,7 +8,7 @@ import numpy as np
 
 from organmotion.errors import InputError, UselessSlicesError
 from organmotion.geometry.grid import Array, Grid
-from organmotion.geometry.heart_labels import STRUCTURES
+from organmotion.geometry.heart_labels import LV, MYOCARDIUM
 from organmotion.geometry.image import Image
 from organmotion.heart.checks.patient_match import Identity, Placement
 from organmotion.heart.networks.loader import LIVE_MODELS, Networks
@@ -74,28 +74,38 @@ class HeartFeedFitter:
         fit = self._tracker.fit(planes, sample, shift).checked()
         check_within_a_breath(fit.shift, shift)
         self._shift = fit.shift
+        # The other structures only follow the ventricles, so nothing measures their volumes.
+        points = self._tracker.whole(fit.points, fit.shift)
+        others = frozenset(self._tracker.organ.others.values())
         if planes is None:
-            return Estimate(fit.points)
+            return Estimate(points, unseen=others)
         axes = self._tracker.heart.crop.grid.direction
         return Estimate(
-            fit.points,
+            points,
             shift=axes @ fit.shift,
             blind=None if blind is None else axes @ blind,
             misfit_mm=fit.misfit_mm,
             planes=len(planes.layers),
-            unseen=frozenset(planes.missed_labels() - sample.volumes_ml.keys()),
+            unseen=others | (planes.missed_labels() - sample.volumes_ml.keys()),
         )
 
 
 class LiveHeartTracker(Tracker):
     """A tracker with the live model, and all else that `OrganTracker` asks for."""
 
-    name, structures, signals = "heart", STRUCTURES, SIGNALS
+    name, signals = "heart", SIGNALS
 
     def __init__(self, heart: Heart, networks: Networks) -> None:
         super().__init__(heart, networks, live=True)
-        self.organ, self.centre = heart, heart.crop.grid.centre
+        self.structures, self.centre = heart.structures, heart.crop.grid.centre
         self.device, self._networks = networks.device, networks
+
+    @property
+    def wall(self) -> Array:
+        """Muscle, and the outsides of chambers that have none. The LV's valves are open."""
+        inside, outside = self.surfaces.inside, self.surfaces.outside
+        muscle = np.isin(inside, [MYOCARDIUM, self.structures.get("rv_wall", MYOCARDIUM)])
+        return np.asarray(self.surfaces.triangles[muscle | ((outside == 0) & (inside != LV))])
 
     def settings(self) -> dict[str, Any]:
         precision = str(self._networks.live.reader.unet.head.weight.dtype).removeprefix("torch.")
@@ -113,7 +123,7 @@ class LiveHeartTracker(Tracker):
         return localise(self, images)
 
     def alignment_picture(self, found: Localised) -> Array:
-        heart, panels = self.heart, []
+        heart, panels = self.organ, []
         for image in found.slices[:: 1 + (len(found.slices) - 1) // _MOST_PANELS]:
             placed = Image(image.array, found.alignment.inverse().grid(image.grid))
             plane = window(heart.crop.grid, placed.grid, NO_SHIFT)

@@ -14,13 +14,15 @@ from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
 from organmotion.heart.representation.crop import cropped, to_heart_frame
 from organmotion.heart.representation.heart import Heart
+from organmotion.heart.representation.label_picture import label_picture
 from organmotion.heart.representation.outlines import sample_crop
 from organmotion.heart.tracking.simulated_phases import scan_at_other_phases
 from organmotion.heart.tracking.tracker import Tracker
 from organmotion.live.localiser import chosen_slices, crossing_point
 from organmotion.live.protocol import Localised
 
-_SURROUNDINGS_MM = 28.0
+# How far around the heart its scan is compared. Its labels tell nothing of what is around.
+_SURROUNDINGS_MM, _OUTLINE_MM = 28.0, 4.0
 _SEARCH_MM, _SEARCH_STEP_MM = 48.0, 12.0
 # Pixel size in mm, poses kept, steps and first step in mm, from coarse to fine.
 _STAGES = ((8.0, 16, 25, 3.0), (5.0, 5, 25, 1.5), (2.5, 1, 30, 0.7))
@@ -111,7 +113,7 @@ def _search(heart: Heart, phases: list[Array], slices: list[Image]) -> tuple[Rig
     away = ndimage.distance_transform_edt(
         heart.drawn(heart.mesh.points, crop) == 0, crop.spacing[::-1]
     )
-    near = np.clip(1.5 - away / _SURROUNDINGS_MM, 0, 1)
+    near = np.clip(1.5 - away / (_OUTLINE_MM if heart.by_shape else _SURROUNDINGS_MM), 0, 1)
     offsets = Grid.around(np.zeros((1, 3)), _SEARCH_STEP_MM, _SEARCH_MM).points().reshape(-1, 3)
     # The heart is sought where it was, and where the slices were aimed.
     aim = np.round(to_heart_frame(crossing_point(slices), crop) / _SEARCH_STEP_MM) * _SEARCH_STEP_MM
@@ -141,13 +143,17 @@ def _shown(tracker: Tracker, slices: list[Image], alignment: Rigid) -> tuple[lis
 def localise(tracker: Tracker, images: Sequence[Image]) -> Localised:
     """Both the intensities and the reader must agree that the heart is there."""
     slices = chosen_slices(images)
-    phases = [*map(_ranks, scan_at_other_phases(tracker))]
-    alignment, match = _search(tracker.heart, phases, slices)
+    heart = tracker.organ
+    if heart.by_shape:
+        phases = scan_at_other_phases(tracker, Image(label_picture(heart), heart.crop.grid))
+    else:
+        phases = [*map(_ranks, scan_at_other_phases(tracker, heart.crop))]
+    alignment, match = _search(heart, phases, slices)
     shown, crossing = _shown(tracker, slices, alignment)
     if 2 <= len(shown) < crossing:
         # Phase images and the like only blur the match.
         slices = shown
-        alignment, match = _search(tracker.heart, phases, slices)
+        alignment, match = _search(heart, phases, slices)
         shown, crossing = _shown(tracker, slices, alignment)
     if match < _LEAST_MATCH or len(shown) < max(_LEAST_SHOWN * crossing, 2):
         raise InputError("the heart was not found in the localiser. Do its slices cross the heart?")

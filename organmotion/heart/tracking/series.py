@@ -54,6 +54,7 @@ class _Series:
     def __init__(self, tracker: Tracker, slices: list[int] | None) -> None:
         self.tracker, self.slices = tracker, slices
         self.found: dict[int, Array] = {}
+        self.shifts: dict[int, Array] = {}
         self.evidence: dict[int, FrameEvidence] = {}
         self.refused: dict[int, tuple[str, UselessSlicesError]] = {}
         self.outlines: dict[int, Planes] = {}
@@ -68,7 +69,7 @@ class _Series:
                 self.refused[number] = name, error
                 return
         self.found[number], self._shown = fit.points, self._shown or bool(planes.present.any())
-        self.outlines[number] = planes.light()
+        self.outlines[number], self.shifts[number] = planes.light(), fit.shift
         # A measured volume overrules what the pictures show.
         self.evidence[number] = replace(evidence, lv_mm2={}) if sample.volumes_ml else evidence
 
@@ -169,7 +170,11 @@ def _follow_images(
     verdict = judge_motion(motion) + Verdict(repairs=repairs)
 
     only = observations[0][1] if len(observations) == 1 else None
-    return replace(_refined(series, motion, only, samples, study), verdict=verdict)
+    motion = _refined(series, motion, only, samples, study)
+    known, shifts = list(series.shifts), np.transpose([*series.shifts.values()])
+    breaths = np.column_stack([np.interp(range(number), known, along) for along in shifts])
+    frames = [*map(tracker.whole, motion.frames, breaths)]
+    return replace(motion, heart=tracker.organ, frames=frames, verdict=verdict)
 
 
 def _follow_signal(
@@ -178,10 +183,10 @@ def _follow_signal(
     frames = []
     for number, sample in enumerate(signal.samples):
         with blaming(f"{signal.name}, frame {number}"):
-            frames.append(tracker.step(None, sample))
+            frames.append(tracker.whole(tracker.step(None, sample)))
         advance((number + 1) / len(signal.samples))
     times = [sample.time_s for sample in signal.samples]
-    return Motion(tracker.heart, tracker.surfaces, frames, times)
+    return Motion(tracker.organ, tracker.surfaces, frames, times)
 
 
 @one_blas_thread()

@@ -32,13 +32,12 @@ def _carried(scan: Image, rest: Array, moved: Array) -> Array:
     return np.asarray(ndimage.map_coordinates(scan.array, sources, order=1, mode="nearest"))
 
 
-def scan_at_other_phases(tracker: Tracker) -> list[Array]:
+def scan_at_other_phases(tracker: Tracker, scan: Image) -> list[Array]:
     """On the crop's grid: as acquired, and then with the heart emptier and fuller."""
-    heart = tracker.heart
-    scans, rest = [heart.crop.array], heart.mesh.points
+    scans, rest = [scan.array], tracker.organ.mesh.points
     built_ml = tracker.surfaces.volume_ml(rest, LV)
     for ratio in _LV_RATIOS:
         with suppress(InputError):
-            moved = tracker.step(None, Sample(lv_ml=ratio * built_ml))
-            scans.append(_carried(heart.crop, rest, moved))
+            moved = tracker.whole(tracker.step(None, Sample(lv_ml=ratio * built_ml)))
+            scans.append(_carried(scan, rest, moved))
     return scans

@@ -34,6 +34,7 @@ from organmotion.heart.representation.heart_grid import HeartGrid, MeshSamples, 
 from organmotion.heart.representation.slice_lookup import OBSERVED
 from organmotion.heart.representation.slice_planes import Planes
 from organmotion.heart.representation.slice_shifts import realigned
+from organmotion.heart.representation.surroundings import Surroundings
 from organmotion.heart.tracking.breathing_shift import fit_with_shift
 from organmotion.heart.tracking.own_beat import OwnBeat
 from organmotion.io.text.signals import Sample
@@ -82,7 +83,7 @@ def _as_read(heart: Heart, mesh: TetMesh, networks: Networks) -> TetMesh:
     Its motion is what is tracked, so that a difference in how outlines are drawn is not taken
     for motion. Where the network fails on the scan, the mesh stands in.
     """
-    if heart.reader == networks.sha256("shape") and not heart.has_views:
+    if heart.by_shape or (heart.reader == networks.sha256("shape") and not heart.has_views):
         return mesh
     try:
         outlines = Outlined.by_network(heart.crop, heart.grid, networks).outlines
@@ -111,10 +112,14 @@ class Tracker:
 
     A `live` tracker takes slices of any direction and follows breathing. The other is slower,
     and a little more exact on short-axis slices, which are all that it takes.
+
+    It fits the ventricles, which are its `heart`. `whole` then moves the rest of the `organ`.
     """
 
     def __init__(self, heart: Heart, networks: Networks, live: bool = False) -> None:
-        self.heart, self.live = heart, live
+        self.organ, self.surfaces, self.live = heart, heart.mesh.surfaces(), live
+        self._surroundings = Surroundings(heart, self.surfaces) if heart.others else None
+        self.heart = heart = heart.ventricles
         self._device = torch.device(networks.device)
         self._network = networks.live.motion if live else networks.motion
         self._displace = Graphed(partial(_displace, self._network))
@@ -124,7 +129,6 @@ class Tracker:
             else StackObserver(heart, networks.shape.unet)
         )
         self.inspector = networks.quality
-        self.surfaces = heart.mesh.surfaces()
         self._mesh = mesh = heart.mesh.moved_to(self._local(heart.mesh.points))
         self._built_ml = {label: self.surfaces.volume_ml(mesh.points, label) for label in (LV, RV)}
         # Long-axis views built it as the live model reads it.
@@ -153,7 +157,14 @@ class Tracker:
     @cached_property
     def likeness(self) -> Likeness | None:
         """None if the heart's scan is no cine MRI, so that slices cannot be compared with it."""
-        return Likeness(self.heart) if is_legible(self.heart, self._inspection) else None
+        legible = not self.heart.by_shape and is_legible(self.heart, self._inspection)
+        return Likeness(self.heart) if legible else None
+
+    def whole(self, points: Array, shift: Array = NO_SHIFT) -> Array:
+        """All the organ's vertices, from the ventricles' and the breathing `shift` of their fit."""
+        if self._surroundings is None:
+            return points
+        return self._surroundings.around(points, self.heart.crop.grid.direction @ shift)
 
     def in_line(self, image: Image) -> Image:
         """With those slices moved back that are off as they were in the heart's own scan."""
@@ -290,7 +301,7 @@ class Tracker:
                 self._stored_pose(self._beat, number)
         middle = round(self.heart.crop.grid.size[2] / 2)
         with suppress(InputError):
-            self.fit(None, Sample(lv_ml=0.8 * self._built_ml[LV]))
+            self.whole(self.fit(None, Sample(lv_ml=0.8 * self._built_ml[LV])).points)
             self.fit(self.observe(self.heart.crop, [middle]))
         self.place(self.heart.crop, [middle], NO_SHIFT)
 
