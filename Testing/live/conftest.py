@@ -53,7 +53,7 @@ def recorded(tmp_path):
 class Endpoint:
     """The sockets and the receiver of a run, with a state and position that the test sets."""
 
-    def __init__(self, stack, names=None, push=False, server=None):
+    def __init__(self, stack, names=None, push=False, server=None, paint=None):
         grid = Grid.centred((5, 10, 15), (4, 4, 4), 10)
         self.vertices = grid.points().reshape(-1, 3)
         tets = Delaunay(self.vertices, qhull_options="QJ").simplices
@@ -61,7 +61,7 @@ class Endpoint:
         self.surfaces = TetMesh(self.vertices, tets, labels).surfaces()
         self.now, self.items, self.events, self._stack = (State.waiting, None), [], [], stack
         navigation = Navigation(
-            "heart", self.surfaces, STRUCTURES, ["apex", "scar"], lambda: self.now, push
+            "heart", self.surfaces, STRUCTURES, ["apex", "scar"], lambda: self.now, push, paint
         )
         self.receiver = Receiver(
             names or Names(signals=SIGNALS), navigation, self.items.append, self.events.append
@@ -72,8 +72,9 @@ class Endpoint:
         self.link.start(port, server)
         self.port = port.address.port
 
-    def track(self, targets=((1, 2, 3), (4, 5, 6))):
-        self.now = State.tracking, Position(time.monotonic(), self.vertices, np.array(targets))
+    def track(self, targets=((1, 2, 3), (4, 5, 6)), **more):
+        position = Position(time.monotonic(), self.vertices, np.array(targets), **more)
+        self.now = State.tracking, position
 
     def connection(self):
         return self._stack.enter_context(socket.create_connection((LOOPBACK, self.port), 30))

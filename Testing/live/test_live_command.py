@@ -113,7 +113,7 @@ def test_tracking_goes_on_through_every_fault(start, beating, systole, heart_fol
 
     row, body = eventually(lambda: while_tracking(["GET_POINT"]))
     position = np.frombuffer(body, ">f4", 3, 100) * FLIP
-    np.testing.assert_allclose(position, [float(row[f"target1_{a}_mm"]) for a in "lps"], atol=1e-3)
+    np.testing.assert_allclose(position, [float(row[f"P0_{a}_mm"]) for a in "lps"], atol=1e-3)
     row, body = eventually(lambda: while_tracking(["GET_POLYDATA", "LV"]))
     counts = struct.unpack_from(">10I", body)
     points = np.frombuffer(body, ">f4", 3 * counts[0], 40).reshape(-1, 3).astype(float)
@@ -227,7 +227,7 @@ def test_a_wrong_name_shows_the_feeds_and_the_right_one_is_pushed(
 
     eventually(shown)
     position = np.frombuffer(heard["POINT"], ">f4", 3, 100) * FLIP
-    np.testing.assert_allclose(position, [float(row[f"target1_{a}_mm"]) for a in "lps"], atol=1e-3)
+    np.testing.assert_allclose(position, [float(row[f"P0_{a}_mm"]) for a in "lps"], atol=1e-3)
     assert (heard["STRING"][4:], live.stop()["wrong_names"]) == (b"tracking", None)
 
 

@@ -149,7 +149,7 @@ def test_live_gives_what_the_python_tracker_does_without_torch(
     tracker = organ.live(targets=targets)
     for number, row in enumerate(table(tmp_path / "live" / "measures.csv")):
         update = tracker.feed(itk(frames[number]), time_s=number / 5)
-        written = [row[f"target2_{each}_mm"] for each in ("l", "p", "s", "uncertainty")]
+        written = [row[f"P1_{each}_mm"] for each in ("l", "p", "s", "uncertainty")]
         assert np.array(written, float) == pytest.approx(
             [*update.targets[1], update.uncertainty_mm[1]], abs=0.2
         )
@@ -168,3 +168,20 @@ def test_a_batch_tracks_stored_organs(patient, folder, tmp_path):
     assert float(inhaled["s"]) == pytest.approx(
         patient.moved(patient.tumour, Moment(0.5))[2], abs=1.5
     )
+
+
+def test_a_needles_mark_moves_with_the_field(patient, organ, feed):
+    (cine, moments), site = feed, patient.targets()[:1]
+    tracker, misses = organ.live(targets=site), []
+    for number, (image, moment) in enumerate(zip(cine.frames(), moments, strict=True)):
+        true = patient.moved(site, moment)
+        tracker.tool(true[0], time_s=number / 5, name="Needle")
+        update = tracker.feed(itk(image), time_s=number / 5)
+        reading = update.tools["Needle"]
+        misses += [[reading.targets_mm[0], error(reading.built, site)]]
+        if number == 4:
+            tracker.mark()
+        elif number > 4:
+            assert error(update.lesions, true) < 2.5
+    assert (np.mean(misses, axis=0) < 2).all()
+    assert tracker.tool((0, 0, 900), time_s=2.2, name="Needle").built is None

@@ -1,7 +1,7 @@
 """Live tracking for Python programs: slices in one at a time, and NumPy arrays in LPS mm out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import isfinite
 from os import PathLike
 from pathlib import Path
@@ -20,14 +20,17 @@ from organmotion.io.image.itk import from_itk
 from organmotion.io.text.landmarks import Landmarks
 from organmotion.io.transforms import read_rigid, rigid_from_itk
 from organmotion.live.feed.inbox import Batch
-from organmotion.live.feed.items import SignalValue, Slices, When
+from organmotion.live.feed.items import MarkRequest, SignalValue, Slices, ToolTip, When, plain_name
 from organmotion.live.feed.staleness import State
+from organmotion.live.feed.tool_decoder import MOST_TOOLS
 from organmotion.live.follower import Follower
 from organmotion.live.protocol import OrganTracker
 from organmotion.live.targets import Targets, read_targets
+from organmotion.live.tools.guidance import Guidance, ToolReading
 from organmotion.threads import one_blas_thread
 
-__all__ = ["LiveTracker", "LiveUpdate"]
+__all__ = ["LiveTracker", "LiveUpdate", "ToolReading"]
+_LONGEST_LEAD_S = 0.25
 TargetsLike: TypeAlias = str | PathLike[str] | ArrayLike
 
 
@@ -38,7 +41,8 @@ class LiveUpdate:
     The arrays are None unless it moved the mesh and the `state` is `tracking`. `volumes_ml` follows
     the tracker's `structures`. In it and in the breathing `shift`, what is not known is NaN.
     `refused` has the words for each cause for which the slice or a signal was of no use.
-    `uncertainty_mm` is each target's expected error, which a heart does not tell.
+    `uncertainty_mm` is each target's expected error, which a heart does not tell. `lesions` are
+    the marks' places, in the order of the tracker's. `tools` has every tool's reading, by its name.
     """
 
     state: str
@@ -49,6 +53,8 @@ class LiveUpdate:
     shift: Array | None = None
     misfit_mm: float | None = None
     uncertainty_mm: Array | None = None
+    lesions: Array | None = None
+    tools: dict[str, ToolReading] = field(default_factory=dict)
 
 
 def _targets(tracker: OrganTracker, marked: TargetsLike | None) -> Targets:
@@ -86,8 +92,10 @@ class LiveTracker:
     """
 
     def __init__(self, tracker: OrganTracker, targets: TargetsLike | None = None) -> None:
-        self._tracker, self._follower = tracker, Follower(tracker, _targets(tracker, targets))
-        self._time_s = float("-inf")
+        marked, self._guidance = _targets(tracker, targets), Guidance(tracker)
+        self._tracker, self._follower = tracker, Follower(tracker, marked)
+        self.target_names = tuple(marked.names)
+        self._time_s = self._tool_time_s = float("-inf")
         self.structures, self.signals = tuple(tracker.structures), tuple(tracker.signals)
         self.report: dict[str, Any] = tracker.verdict.report()
         tracker.prepare()
@@ -96,6 +104,44 @@ class LiveTracker:
     def state(self) -> str:
         """`waiting`, `tracking`, `stale` or `lost`, at the time of the last `feed`."""
         return self._follower.state(self._time_s).value if isfinite(self._time_s) else "waiting"
+
+    @property
+    def lesions(self) -> dict[str, Array]:
+        """Each mark's place on the organ as built, by its name."""
+        return {lesion.name: lesion.tissue.built.copy() for lesion in self._guidance.lesions}
+
+    def tool(self, tip: ArrayLike, *, time_s: float, name: str = "Tool") -> ToolReading:
+        """Say where a tool's tip is in the feed's LPS, and get its distances.
+
+        `time_s` is by the images' clock, and may be ahead of the last image or behind it.
+        """
+        try:
+            (point,) = as_points([tip])  # type: ignore[arg-type]
+        except InputError:
+            raise InputError("tip: must be three finite numbers in LPS mm.") from None
+        if not isfinite(time_s):
+            raise InputError(f"time_s is {time_s:g}. It must be a number.")
+        if len({*self._guidance.tools, name}) > MOST_TOOLS:
+            raise InputError(f"{name} is one tool too many; the limit is {MOST_TOOLS}.")
+        self._guidance.add(ToolTip(When(time_s, time_s), name, point))
+        self._tool_time_s = max(self._tool_time_s, time_s)
+        return self._guidance.readings(self._now, self._tracking, name)[name]
+
+    @property
+    def _now(self) -> float:
+        return max(self._time_s, self._tool_time_s)
+
+    @property
+    def _tracking(self) -> bool:
+        """A tool may run ahead of the images, but not for as long as they may have stopped."""
+        now = max(self._time_s, self._tool_time_s - _LONGEST_LEAD_S)
+        return isfinite(now) and self._follower.state(now) is State.tracking
+
+    def mark(self, name: str = "", *, tool: str = "") -> str:
+        """Mark a lesion at a tool's tip, and get its name. Raises `InputError` if it cannot."""
+        request = MarkRequest(When(self._now, self._now), plain_name(name), tool)
+        with blaming("not marked"):
+            return self._guidance.mark(request, self._tracking).name
 
     @one_blas_thread()
     def feed(
@@ -115,12 +161,14 @@ class LiveTracker:
         self._time_s, outcome = time_s, self._follower.follow(Batch(slices, values))
         update, state = outcome.update, self.state
         refused = {cause: outcome.reasons[cause] for cause in outcome.refusals}
-        if update is None or state != State.tracking:
-            return LiveUpdate(state, refused)
+        lesions = update and self._guidance.follow(update, self._follower.alignment)
+        tools = self._guidance.readings(self._now, self._tracking)
+        if update is None or lesions is None or state != State.tracking:
+            return LiveUpdate(state, refused, tools=tools)
         volumes = np.array([*update.volumes_ml.values()], float)
         shift = np.array(update.shift, float) if update.planes else None
         places, quality = (update.points, update.targets), (update.misfit_mm, update.uncertainty_mm)
-        return LiveUpdate(state, refused, *places, volumes, shift, *quality)
+        return LiveUpdate(state, refused, *places, volumes, shift, *quality, lesions.points, tools)
 
     def align(
         self,
@@ -144,4 +192,5 @@ class LiveTracker:
             images = [as_cine(each, "localiser").frames()[0] for each in given]
             alignment = self._tracker.localise(images).alignment
         self._follower.align(alignment)
+        self._guidance.forget_mesh()
         return sitk.AffineTransform(alignment.rotation.ravel().tolist(), alignment.shift.tolist())

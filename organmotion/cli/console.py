@@ -11,7 +11,7 @@ from typing import Any
 _COLOURS = {"waiting": "blue", "tracking": "green", "stale": "bright_black", "lost": "red"}
 _PACE = "{updates_per_second:4.0f}/s  delay {latency_ms:3.0f} ms"
 _ABBREVIATIONS = {"lv": "LV", "rv": "RV"}
-_HELP = "a + Enter: align again.  Ctrl-C: stop."
+_HELP = "m + Enter: mark a lesion.  a + Enter: align again.  Ctrl-C: stop."
 
 
 def announce(event: str) -> None:
@@ -19,6 +19,17 @@ def announce(event: str) -> None:
     if event not in _COLOURS or not sys.stderr.isatty():
         with suppress(OSError):
             print(event, flush=True)
+
+
+def tool_words(name: str, reading: Any, targets: list[str]) -> tuple[str, str]:
+    """A tool's line of the display, and its style."""
+    if reading.state == "stale":
+        return f" {name}: STALE\n", "bold red"
+    parts = [] if reading.wall_mm is None else [f"wall {reading.wall_mm:.1f} mm"]
+    if reading.targets_mm is not None and targets:
+        nearest = reading.targets_mm.argmin()
+        parts.append(f"{targets[nearest]} {reading.targets_mm[nearest]:.1f} mm")
+    return f" {name}: {', '.join(parts) or 'no distances'}\n", ""
 
 
 @contextmanager
@@ -38,7 +49,8 @@ def shown_status(status: Callable[[], dict[str, Any]]) -> Iterator[None]:
         }
         volumes = (f"{_ABBREVIATIONS.get(name, name)} {ml:3.0f} ml" for name, ml in known.items())
         measures = "  ".join([_PACE.format(**now), *volumes]) if now["state"] == "tracking" else ""
-        return Text.assemble(badge, " ", measures, "\n", (_HELP, "dim"))
+        tools = (tool_words(name, tool, now["targets"]) for name, tool in now["tools"].items())
+        return Text.assemble(badge, " ", measures, "\n", *tools, (_HELP, "dim"))
 
     console, redirect = Console(stderr=True), sys.stdout.isatty()
     with Live(

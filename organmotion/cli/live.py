@@ -1,5 +1,6 @@
 """`organmotion live`."""
 
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -42,9 +43,23 @@ def _obey(session: "Session", line: str) -> None:
         elif word in ("t", "transform") and rest:
             session.align(read_rigid(path))
         elif word:
-            session.tell("not understood: type align, align FILE or transform FILE")
+            session.tell("not understood: type mark, align, align FILE or transform FILE")
     except InputError as error:
         session.tell(f"not aligned: {error}")
+
+
+def _hear(session: "Session", line: str) -> None:
+    """A mark is timed by its key, and not by when the loop is free."""
+    word, _, name = line.partition(" ")
+    if word.lower() in ("m", "mark"):
+        session.mark(name)
+    else:
+        session.later(partial(_obey, session, line))
+
+
+def _status(session: "Session") -> dict[str, Any]:
+    tools = session.tools.current(time.monotonic())
+    return session.status() | {"tools": tools, "targets": session.tools.targets}
 
 
 @contextmanager
@@ -52,8 +67,8 @@ def _steered_by_terminal(bar: ExitStack, session: "Session") -> Iterator[None]:
     """The run's status takes the place of the progress `bar`."""
     bar.close()
     console.stop_on_signals(session.stop)
-    with console.shown_status(session.status):
-        console.hear_lines(lambda line: session.later(partial(_obey, session, line)))
+    with console.shown_status(partial(_status, session)):
+        console.hear_lines(partial(_hear, session))
         yield
 
 
@@ -65,6 +80,8 @@ def _show(report: dict[str, Any], out: Path) -> None:
     )
     if report["wrong_names"]:
         print(report["wrong_names"])
+    if report["lesions"] or report["marks_refused"]:
+        print(f"Marked {len(report['lesions'])} lesion(s); {report['marks_refused']} refused.")
     if report["latency_ms"]["p99"] is not None:
         words = "{updates_per_second:.0f} updates a second; 99% within {latency_ms[p99]:.0f} ms."
         print(words.format(**report))
@@ -100,6 +117,9 @@ def live(
     ] = None,
     landmark_space: LandmarkSpace = None,
     name: Annotated[str, Option(metavar="PATTERN", help="Use only images with this name.")] = "*",
+    tool_name: Annotated[
+        str, Option(metavar="PATTERN", help="Follow only tools with this name.")
+    ] = "*",
     feed_space: Annotated[
         WireSpace | None, Option(case_sensitive=False, help="Overrides what the images say.")
     ] = None,
@@ -128,7 +148,7 @@ def live(
         inputs = LiveRunInputs(
             tracker, port, server, play, localiser or (), transform, targets, landmark_space
         )
-        names = Names(name, localiser_name, feed_space and feed_space.upper())
+        names = Names(name, localiser_name, feed_space and feed_space.upper(), tools=tool_name)
         steering = partial(_steered_by_terminal, bar)
         settings = LiveRunSettings(names, duration, record, push, console.announce, steering)
         report = run_live(inputs, out, settings, progress)

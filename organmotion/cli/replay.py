@@ -1,5 +1,6 @@
 """`organmotion replay`."""
 
+import heapq
 from contextlib import suppress
 from functools import cache, partial
 from itertools import count
@@ -15,6 +16,7 @@ from organmotion.cli.shared import (
     Device,
     DeviceOption,
     Duration,
+    LandmarkSpace,
     Listen,
     check_device,
     check_finite,
@@ -74,23 +76,38 @@ def replay(
     breathing: Annotated[float, Option(min=0, max=100, metavar="MM", help="Its depth.")] = 0,
     breathing_direction: Annotated[str, Option(metavar="L,P,S")] = "0,-0.3,-1",
     noise: Annotated[float, Option(min=0, max=1, help="A share of the brightest tissue.")] = 0,
+    tool: Annotated[
+        Path | None, Option(metavar="FILE", help="Also send a catheter that visits these points.")
+    ] = None,
+    mark: Annotated[bool, Option("--mark", help="Ask for a lesion at each, once.")] = False,
+    landmark_space: LandmarkSpace = None,
     duration: Duration = None,
     device: DeviceOption = Device.auto,
 ) -> None:
     """Send CINE over OpenIGTLink, beat after beat. By default, to this computer's port 18944."""
+    from organmotion.io.text.landmarks import read_landmarks
     from organmotion.live.igtl.address import LOOPBACK, Address
     from organmotion.live.igtl.sockets import Port
     from organmotion.live.simulator import replay as sending
+    from organmotion.live.simulator.catheter import tour
     from organmotion.live.simulator.scanner import Disturbance
 
     check_device(device)
     check_finite(rate=rate, breathing=breathing, noise=noise, duration=duration)
     if connect and listen:
         raise InputError("Give --connect or --listen, not both.")
+    if mark and not tool:
+        raise InputError("--mark needs a --tool.")
+    if tool and sources[0].suffix.lower() == ".igtl":
+        raise InputError("A recording is sent with its own tools. Give --tool with a cine.")
+    stops = read_landmarks(tool, landmark_space) if tool else None
     address = Address.parse(listen or connect or LOOPBACK)
     disturbance = Disturbance(_breath(breathing, breathing_direction), noise)
     names = [name.strip().lower() for name in planes.split(",")]
     items = sending.read_feed(sources, names, _named_views(), rate, disturbance, announce)
+    if stops is not None:
+        tips = tour(stops, disturbance, mark)
+        items = iter(heapq.merge(tips, items, key=lambda item: item.when.moment))
     sent = count()
     with suppress(KeyboardInterrupt):
         connection = sending.accept(Port(address)) if listen else sending.connect(address)

@@ -32,6 +32,7 @@ from organmotion.live.log import FILES
 from organmotion.live.protocol import OrganTracker
 from organmotion.live.session import Session, Setup
 from organmotion.live.targets import read_targets
+from organmotion.live.tools.log import FILES as TOOL_FILES
 from organmotion.progress import Progress
 from organmotion.threads import one_blas_thread
 
@@ -122,6 +123,7 @@ def _receive(
                 due = now + _REPORT_EVERY_S
                 _report(session, progress, finished=False)
             session.turn()
+    session.match_tools()
 
 
 def run_live(
@@ -150,7 +152,7 @@ def run_live(
                 found = tracker.localise(localisers)
             alignment = found.alignment
 
-        folder = stack.enter_context(running_folder(out, "live", FILES))
+        folder = stack.enter_context(running_folder(out, "live", FILES + TOOL_FILES))
         names = replace(settings.names, signals=tracker.signals)
         setup = Setup(folder, targets, names, settings.record, settings.announce, settings.push)
         session = Session(tracker, setup)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,7 +34,7 @@ class Update:
     `shift` is how far breathing has carried the organ, with None along an axis that the planes do
     not show. `planes` is how many slices were weighed, and `unseen` the labels that they all miss.
     Those have no volume, and nor has any structure of an organ whose verdict has failed.
-    `uncertainty_mm` is each target's, for an organ that tells it.
+    `uncertainty_mm` is each target's, for an organ that tells it, and `field` is its estimate's.
     """
 
     when: When
@@ -46,6 +47,7 @@ class Update:
     image: Image | None
     unseen: frozenset[int]
     uncertainty_mm: Array | None = None
+    field: Callable[[Array], tuple[Array, Array]] | None = None
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,7 @@ class Follower:
             image=new.slices.image if new else None,
             unseen=estimate.unseen,
             uncertainty_mm=uncertainty_mm,
+            field=estimate.field,
         )
 
     def follow(self, batch: Batch) -> Outcome:

@@ -9,6 +9,7 @@ from typing import Any
 from organmotion.io.results.append_csv import Journal
 from organmotion.live.follower import Update
 from organmotion.live.protocol import OrganTracker
+from organmotion.live.targets import column_names
 
 FILES = ("measures.csv", "events.csv", "report.json", "feed.igtl", "alignment.tfm", "alignment.png")
 
@@ -17,9 +18,13 @@ class Log:
     """A run's tables of measures and events. `announce` hears each event, from any thread."""
 
     def __init__(
-        self, folder: Path, tracker: OrganTracker, targets: int, announce: Callable[[str], None]
+        self,
+        folder: Path,
+        tracker: OrganTracker,
+        targets: list[str],
+        announce: Callable[[str], None],
     ) -> None:
-        places = ["shift", *(f"target{number + 1}" for number in range(targets))]
+        places = ["shift", *column_names(targets)]
         columns = ["frame", "time_s", *(f"{name}_ml" for name in tracker.structures)]
         columns += ["state", "latency_ms", "planes", "misfit_mm"]
         columns += [f"{place}_{axis}_mm" for place in places for axis in "lps"]

@@ -91,6 +91,10 @@ class OrganTracker(Protocol):
         """Of the mesh, by label. They give the volumes."""
 
     @property
+    def wall(self) -> Array:
+        """The triangles of those surfaces that a tool can touch."""
+
+    @property
     def structures(self) -> Mapping[str, int]:
         """Each label by its name in lower case, in the order of the measures' columns."""
 

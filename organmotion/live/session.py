@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 from queue import SimpleQueue
@@ -20,14 +20,16 @@ from organmotion.geometry.rigid import Rigid
 from organmotion.io.transforms import write_rigid
 from organmotion.live.feed.decode import Names
 from organmotion.live.feed.inbox import Batch
+from organmotion.live.feed.items import MarkRequest, When, plain_name
 from organmotion.live.feed.navigation import Navigation, Position
 from organmotion.live.feed.receiver import Receiver
-from organmotion.live.feed.recording import Recorded, Recorder, Turn
+from organmotion.live.feed.recording import Match, Recorded, Recorder, Turn
 from organmotion.live.feed.staleness import State
 from organmotion.live.follower import Follower
 from organmotion.live.log import Log
 from organmotion.live.protocol import Localised, OrganTracker
 from organmotion.live.targets import Targets
+from organmotion.live.tools.log import ToolLog
 
 _IDLE_S = 0.02
 _LOCALISER_ENDS_S = 1.0
@@ -65,7 +67,10 @@ class Session:
     def __init__(self, tracker: OrganTracker, setup: Setup) -> None:
         self.tracker, self._setup, self.start = tracker, setup, time.monotonic()
         self.folder, self.follower = setup.folder, Follower(tracker, setup.targets)
-        self.log = Log(setup.folder, tracker, len(setup.targets.names), setup.announce)
+        self.log = Log(setup.folder, tracker, setup.targets.names, setup.announce)
+        self.tools = ToolLog(
+            setup.folder, tracker, self.follower, setup.targets.names, self.start, self.tell
+        )
         self._recorder = None
         if setup.record:
             self._recorder = Recorder(setup.folder / "feed.igtl", self.start, self.tell)
@@ -76,6 +81,7 @@ class Session:
             setup.targets.names,
             self._current,
             setup.push,
+            tracker.organ.mesh.paint,
         )
         self.receiver = Receiver(setup.names, navigation, self._record, self.tell)
         self.latest: LatestUpdate | None = None
@@ -92,6 +98,21 @@ class Session:
     def later(self, chore: Callable[[], None]) -> None:
         """Have the loop do this between two updates."""
         self._chores.put(chore)
+
+    def mark(self, name: str = "", tool: str = "") -> None:
+        """Ask for a lesion at a tool's tip, from any thread. An event tells what came of it."""
+        now = time.monotonic()
+        self.receiver.put(MarkRequest(When(now, now), plain_name(name), plain_name(tool)))
+
+    def match_tools(self, match: Match | None = None) -> None:
+        match = match or Match(time.monotonic(), self.confirmed)
+        items = self.receiver.take_tools(match, self.tools.busy)
+        if items or self.tools.busy:
+            self.tools.match(items, match.moment, match.confirmed)
+        latest, guidance = self.latest, self.tools.guidance
+        if latest and len(latest.position.lesions.names) < len(guidance.lesions):
+            position = replace(latest.position, lesions=guidance.lesions_now())
+            self.latest = replace(latest, position=position)
 
     def _record(self, entry: Recorded) -> None:
         if self._recorder is not None:
@@ -125,7 +146,9 @@ class Session:
             "state": self._told,
             **counts,
             **verdict.report(),
-            **self.log.results(),
+            **(logged := self.log.results()),
+            "rows_unwritten": logged["rows_unwritten"] + self.tools.rows_unwritten,
+            **self.tools.results(),
             "wrong_names": (finished and receiver.wrong_names()) or None,
             "alignment": self._alignment_facts,
             "targets": self._setup.targets.names,
@@ -136,6 +159,7 @@ class Session:
             self._record(alignment)
         self.latest = None
         self.follower.align(alignment)
+        self.tools.forget_mesh()
         centre = self.tracker.centre
         moved = float(((alignment(centre) - centre) ** 2).sum() ** 0.5)
         self._alignment_facts = {
@@ -195,9 +219,9 @@ class Session:
             return
         moment = self._last_moment = max(update.when.moment, self._last_moment)
         image = update.image or (self.latest.image if self.latest else None)
-        position = Position(moment, update.points, update.targets, update.uncertainty_mm)
+        lesions = self.tools.follow(update)
+        position = Position(moment, update.points, update.targets, update.uncertainty_mm, lesions)
         self.latest = LatestUpdate(position, update.volumes_ml, image, update.shift)
-        self.updated.set()
         now = clock() if clock else moment
         latency = 1000 * (now - update.when.sent) if clock else None
         counters.updated(now, latency)
@@ -210,9 +234,12 @@ class Session:
         while not self._chores.empty():
             self._chores.get()()
         self._localiser_from_the_feed()
-        batch = self.receiver.take(_IDLE_S)
+        batch, shown = self.receiver.take(_IDLE_S), self.latest
         if batch is not None:
             self._follow(batch, time.monotonic)
+        self.match_tools()
+        if self.latest is not shown:
+            self.updated.set()
         state = self.status()["state"]
         if state is not self._told:
             self._told = state
@@ -220,15 +247,19 @@ class Session:
 
     def play(self, entries: Iterable[Recorded]) -> None:
         """Do exactly what a recorded run did, as fast as it goes."""
+        self.tools.start = 0.0
         for entry in takewhile(lambda _: not self.stop.is_set(), entries):
             if isinstance(entry, Rigid):
                 self.align(entry)
+            elif isinstance(entry, Match):
+                self.match_tools(entry)
             elif not isinstance(entry, Turn):
                 self.receiver.put(entry)
             elif batch := self.receiver.take(0):
                 self._follow(batch, None)
 
     def close(self) -> None:
+        self.tools.close(self.confirmed)
         self.log.close()
         if self._recorder is not None:
             self._recorder.close()

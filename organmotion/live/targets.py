@@ -9,6 +9,7 @@ from organmotion.geometry.grid import Array
 from organmotion.geometry.rigid import Rigid
 from organmotion.io.results.json_csv import write_table
 from organmotion.io.text.landmarks import Landmarks, read_landmarks
+from organmotion.live.feed.items import plain_name
 from organmotion.live.protocol import Estimate, OrganTracker
 from organmotion.meshing.carried_points import CarriedPoints, DistantPointError
 from organmotion.meshing.label_map import Organ
@@ -33,6 +34,17 @@ def check_targets(points: Array, organ: Organ, name: str) -> None:
             f"target {far.number + 1} is {far.distance_mm:.0f} mm from the {name}. "
             f"Mark targets on the pre-operative {name}."
         ) from None
+
+
+def column_names(names: list[str]) -> list[str]:
+    """What each target's columns start with: its name, unless it has none or that is taken."""
+    taken = ["shift"]
+    for number, given in enumerate(map(plain_name, names), 1):
+        name = f"target{number}" if given in ("", str(number)) else given
+        while name in taken:
+            name += f"_{number}"
+        taken.append(name)
+    return taken[1:]
 
 
 class Targets:

@@ -21,6 +21,7 @@ class ViewSettings:
     push: bool
     device: str
     models: list[str]
+    tool_name: str = "*"
 
     def request(self) -> dict[str, Any]:
         return {"kind": "live", "settings": asdict(self)}
@@ -28,7 +29,12 @@ class ViewSettings:
 
 @dataclass(frozen=True)
 class ShowUpdate:
-    """Write the newest slice and mesh to this handover file, and answer with the status."""
+    """Write the newest slice and mesh to this handover file, and answer with the status.
+
+    While tracking, the file has `vertices`, `targets` and `lesions`, in the feed's LPS. The status
+    has `lesions`, their names in that order, and `lesions_built`. Its `tools` give, by name, the
+    fields of a `ToolReading` as lists and numbers.
+    """
 
     path: str
 
@@ -38,6 +44,22 @@ class FeedImage:
     """Follow the image in this handover file, and delete the file."""
 
     path: str
+
+
+@dataclass(frozen=True)
+class FeedTool:
+    """This tool has its tip here now, in the feed's LPS. It goes stale if no more follow."""
+
+    name: str
+    tip: list[float]
+
+
+@dataclass(frozen=True)
+class MarkLesion:
+    """Mark a lesion at a tool's tip. Both names may be blank. An event tells what came of it."""
+
+    name: str = ""
+    tool: str = ""
 
 
 @dataclass(frozen=True)
@@ -74,7 +96,15 @@ class StopRun:
 
 
 Steering = (
-    ShowUpdate | FeedImage | ReplayCine | SetAlignment | FindAlignment | ConfirmAlignment | StopRun
+    ShowUpdate
+    | FeedImage
+    | ReplayCine
+    | SetAlignment
+    | FindAlignment
+    | ConfirmAlignment
+    | StopRun
+    | FeedTool
+    | MarkLesion
 )
 _BY_NAME: dict[str, type[Steering]] = {kind.__name__: kind for kind in get_args(Steering)}
 

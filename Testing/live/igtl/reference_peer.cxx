@@ -15,9 +15,11 @@
 #include <igtlImageMessage.h>
 #include <igtlPointMessage.h>
 #include <igtlPolyDataMessage.h>
+#include <igtlPositionMessage.h>
 #include <igtlSensorMessage.h>
 #include <igtlStatusMessage.h>
 #include <igtlStringMessage.h>
+#include <igtlTrackingDataMessage.h>
 #include <igtlTransformMessage.h>
 #include <igtl_header.h>
 #include <igtl_util.h>
@@ -113,6 +115,26 @@ static void show(igtl::PolyDataMessage* surface) {
   }
 }
 
+static void show(igtl::TransformMessage* transform) {
+  igtl::Matrix4x4 matrix;
+  transform->GetMatrix(matrix);
+  print("matrix", &matrix[0][0], 12);
+}
+
+static void show(igtl::TrackingDataMessage* tools) {
+  for (int n = 0; n < tools->GetNumberOfTrackingDataElements(); n++) {
+    igtl::TrackingDataElement::Pointer tool;
+    float position[3];
+    tools->GetTrackingDataElement(n, tool);
+    tool->GetPosition(position);
+    print(tool->GetName(), position, 3);
+  }
+}
+
+static void show(igtl::StartTrackingDataMessage* start) {
+  cout << ", \"interval\": " << start->GetResolution();
+}
+
 // A type that this release of the library has no class for.
 static void show(igtl::MessageBase* message) {
   print("bytes", static_cast<igtlUint8*>(message->GetPackBodyPointer()), message->GetPackBodySize());
@@ -151,6 +173,9 @@ static void read() {
   else if (type == "CAPABILITY") unpack<igtl::CapabilityMessage>(header);
   else if (type == "POINT") unpack<igtl::PointMessage>(header);
   else if (type == "POLYDATA") unpack<igtl::PolyDataMessage>(header);
+  else if (type == "TRANSFORM") unpack<igtl::TransformMessage>(header);
+  else if (type == "TDATA") unpack<igtl::TrackingDataMessage>(header);
+  else if (type == "STT_TDATA") unpack<igtl::StartTrackingDataMessage>(header);
   else unpack<igtl::MessageBase>(header);
   cout << "}" << std::endl;
 }
@@ -174,6 +199,38 @@ static igtl::MessageBase::Pointer a_reading() {
   return sensor.GetPointer();
 }
 
+// Turned a quarter about S, with its tip at (10, 20, 30). A TDATA has a second, 1 mm higher.
+static igtl::MessageBase::Pointer a_tool(const std::string& type) {
+  igtl::Matrix4x4 matrix = {{0, -1, 0, 10}, {1, 0, 0, 20}, {0, 0, 1, 30}, {0, 0, 0, 1}};
+  if (type == "TRANSFORM") {
+    igtl::TransformMessage::Pointer transform = igtl::TransformMessage::New();
+    transform->SetMatrix(matrix);
+    return transform.GetPointer();
+  }
+  if (type == "POSITION") {
+    igtl::PositionMessage::Pointer position = igtl::PositionMessage::New();
+    position->SetPosition(10, 20, 30);
+    position->SetQuaternion(0, 0, 0.6, 0.8);
+    return position.GetPointer();
+  }
+  igtl::TrackingDataMessage::Pointer tools = igtl::TrackingDataMessage::New();
+  for (const char* name : {"Tip", "Ring"}) {
+    igtl::TrackingDataElement::Pointer tool = igtl::TrackingDataElement::New();
+    tool->SetName(name);
+    tool->SetType(igtl::TrackingDataElement::TYPE_6D);
+    tool->SetMatrix(matrix);
+    tools->AddTrackingDataElement(tool);
+    matrix[2][3]++;
+  }
+  return tools.GetPointer();
+}
+
+static igtl::MessageBase::Pointer a_mark() {
+  igtl::StringMessage::Pointer string = igtl::StringMessage::New();
+  string->SetString("Mark roof line");
+  return string.GetPointer();
+}
+
 struct Query : igtl::MessageBase {
   static Pointer Of(const std::string& type) {
     Query* query = new Query;
@@ -192,6 +249,10 @@ struct Query : igtl::MessageBase {
 static igtl::MessageBase::Pointer message_of(const std::string& type) {
   if (type == "IMAGE") return an_image();
   if (type == "SENSOR") return a_reading();
+  if (type == "TRANSFORM" || type == "POSITION" || type == "TDATA") return a_tool(type);
+  if (type == "STRING") return a_mark();
+  if (type == "STT_TDATA") return igtl::StartTrackingDataMessage::New().GetPointer();
+  if (type == "STP_TDATA") return igtl::StopTrackingDataMessage::New().GetPointer();
   if (type == "GET_POINT") return igtl::GetPointMessage::New().GetPointer();
   if (type == "GET_POLYDATA") return igtl::GetPolyDataMessage::New().GetPointer();
   if (type == "GET_STATUS") return igtl::GetStatusMessage::New().GetPointer();

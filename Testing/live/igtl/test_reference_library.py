@@ -14,7 +14,8 @@ import pytest
 
 from helpers import eventually, oblique_grid
 from organmotion.geometry.image import Image
-from organmotion.live.feed.items import SignalValue, Slices, When
+from organmotion.io.text.landmarks import Landmarks
+from organmotion.live.feed.items import MarkRequest, SignalValue, Slices, ToolTip, When
 from organmotion.live.feed.staleness import State
 from organmotion.live.igtl.address import LOOPBACK, Address
 from organmotion.live.simulator import replay
@@ -130,8 +131,8 @@ def test_every_query_is_answered(endpoint, reference, version):
     for query, kind in (("GET_IMAGE", "IMAGE"), ("GET_TRANS", "TRANSFORM"), ("GET_A_B", "A_B")):
         answer = peer.ask(query, "Mine", version)
         assert [answer[key] for key in ("type", "name", "body")] == [kind, "Mine", 0]
-    refusal = peer.ask("STT_TDATA", "Mine", version)
-    assert [refusal[key] for key in ("type", "name", "bytes")] == ["RTS_TDATA", "Mine", [1]]
+    refusal = peer.ask("STT_BIND", "Mine", version)
+    assert [refusal[key] for key in ("type", "name", "bytes")] == ["RTS_BIND", "Mine", [1]]
 
 
 def test_it_unpacks_a_stream_of_surfaces(endpoint, reference):
@@ -172,6 +173,8 @@ def test_it_unpacks_what_replay_sends_and_answers(reference):
 
     def feed():
         yield from (Slices(When(0, 0), image), SignalValue(When(0, 0), "phase", 0.25))
+        yield ToolTip(When(0, 0), "Catheter", np.array([1, 2, 3]))
+        yield MarkRequest(When(0, 0), "roof", "Catheter")
         while True:
             yield SignalValue(When(0, 0), "lv_ml", 1)
             time.sleep(0.05)
@@ -191,6 +194,8 @@ def test_it_unpacks_what_replay_sends_and_answers(reference):
     np.testing.assert_allclose(matrix[:, 3], grid.centre, atol=1e-4)
     assert [heard["SENSOR"][key] for key in ("name", "length", "value")] == ["phase", 1, 0.25]
     assert (heard["RTS_IMAGE"]["bytes"], heard["STATUS"]["code"]) == ([0], 1)
+    assert heard["TRANSFORM"]["matrix"] == [1, 0, 0, -1, 0, 1, 0, -2, 0, 0, 1, 3]
+    assert [heard["STRING"][key] for key in ("name", "text")] == ["Catheter", "mark roof"]
     assert "STT_IMAGE" in heard["CAPABILITY"]["types"]
 
 
@@ -202,5 +207,56 @@ def test_a_server_that_waits_is_asked_for_images(endpoint, reference):
         with server.accept()[0] as theirs:
             endpoint(server=Address(LOOPBACK, port))
             with server.accept()[0] as ours:
-                theirs.sendall(ours.recv(58, socket.MSG_WAITALL))
+                theirs.sendall(ours.recv(58 + 94, socket.MSG_WAITALL))
             assert peer.read() == {"type": "STT_IMAGE", "name": "", "seconds": 0, "body": 0}
+            assert [*map(peer.read().get, ("type", "interval"))] == ["STT_TDATA", 0]
+
+
+@versions
+def test_its_tools_and_marks_are_read(endpoint, reference, version):
+    run = endpoint()
+    peer = reference(run.port)
+    for kind, name in (("TRANSFORM", "A"), ("POSITION", "B"), ("TDATA", "C"), ("STRING", "B")):
+        peer.send(kind, name, version)
+    *tips, mark = eventually(lambda: len(run.items) == 5 and run.items)
+    heights = {"A": 30, "B": 30, "Tip": 30, "Ring": 31}
+    assert {t.name: t.tip.tolist() for t in tips} == {n: [-10, -20, s] for n, s in heights.items()}
+    assert (mark.name, mark.tool) == ("roof line", "B")
+
+
+def test_it_unpacks_the_paint(endpoint, reference):
+    paint = np.where(np.arange(64) % 5, np.arange(64), np.nan)
+    run = endpoint(paint=paint)
+    run.track()
+    surface = reference(run.port).ask("GET_POLYDATA", "LV")
+    painted = np.array(surface["paint"])[surface["corners"]]
+    np.testing.assert_array_equal(painted, paint[run.surfaces.of(3)].ravel())
+    assert set(surface["label"]) == {3}
+
+
+def test_each_pushed_update_has_a_status_and_the_lesions(endpoint, reference):
+    run = endpoint(push=True)
+    peer = reference(run.port)
+    peer.until_a_surface()
+    for height in range(4):
+        run.track(lesions=Landmarks(["roof"], np.array([[7, 8, height]])))
+        heard = peer.until_a_surface()
+        assert (heard["STATUS"]["code"], heard["POINT"]["name"]) == (1, "Lesions")
+        assert heard["POINT"]["points"][0]["position"] == [-7, -8, height]
+    run.now = State.stale, None
+    lesions = peer.until_a_surface()["POINT"]
+    assert (lesions["name"], len(lesions["points"])) == ("Lesions", 1)
+    assert is_withdrawn(lesions["points"])
+
+
+def test_targets_stream_as_tools_and_drop_out_of_view(endpoint, reference):
+    """As the tracker device of PLUS asks for them."""
+    run = endpoint()
+    peer = reference(run.port)
+    assert peer.ask("STT_TDATA")["bytes"] == [0]
+    for end in (lambda: setattr(run, "now", (State.lost, None)), run.link.close):
+        run.track(lesions=Landmarks(["roof"], np.array([[7, 8, 9]])))
+        tools = peer.read()
+        assert (tools["Target2"], tools["Lesion1"]) == ([-4, -5, 6], [-7, -8, 9])
+        end()
+        assert peer.read().keys() - {"seconds", "body", "type", "name"} == {"NotTracking"}

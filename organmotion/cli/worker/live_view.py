@@ -20,7 +20,7 @@ from organmotion.io.images import read_cine
 from organmotion.live import view_requests as asked
 from organmotion.live.command import LiveRunInputs, LiveRunSettings, read_localiser, run_live
 from organmotion.live.feed.decode import Names
-from organmotion.live.feed.items import Slices, When
+from organmotion.live.feed.items import Slices, ToolTip, When, plain_name
 from organmotion.live.feed.staleness import State
 from organmotion.live.handover import read_handover, write_handover
 from organmotion.live.igtl.address import Address
@@ -60,15 +60,24 @@ def _replay(path: Path, session: Session) -> None:
 
 def _show(path: Path, session: Session) -> None:
     status, latest, alignment = session.status(), session.latest, session.follower.alignment
+    lesions = session.tools.guidance.lesions.copy()
     if latest is not None and status["state"] is State.tracking:
         position = latest.position
-        write_handover(path, latest.image, vertices=position.vertices, targets=position.targets)
+        places = {"targets": position.targets, "lesions": position.lesions.points}
+        write_handover(path, latest.image, vertices=position.vertices, **places)
+        lesions = lesions[: len(position.lesions.names)]
         status |= latest.volumes_ml | {"time_s": position.moment - session.start}
         status["shift_mm"] = latest.shift
         if position.uncertainty_mm is not None:
             status["uncertainty_mm"] = position.uncertainty_mm.tolist()
     else:
         write_handover(path, session.follower.latest_image)
+    status["lesions"] = [lesion.name for lesion in lesions]
+    status["lesions_built"] = [lesion.tissue.built.tolist() for lesion in lesions]
+    status["tools"] = {
+        name: {key: np.asarray(value).tolist() for key, value in vars(reading).items()}
+        for name, reading in session.tools.current(time.monotonic()).items()
+    }
     tell_parent(view=status | {"alignment": alignment.matrix.tolist()})
 
 
@@ -96,6 +105,11 @@ def _obey(requests: SimpleQueue[Any], session: Session) -> None:
                     Path(path).unlink()
                     if image is not None:
                         session.receiver.put(Slices(When(now, now), image.as_stack()))
+                case asked.FeedTool(name, tip) if np.isfinite(tip).all():
+                    when = When(now := time.monotonic(), now)
+                    session.receiver.put(ToolTip(when, plain_name(name), np.array(tip, float)))
+                case asked.MarkLesion(name, tool):
+                    session.mark(name, tool)
                 case asked.ReplayCine(path):
                     replay = partial(_replay, Path(path), session)
                     session.later(threading.Thread(target=replay, daemon=True).start)
@@ -130,7 +144,7 @@ def serve_live_view(fields: dict[str, Any], requests: SimpleQueue[Any]) -> None:
     )
     targets = Path(view.targets) if view.targets else None
     settings = LiveRunSettings(
-        Names(view.image_name),
+        Names(view.image_name, tools=view.tool_name),
         record=view.record,
         push=view.push,
         announce=lambda event: tell_parent(event=event),

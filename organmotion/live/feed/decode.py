@@ -22,7 +22,7 @@ _MOST_TILES = 256
 
 @dataclass(frozen=True)
 class Names:
-    """The device names to use: patterns with * and ? for images, and the tracker's `signals`.
+    """The device names to use: patterns with * and ? for images and tools, and `signals`.
 
     `space` overrides the images' own flag for RAS or LPS.
     """
@@ -31,6 +31,7 @@ class Names:
     localiser: str | None = None
     space: str | None = None
     signals: Sequence[str] = ()
+    tools: str = "*"
 
     def wants(self, name: str) -> bool:
         return fnmatchcase(name, self.images)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from organmotion.geometry.grid import Grid
+from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 
 _SAME_PLANE_MM, _SAME_PLANE_COSINE = 3.0, np.cos(np.radians(6))
@@ -38,6 +38,37 @@ class SignalValue:
     when: When
     name: str
     value: float
+
+
+@dataclass(frozen=True, eq=False)
+class ToolTip:
+    """Where a tool's tip is, in the feed's LPS. Images of the same instant come `lag_s` later."""
+
+    when: When
+    name: str
+    tip: Array
+    lag_s: float = 0.0
+
+    @property
+    def mesh_moment(self) -> float:
+        return self.when.moment + self.lag_s
+
+
+@dataclass(frozen=True)
+class MarkRequest:
+    """Asks for a lesion of this `name` at this `tool`'s tip. Either may be blank."""
+
+    when: When
+    name: str = ""
+    tool: str = ""
+
+
+Item = Slices | SignalValue | ToolTip | MarkRequest
+
+
+def plain_name(name: str) -> str:
+    """On one line, without control codes, and no longer than a point's name on the wire."""
+    return " ".join("".join(c if c.isprintable() else " " for c in name[:63]).split())
 
 
 @lru_cache(256)

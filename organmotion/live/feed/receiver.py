@@ -8,15 +8,18 @@ from weakref import WeakKeyDictionary
 from organmotion.live.feed.counters import Counters
 from organmotion.live.feed.decode import ItemDecoder, Names
 from organmotion.live.feed.inbox import Batch, Inbox
-from organmotion.live.feed.items import SignalValue, Slices
+from organmotion.live.feed.items import Item, MarkRequest, Slices, ToolTip
 from organmotion.live.feed.navigation import Navigation
-from organmotion.live.feed.recording import Recorded, Turn
+from organmotion.live.feed.recording import Match, Recorded, Turn
 from organmotion.live.feed.staleness import Rhythm
+from organmotion.live.feed.tool_decoder import TOOL_TYPES, ToolDecoder
 from organmotion.live.feed.wrong_names import WrongNames
 from organmotion.live.igtl.framing import Damage, Message
 from organmotion.live.igtl.messages import ContentError
 from organmotion.live.igtl.queries import query_of
 from organmotion.live.igtl.sockets import Peer
+
+_MOST_TOOL_ITEMS = 2**16
 
 
 class Receiver:
@@ -42,6 +45,8 @@ class Receiver:
             "SENSOR": WrongNames("signal", " or ".join(names.signals)),
         }
         self._told_wrong = ""
+        self._tools = ToolDecoder(names.tools)
+        self._tool_items: list[ToolTip | MarkRequest] = []
 
     def wrong_names(self, now: float = float("inf")) -> str:
         """Which names came in place of the wanted ones. Stray signals count only on their own."""
@@ -55,8 +60,13 @@ class Receiver:
             if self.counters.rejected[cause] == 1:
                 self._tell(f"rejected: {cause}")
 
-    def put(self, item: Slices | SignalValue) -> None:
+    def put(self, item: Item) -> None:
         with self.changed:
+            if isinstance(item, ToolTip | MarkRequest):
+                if len(self._tool_items) < _MOST_TOOL_ITEMS:
+                    self._record(item)
+                    self._tool_items.append(item)
+                return
             if isinstance(item, Slices) and item.localiser:
                 self.counters.skipped["localiser"] += 1
             else:
@@ -72,6 +82,25 @@ class Receiver:
             self._record(Turn())
             return self.inbox.take()
 
+    def take_tools(self, match: Match, busy: bool) -> list[ToolTip | MarkRequest]:
+        """What has come since the last `match`. One that has nothing to do is not recorded."""
+        with self.changed:
+            items, self._tool_items = self._tool_items, []
+            if items or busy:
+                self._record(match)
+            return items
+
+    def _read_tools(self, peer: Peer, message: Message) -> None:
+        for item in self._tools.read(message):
+            if not isinstance(item, str):
+                peer.feeds = True
+                self.put(item)
+                continue
+            with self.changed:
+                self.counters.skipped[item] += 1
+                if item == "too_many_tools" and self.counters.skipped[item] == 1:
+                    self._tell("too many tools: choose some by name")
+
     def _admit(self, peer: Peer) -> None:
         now, sender = time.monotonic(), self._sender
         if peer is not sender:
@@ -86,7 +115,10 @@ class Receiver:
         if query_of(message):
             self._navigation.answer(peer, message)
             return
-        if message.kind == "RTS_IMAGE":
+        if message.kind in ("RTS_IMAGE", "RTS_TDATA"):
+            return
+        if message.kind in TOOL_TYPES:
+            self._read_tools(peer, message)
             return
         if message.kind == "IMAGE" and self._names.wants(message.name):
             with self.changed:
@@ -102,6 +134,9 @@ class Receiver:
             return
         if isinstance(item, Slices) and not item.localiser:
             self._admit(peer)
+            self._tools.mesh_stamped(message.time, item.when)
+        elif self._sender is None:
+            self._tools.mesh_stamped(message.time, item.when)
         peer.feeds = True
         self.put(item)
 

@@ -1,10 +1,12 @@
 """A feed on disk: OpenIGTLink messages, with marks where the tracker took a turn or was aligned.
 
-Only pixels, geometry and signals are stored. Times are seconds from the start.
+Only pixels, geometry, signals, tools and marks are stored. Times are seconds from the start.
 """
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -13,17 +15,19 @@ import numpy as np
 from organmotion.errors import InputError
 from organmotion.geometry.rigid import Rigid
 from organmotion.io.files import require_file
-from organmotion.live.feed.items import SignalValue, Slices, When
+from organmotion.live.feed.items import Item, MarkRequest, SignalValue, Slices, ToolTip, When
 from organmotion.live.igtl.framing import Damage, Decoder, Message
 from organmotion.live.igtl.messages import (
     ContentError,
     pack_image,
     pack_sensor,
+    pack_string,
     unpack_image,
     unpack_sensor,
 )
+from organmotion.live.igtl.poses import pack_transform
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".igtl"
 _OPENING = "ORGANMOTION"
 # Items may be older than the start, but a timestamp cannot be negative.
@@ -34,10 +38,22 @@ class Turn:
     """The tracker took what was waiting."""
 
 
-Recorded = Slices | SignalValue | Rigid | Turn
+@dataclass(frozen=True)
+class Match:
+    """The tools that had come were matched to the mesh, whose alignment was `confirmed` or not."""
+
+    moment: float
+    confirmed: bool
 
 
-def message_of(item: Slices | SignalValue, time: float) -> Message:
+Recorded = Item | Rigid | Turn | Match
+
+
+def message_of(item: Item, time: float) -> Message:
+    if isinstance(item, ToolTip):
+        return Message("TRANSFORM", item.name, time, pack_transform(item.tip))
+    if isinstance(item, MarkRequest):
+        return Message("STRING", item.tool, time, pack_string(f"mark {item.name}".strip()))
     if isinstance(item, SignalValue):
         return Message("SENSOR", item.name, time, pack_sensor(item.value))
     return Message(
@@ -61,6 +77,9 @@ class Recorder:
             self.close()
             self._tell(f"recording stopped: {error.strerror}")
 
+    def _write_fields(self, kind: str, moment: float, *fields: object) -> None:
+        self._write(Message(kind, "", _EPOCH_S + moment - self._start, json.dumps(fields).encode()))
+
     def add(self, entry: Recorded) -> None:
         if self._file.closed:
             return
@@ -68,6 +87,14 @@ class Recorder:
             self._write(Message("TURN", "", 0, b""))
         elif isinstance(entry, Rigid):
             self._write(Message("ALIGNMENT", "", 0, entry.matrix.astype(">f8").tobytes()))
+        elif isinstance(entry, Match):
+            self._write_fields("MATCH", entry.moment, entry.confirmed)
+        elif isinstance(entry, ToolTip):
+            self._write_fields(
+                "TOOL", entry.when.moment, entry.name, entry.tip.tolist(), entry.lag_s
+            )
+        elif isinstance(entry, MarkRequest):
+            self._write_fields("MARK", entry.when.moment, entry.name, entry.tool)
         else:
             self._write(message_of(entry, _EPOCH_S + entry.when.moment - self._start))
 
@@ -87,6 +114,13 @@ def _entry(message: Message | Damage) -> Recorded:
     if message.kind == "ALIGNMENT":
         matrix = np.frombuffer(message.content, ">f8").reshape(4, 4).astype(float)
         return Rigid(matrix[:3, :3], matrix[:3, 3])
+    if message.kind == "TOOL":
+        name, tip, lag_s = json.loads(message.content)
+        return ToolTip(when, name, np.array(tip, float), lag_s)
+    if message.kind == "MARK":
+        return MarkRequest(when, *json.loads(message.content))
+    if message.kind == "MATCH":
+        return Match(when.moment, *json.loads(message.content))
     return Turn()
 
 
@@ -104,13 +138,13 @@ def read_recording(path: Path) -> Iterator[Recorded]:
     opening = next(messages, None)
     if not isinstance(opening, Message) or opening.kind != _OPENING:
         raise InputError(f"{path}: is not a recording by `organmotion live --record`.")
-    if opening.name != str(FORMAT_VERSION):
+    if opening.name not in map(str, range(1, FORMAT_VERSION + 1)):
         raise InputError(f"{path}: this recording needs a newer release of OrganMotion.")
 
     def entries() -> Iterator[Recorded]:
         try:
             yield from map(_entry, messages)
-        except (ContentError, ValueError):
+        except (ContentError, TypeError, ValueError):
             raise InputError(f"{path}: the recording is damaged.") from None
 
     return entries()

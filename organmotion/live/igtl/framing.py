@@ -3,7 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fastcrc.crc64 import ecma_182
 
@@ -11,19 +11,23 @@ LARGEST_BODY = 128 * 2**20
 _HEADER = struct.Struct(">H12s20sQQQ")
 _EXTENSION = struct.Struct(">HHI4x")
 _ANY_START = re.compile(rb"\0[\1\2](?=[A-Z])[\w\0]{12}")
-_KNOWN_START = re.compile(rb"\0[\1\2](IMAGE\0{7}|SENSOR\0{6}|GET_[A-Z][A-Z\0]{7})")
+_KNOWN_START = re.compile(
+    rb"\0[\1\2](IMAGE\0{7}|SENSOR\0{6}|GET_[A-Z][A-Z\0]{7}"
+    rb"|TRANSFORM\0{3}|POSITION\0{4}|TDATA\0{7}|STRING\0{6})"
+)
 _START_BYTES = 14
-_KNOWN_WORDS = (b"IMAGE", b"SENSOR", b"GET_")
+_KNOWN_WORDS = (b"IMAGE", b"SENSOR", b"GET_", b"TRANSFORM", b"POSITION", b"TDATA", b"STRING")
 
 
 @dataclass(frozen=True)
 class Message:
-    """`time` is in Unix seconds, or 0. A version 2 message's metadata is never kept."""
+    """`time` is in Unix seconds, or 0. `metadata` is version 2's, and is never sent or stored."""
 
     kind: str
     name: str
     time: float
     content: bytes
+    metadata: bytes = field(default=b"", compare=False)
 
     def packed(self) -> bytes:
         kind, name, content = self.kind.encode(), self.name.encode(), self.content
@@ -38,18 +42,20 @@ class Damage:
     cause: str
 
 
-def _text(field: bytes) -> str:
-    return field.partition(b"\0")[0].decode(errors="replace")
+def text_of(padded: bytes) -> str:
+    return padded.partition(b"\0")[0].decode(errors="replace")
 
 
 def _message(header: tuple[int, bytes, bytes, int], body: bytes) -> Message | Damage:
     version, kind, name, stamp = header
+    tail = b""
     if version == 2 and body:
         first, *metadata = _EXTENSION.unpack_from(body.ljust(_EXTENSION.size, b"\0"))
         if not _EXTENSION.size <= first <= len(body) - sum(metadata):
             return Damage("malformed")
-        body = body[first : len(body) - sum(metadata)]
-    return Message(_text(kind), _text(name), stamp / 2**32, body)
+        end = len(body) - sum(metadata)
+        body, tail = body[first:end], body[end:]
+    return Message(text_of(kind), text_of(name), stamp / 2**32, body, tail)
 
 
 def _known_start(data: bytearray, first: int, end: int) -> int | None:

@@ -18,8 +18,9 @@ _POINT = struct.Struct(">64s32s4B4f20s")
 _POLYDATA = struct.Struct(">10I")
 _SCALARS = {2: "i1", 3: "u1", 4: "i2", 5: "u2", 6: "i4", 7: "u4", 10: "f4", 11: "f8"}
 _BYTE_ORDERS, _SPACES = {1: ">", 2: "<"}, {1: "RAS", 2: "LPS"}
-_PIXEL_MM, _FARTHEST_MM = (0.05, 50.0), 1e5
-_POINT_SCALARS, _ASCII = 0, 3
+_PIXEL_MM, FARTHEST_MM = (0.05, 50.0), 1e5
+_POINT_SCALARS, _ASCII, _UTF_8 = 0, 3, 106
+_COLOURS = {"Target": (60, 220, 90), "Lesion": (230, 40, 40)}
 NO_SURFACE = _POLYDATA.pack(*[0] * 10)
 # A feed repeats a few planes, hundreds of times a second.
 _GRIDS_KEPT = 64
@@ -50,7 +51,7 @@ def _sub_grid(whole: Grid, start: tuple[int, ...], shape: tuple[int, ...]) -> Gr
 @lru_cache(_GRIDS_KEPT)
 def _grid(size: tuple[int, ...], numbers: tuple[float, ...], space: str) -> Grid:
     vectors = np.reshape(numbers, (4, 3)) * TO_LPS[space]
-    if not (np.abs(vectors) < _FARTHEST_MM).all():
+    if not (np.abs(vectors) < FARTHEST_MM).all():
         raise ContentError("bad_geometry")
     axes, centre = vectors[:3].T, vectors[3]
     for axis in range(3):
@@ -109,22 +110,29 @@ def pack_status(code: int, word: str) -> bytes:
 
 
 def pack_string(word: str) -> bytes:
-    return struct.pack(">HH", _ASCII, len(word)) + word.encode("ascii")
+    text = word.encode()
+    return struct.pack(">HH", _ASCII if text.isascii() else _UTF_8, len(text)) + text
+
+
+def unpack_string(content: bytes) -> str:
+    return content[4 : 4 + int.from_bytes(content[2:4])].rstrip(b"\0").decode(errors="replace")
 
 
 def pack_capability(kinds: Sequence[str]) -> bytes:
     return b"".join(struct.pack("12s", kind.encode()) for kind in kinds)
 
 
-def pack_points(names: Sequence[str], points: Array | None, radii: Array | None = None) -> bytes:
+def pack_points(
+    names: Sequence[str], points: Array | None, radii: Array | None = None, kind: str = "Target"
+) -> bytes:
     """Without `points`, each is transparent, which hides it in Slicer, and lies at NaN."""
     radii = np.zeros(len(names)) if radii is None else radii
-    group, opacity = (b"Not tracking", 0) if points is None else (b"Target", 255)
+    group, opacity = (b"Not tracking", 0) if points is None else (kind.encode(), 255)
     ras = np.full((len(names), 3), np.nan) if points is None else points * TO_LPS["RAS"]
     # A name ends in a zero byte, and not within a letter.
     labels = (name.encode()[:63].decode(errors="ignore").encode() for name in names)
     return b"".join(
-        _POINT.pack(label, group, 60, 220, 90, opacity, *point, radius, b"")
+        _POINT.pack(label, group, *_COLOURS[kind], opacity, *point, radius, b"")
         for label, point, radius in zip(labels, ras, radii, strict=True)
     )
 
@@ -133,19 +141,21 @@ class Polydata:
     """Packs the same triangles again and again, on moving points.
 
     The reference library crashes on cell scalars, so each of the triangles' `labels` gets points
-    of its own, and they carry it.
+    of its own, and they carry it, and their vertices' `paint`.
     """
 
-    def __init__(self, triangles: Array, labels: Array) -> None:
+    def __init__(self, triangles: Array, labels: Array, paint: Array | None = None) -> None:
         span, count = triangles.max(initial=0) + 1, len(triangles)
         keys, corners = np.unique(
             labels.astype(np.int64)[:, None] * span + triangles, return_inverse=True
         )
         owners, self._used = np.divmod(keys, span)
         cells = np.column_stack([np.full(count, 3), corners.reshape(-1, 3)]).astype(">u4")
-        self._head = _POLYDATA.pack(len(keys), 0, 0, 0, 0, count, cells.nbytes, 0, 0, 1)
-        attribute = struct.pack(">BBI6s", _POINT_SCALARS, 1, len(keys), b"label")
-        self._tail = cells.tobytes() + attribute + owners.astype(">f4").tobytes()
+        values = [owners] if paint is None else [owners, paint[self._used]]
+        self._head = _POLYDATA.pack(len(keys), 0, 0, 0, 0, count, cells.nbytes, 0, 0, len(values))
+        attributes = struct.pack(">BBI", _POINT_SCALARS, 1, len(keys)) * len(values)
+        names = b"label\0" if paint is None else b"label\0paint\0"
+        self._tail = cells.tobytes() + attributes + names + np.array(values, ">f4").tobytes()
 
     def pack(self, points: Array) -> bytes:
         ras = (points[self._used] * TO_LPS["RAS"]).astype(">f4")

@@ -19,6 +19,8 @@ from organmotion.live.igtl.framing import Damage, Decoder, Message
 _MOST_PEERS = 32
 _MOST_UNSENT, _MOST_READ = 4 * 2**20, 4 * 2**20
 _RETRY_S, _TICK_S, _PARTING_S = 0.2, 0.01, 0.5
+# No least interval, and no name of a coordinate system.
+_AS_FAST_AS_IT_GOES = bytes(36)
 
 
 def _cannot_listen(address: Address, error: OSError) -> InputError:
@@ -126,6 +128,7 @@ class Link:
                 peer.feeds = True
                 # Some servers send nothing until they are asked.
                 peer.send(Message("STT_IMAGE", "", 0, b""))
+                peer.send(Message("STT_TDATA", "", 0, _AS_FAST_AS_IT_GOES))
                 self._dialled.append(peer)
                 while not peer.gone.wait(_RETRY_S) and not self._closing.is_set():
                     if time.monotonic() - peer.heard > self._patience_s:

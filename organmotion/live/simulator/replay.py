@@ -9,7 +9,7 @@ from pathlib import Path
 
 from organmotion.errors import InputError, blaming
 from organmotion.io.images import read_cine
-from organmotion.live.feed.items import SignalValue, Slices, When
+from organmotion.live.feed.items import Item, Slices, ToolTip, When
 from organmotion.live.feed.recording import SUFFIX, message_of, read_recording
 from organmotion.live.igtl.address import Address
 from organmotion.live.igtl.framing import Decoder, Message
@@ -18,10 +18,22 @@ from organmotion.live.igtl.queries import DEVICE, plain_answer, query_of
 from organmotion.live.igtl.sockets import Port
 from organmotion.live.simulator.scanner import Disturbance, NamedViews, choose_planes, scan
 
-Item = Slices | SignalValue
 _PATIENCE_S = 30.0
 _RESTAMP_AFTER_S, _PARTING_S = 0.02, 0.5
 _UNDERSTOOD = ("STT_IMAGE", "GET_STATUS", "GET_CAPABIL")
+
+
+def _in_step(items: Iterable[Item]) -> Iterator[Item]:
+    """Tools came before the images of their instant. They are held back, to be sent with them."""
+    held: list[ToolTip] = []
+    for item in items:
+        while held and held[0].when.moment <= item.when.moment:
+            yield held.pop(0)
+        if isinstance(item, ToolTip) and item.lag_s > 0:
+            held.append(ToolTip(When(item.mesh_moment, item.mesh_moment), item.name, item.tip))
+        else:
+            yield item
+    yield from held
 
 
 def read_feed(
@@ -34,7 +46,7 @@ def read_feed(
 ) -> Iterator[Item]:
     """One recording as it was, or several cines' planes in turn. `tell` hears readers' notes."""
     if sources[0].suffix.lower() == SUFFIX and len(sources) == 1:
-        return (entry for entry in read_recording(sources[0]) if isinstance(entry, Item))
+        return _in_step(entry for entry in read_recording(sources[0]) if isinstance(entry, Item))
     chosen = []
     for path in sources:
         cine = read_cine(path)
@@ -101,9 +113,8 @@ def send(
             _hear(connection, decoder, due)
             time.sleep(max(due - time.time(), 0))
             # The planned time keeps the intervals exact, unless this sender has fallen behind.
-            connection.sendall(
-                message_of(item, due if now < due + _RESTAMP_AFTER_S else now).packed()
-            )
+            stamp = due if now < due + _RESTAMP_AFTER_S else now
+            connection.sendall(message_of(item, stamp).packed())
             sent()
         # Closing with bytes unread would reset the connection, and could lose the last slices.
         with suppress(OSError):

@@ -156,6 +156,7 @@ class LiveOrganTracker:
             organ.structures,
             organ.verdict,
         )
+        self.wall = organ.surfaces.triangles
         self._points = np.concatenate([organ.mesh.points, organ.moving_tissue], dtype=np.float32)
         self._rows = self.fitter.table.rows_at(self._points)
 
