@@ -1,6 +1,7 @@
 """A catheter and its lesion marks in beating, breathing phantoms, through the Python tracker."""
 
 import time
+from functools import partial
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def followed(tracker, images, times, moved, sites, aside, to_wall):
     return errors, 1000 * spent / len(sites)
 
 
-def in_a_heart(seed):
+def in_a_heart(seed, from_labels=False):
     phantom, rng = HeartPhantom(seed), np.random.default_rng(seed)
     lining = endocardium(phantom)
     sites = rng.choice(lining[lining[:, 2] > 8], SITES)
@@ -79,7 +80,11 @@ def in_a_heart(seed):
     planes = [phantom.grid.slice(5), phantom.long_axis_cines(2)[0].grid]
     times = np.arange(0, SECONDS, 1 / RATE)
     images = (itk(phantom.view(planes[n % 2], *state(now))) for n, now in enumerate(times))
-    tracker = build_heart(itk(phantom.frame(0)[0])).live(targets=sites)
+    if from_labels:
+        labels = itk(phantom.labels(Grid.centred((-10, 0, 25), (120, 110, 140), 1.25), 0, True))
+        tracker = build_heart(labels, segmentation=labels).live(targets=sites)
+    else:
+        tracker = build_heart(itk(phantom.frame(0)[0])).live(targets=sites)
     return followed(tracker, images, times, moved, sites, sites[:1] * (0.7, 0.7, 1), to_wall)
 
 
@@ -101,7 +106,11 @@ def in_an_organ(seed):
 
 if __name__ == "__main__":
     row("Phantoms", "Error of", "Mean, mm", "95th percentile, mm")
-    for name, run in (("Hearts", in_a_heart), ("Abdomens", in_an_organ)):
+    for name, run in (
+        ("Hearts from a whole-heart map", partial(in_a_heart, from_labels=True)),
+        ("Hearts from a short-axis stack", in_a_heart),
+        ("Abdomens", in_an_organ),
+    ):
         errors, costs = zip(*map(run, (2, 3, 4)), strict=True)
         for kind in errors[0]:
             if every := [value for each in errors for value in each[kind]]:

@@ -52,7 +52,7 @@ def _hear(session: "Session", line: str) -> None:
     """A mark is timed by its key, and not by when the loop is free."""
     word, _, name = line.partition(" ")
     if word.lower() in ("m", "mark"):
-        session.mark(name)
+        session.mark(*name.split("@", 1))
     else:
         session.later(partial(_obey, session, line))
 

@@ -27,7 +27,7 @@ from organmotion.live.igtl.address import LOOPBACK, Address
 from organmotion.live.simulator import replay
 from organmotion.live.simulator.catheter import tour
 from organmotion.live.simulator.scanner import Disturbance
-from organmotion.live.tools.log import FILES
+from organmotion.live.tools.log import FILES, ToolLog
 from organmotion.progress import Progress
 
 
@@ -112,11 +112,29 @@ def test_a_mark_takes_the_one_tool_that_is_on_the_organ(live):
         live.tool((0, np.nan, 0), time_s=0)
 
 
+def test_a_mark_waits_for_the_late_images_of_its_instant(ball, tmp_path):
+    """The tip slides over the ball at 20 mm/s. Images come twice a second, and 0.25 s late."""
+    follower, told = Follower(ball, read_targets(ball, None)), []
+    log = ToolLog(tmp_path, ball, follower, [], 0, told.append)
+    for step in range(30):
+        now, when = step / 20, When(step / 20, step / 20)
+        if step % 10 == 5:
+            image = ball_at((8 * (now - 0.25), 0, 0))
+            log.follow(follower.follow(Batch([Slices(when, image)], [])).update)
+        tip = ToolTip(when, "Tip", np.array([8 * now, 20 * now, 0]), lag_s=0.25)
+        log.match([tip, *[MarkRequest(when)] * (step == 14)], now, confirmed=True)
+    log.close(confirmed=True)
+    assert read_landmarks(tmp_path / "lesions.csv").points == pytest.approx(
+        np.array([[0, 14, 0]]), abs=0.01
+    )
+    assert told[-1].startswith("marked: Lesion 1")
+
+
 def test_a_catheter_on_the_wall_of_a_beating_heart(beating, tracker):
     site = np.array([[0, beating.radius * np.sqrt(1 - (35 / beating.length) ** 2), 35]])
     live, walls, marks = LiveTracker(tracker), [], []
     planes = [beating.grid.slice(5), beating.long_axis_cines(2)[0].grid]
-    for number, now in enumerate(np.arange(0, 0.9, 0.06)):
+    for number, now in enumerate(0.06 * np.arange(15)):
         contraction, breath = np.sin(np.pi * now / 0.9) ** 2, np.array([2, -3, 6]) * now
         true = beating.move(site, 0, contraction) + breath
         live.tool(true[0], time_s=now)

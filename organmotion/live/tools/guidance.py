@@ -102,6 +102,11 @@ class Guidance:
     def mesh_moment(self) -> float:
         return self._poses[-1].moment if self._poses else float("-inf")
 
+    @property
+    def reached(self) -> float:
+        """When the tips came that belong to the newest mesh."""
+        return self.mesh_moment - max((p.tips[-1].lag_s for p in self._paths.values()), default=0)
+
     def add(self, tip: ToolTip) -> None:
         self._paths.setdefault(tip.name, _Path()).add(tip)
 
@@ -135,7 +140,10 @@ class Guidance:
     def _measured(self, path: _Path, until: float) -> tuple[ToolReading, TissuePoint | None]:
         """At the last moment up to `until` that both the tool and the mesh have reached."""
         moment = min(until, path.tips[-1].mesh_moment, self.mesh_moment)
-        (tip, tip_gap), (pose, pose_gap) = path.at(moment), self._pose_at(moment)
+        pose, pose_gap = self._pose_at(moment)
+        if pose_gap > _UNMATCHED_S:
+            moment, pose_gap = pose.moment, 0
+        tip, tip_gap = path.at(moment)
         if tip_gap + pose_gap > _UNMATCHED_S:
             return ToolReading(State.tracking.value, path.newest), None
         relative, tissue = pose.vertices - tip, tissue_at(self._tracker.organ, pose, tip)

@@ -16,8 +16,6 @@ from organmotion.live.targets import column_names
 from organmotion.live.tools.guidance import Guidance, ToolReading
 
 FILES = ("tools.csv", "tool_paths.csv", "lesions.csv", "lesion_paths.csv")
-# How long a mark waits for a mesh that is as new as itself.
-_MARK_WAITS_S = 0.2
 
 
 def _cells(values: Array | None, count: int = 3) -> list[float | None]:
@@ -106,7 +104,8 @@ class ToolLog:
             else:
                 self.guidance.add(item)
                 self._tips.add([item.mesh_moment - self.start, item.name, *item.tip.tolist()])
-        reached = max(self.guidance.mesh_moment, now - _MARK_WAITS_S)
+        # A mark waits for the images of its own instant, unless they have stopped.
+        reached = self.guidance.reached if self._tracking(now) else float("inf")
         while self._requests and self._requests[0].when.moment <= reached:
             self._mark(self._requests.pop(0), confirmed)
         if self._moved:
