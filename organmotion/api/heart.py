@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import SimpleITK as sitk
 from vtkmodules.vtkCommonDataModel import vtkUnstructuredGrid
 
@@ -14,16 +15,22 @@ from organmotion.api.images import ImageLike, as_cine, as_cines, as_image, as_si
 from organmotion.api.live import LiveTracker, TargetsLike
 from organmotion.api.reports import told
 from organmotion.devices import resolve_device
-from organmotion.errors import InputError
+from organmotion.errors import InputError, blaming
 from organmotion.geometry.grid import Array
 from organmotion.geometry.image import Cine
 from organmotion.heart.building import folder as folders
 from organmotion.heart.building.build import Choices, build
 from organmotion.heart.commands import ScanFiles
 from organmotion.heart.networks.loader import Networks
+from organmotion.heart.painting.command import painted_report, used_settings, write_painted
+from organmotion.heart.painting.paint import PaintChoices, Painted, paint
+from organmotion.heart.painting.scar import Rule
 from organmotion.heart.report import records
 from organmotion.heart.report.stored_report import stored_report
 from organmotion.heart.representation.heart import Heart
+from organmotion.heart.simulation.command import ExportSettings, tracked_frames, write_export
+from organmotion.heart.simulation.formats import checked_format
+from organmotion.heart.simulation.model import MeshSettings, TrackedFrames, model_of
 from organmotion.heart.tracking import cine as cines
 from organmotion.heart.tracking.live_tracker import LiveHeartTracker
 from organmotion.heart.tracking.series import follow
@@ -39,7 +46,15 @@ from organmotion.io.text.signals import Sample, read_signal
 from organmotion.meshing.label_map import Organ
 from organmotion.progress import Progress
 
-__all__ = ["Frames", "HeartModel", "Sample", "analyse_cine", "build_heart", "load_heart"]
+__all__ = [
+    "Frames",
+    "HeartModel",
+    "PaintedHeart",
+    "Sample",
+    "analyse_cine",
+    "build_heart",
+    "load_heart",
+]
 Folders = Sequence[str | Path]
 
 
@@ -57,6 +72,12 @@ class HeartModel:
         return self._organ.mesh.points.copy()
 
     @cached_property
+    def values(self) -> Array | None:
+        """What was painted at each vertex: NaN off the LV's wall and beyond the image."""
+        painted = self._organ.mesh.paint
+        return None if painted is None else painted.copy()
+
+    @cached_property
     def tetrahedra(self) -> Array:
         """(tetrahedra, 4) numbers of vertices. They are the same in every frame."""
         return self._organ.mesh.tets.copy()
@@ -69,12 +90,16 @@ class HeartModel:
         """
         return self._organ.mesh.labels.copy()
 
-    def _tracker(self, cines: list[Cine]) -> Tracker:
+    @property
+    def _heart(self) -> Heart:
         if not isinstance(self._organ, Heart):
             raise InputError(f"This mesh {folders.NOT_A_HEART}")
-        steep = any_steep(self._organ, cines)
+        return self._organ
+
+    def _tracker(self, cines: list[Cine]) -> Tracker:
+        steep = any_steep(self._heart, cines)
         if steep not in self._trackers:
-            self._trackers[steep] = Tracker(self._organ, self._networks, live=steep)
+            self._trackers[steep] = Tracker(self._heart, self._networks, live=steep)
         return self._trackers[steep]
 
     def track(
@@ -98,9 +123,7 @@ class HeartModel:
 
     @cached_property
     def _live_tracker(self) -> LiveHeartTracker:
-        if not isinstance(self._organ, Heart):
-            raise InputError(f"This mesh {folders.NOT_A_HEART}")
-        return LiveHeartTracker(self._organ, self._networks)
+        return LiveHeartTracker(self._heart, self._networks)
 
     def live(self, *, targets: TargetsLike | None = None) -> LiveTracker:
         """Start a feed of slices. `targets`, a point file or (n, 3) LPS points, move with it."""
@@ -108,20 +131,82 @@ class HeartModel:
         told(tracker.report)
         return tracker
 
+    def paint(
+        self,
+        image: ImageLike,
+        *,
+        threshold: str | float = "fwhm",
+        align: bool = True,
+        align_by: ImageLike | None = None,
+    ) -> "PaintedHeart":
+        """A copy with the image's values on its wall, and its scar, as `heart paint` gives."""
+        choices = PaintChoices(Rule.parsed(threshold), align)
+        guide = None if align_by is None else ("align_by", as_image(align_by, "align_by"))
+        scan = "image", as_image(image, "image")
+        painted = paint(self._heart, scan, guide, choices, Progress())
+        report = painted_report(self.report, painted) | {"settings": used_settings(choices)}
+        return PaintedHeart(painted, self._networks, told(report))
+
+    def export(
+        self,
+        folder: str | Path,
+        format: str,
+        *,
+        size_mm: float = 1.5,
+        helix_degrees: tuple[float, float] = (60, -60),
+        frames: Frames | None = None,
+        overwrite: bool = False,
+    ) -> dict[str, Any]:
+        """Write a simulation's input, as `heart export` does, and return its report."""
+        settings = ExportSettings(checked_format(format), MeshSettings(size_mm, helix_degrees))
+        heart, tracked, progress = self._heart, TrackedFrames(), Progress()
+        if frames is not None:
+            if not np.array_equal(frames._motion.heart.mesh.tets, heart.mesh.tets):
+                raise InputError("frames: are those of another heart.")
+            tracked = tracked_frames(list(frames.vertices), frames.report)
+        inputs = [heart.mesh.points, frames and frames.vertices]
+        with result_folder(Path(folder), "heart export", inputs, overwrite=overwrite) as scratch:
+            with blaming("heart"):
+                model = model_of(heart, settings.mesh, tracked, progress)
+            return told(write_export(scratch, model, settings, progress), "an export")
+
     def labels(self) -> sitk.Image:
         """The mesh as built, drawn on its image's grid."""
         return to_itk(self._organ.drawn(self._organ.mesh.points), self._organ.grid)
+
+    def _write(self, folder: Path) -> None:
+        folders.write_heart(folder, self._organ)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write a heart folder. One that holds another heart is replaced only with `overwrite`."""
         inputs, report = [self._organ.mesh.points], self.report
         with result_folder(Path(folder), "HeartModel.save", inputs, overwrite=overwrite) as scratch:
-            folders.write_heart(scratch, self._organ)
+            self._write(scratch)
             # A report that was loaded keeps the versions that made it.
             if "versions" in report:
                 write_json(scratch / "report.json", report)
             else:
                 write_report(scratch, report, report.get("settings", {}), self._networks.device, {})
+
+
+class PaintedHeart(HeartModel):
+    """A heart with an image's values on its wall. `segments` are the rows of `scar.csv`."""
+
+    def __init__(self, painted: Painted, networks: Networks, report: dict[str, Any]) -> None:
+        super().__init__(painted.heart, networks, report)
+        self._painted, self.segments = painted, painted.segments
+
+    def aligned_labels(self) -> sitk.Image:
+        """The heart as aligned, drawn on the painted image's grid."""
+        return to_itk(self._painted.labels, self._painted.image.grid)
+
+    def scar(self) -> sitk.Image | None:
+        """The scar as a mask on that grid, if it was measured."""
+        mask = self._painted.scar
+        return None if mask is None else to_itk(mask, self._painted.image.grid)
+
+    def _write(self, folder: Path) -> None:
+        write_painted(folder, self._painted)
 
 
 def _networks(device: str, models: Folders) -> Networks:

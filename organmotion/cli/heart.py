@@ -1,4 +1,4 @@
-"""`organmotion heart shape`, `track` and `cine`."""
+"""`organmotion heart shape`, `track`, `cine`, `paint` and `export`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -168,3 +168,71 @@ def cine(
         words += " MAPSE {mapse_mm:.0f} mm, longitudinal strain {longitudinal_strain_percent:.0f}%."
     show(report, words, out / "report.html")
     print(f"Open {out / 'report.html'}")
+
+
+@app.command()
+def paint(
+    heart: Annotated[Path, Argument(help="A heart folder.")],
+    image: Annotated[Path, Argument(help="A late-enhancement stack, or any other map.")],
+    out: Out,
+    threshold: Annotated[
+        str, Option(metavar="RULE", help="What counts as scar: fwhm, 5sd, a number or none.")
+    ] = "fwhm",
+    align: Annotated[
+        bool, Option(help="Align the image to the heart, or take it as placed.")
+    ] = True,
+    align_by: Annotated[
+        Path | None, Option(metavar="FILE", help="Align this scan, in whose space IMAGE lies.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Put IMAGE's values on the wall of HEART, measure its scar, and write a heart folder."""
+    with shown_progress() as progress:
+        check_headers(image, align_by)
+        from organmotion.heart.painting.command import PaintFiles, PaintSettings, run_paint
+        from organmotion.heart.painting.paint import PaintChoices
+        from organmotion.heart.painting.scar import Rule
+
+        settings = PaintSettings(PaintChoices(Rule.parsed(threshold), align), overwrite)
+        report = run_paint(PaintFiles(heart, image, align_by), out, settings, progress)
+    if report["scar_mass_g"] is not None:
+        words = (
+            "Scar: {scar_mass_g:.1f} g, {scar_percent:.0f}% of the wall. Threshold: {scar_method}."
+        )
+        print(words.format(**report))
+    for sentence in sentences(report | {"long_axis_views": 0}):
+        print(sentence)
+    page = out / "report.html"
+    exit_if_failed(report, f"Nothing was painted. To see what went wrong, open {page}")
+    print(f"Open {page}")
+
+
+@app.command()
+def export(
+    heart: Annotated[Path, Argument(help="A heart folder.")],
+    format: Annotated[str, Option("--format", metavar="FORMAT", help="opencarp, abaqus or gmsh.")],
+    out: Out,
+    size: Annotated[
+        float, Option("--size", "--element-size", metavar="MM", help="The mean edge, from 1 to 5.")
+    ] = 1.5,
+    helix: Annotated[
+        tuple[float, float],
+        Option(metavar="ENDO EPI", help="The fibres' angles at the two surfaces, in degrees."),
+    ] = (60, -60),
+    frames: Annotated[
+        Path | None, Option(metavar="DIR", help="A result of heart track or heart cine, to add.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Mesh the wall of HEART for a simulator, with tags, coordinates, segments and fibres."""
+    with shown_progress() as progress:
+        from organmotion.heart.simulation.command import ExportFiles, ExportSettings, run_export
+        from organmotion.heart.simulation.model import MeshSettings
+
+        settings = ExportSettings(format, MeshSettings(size, helix), overwrite)
+        report = run_export(ExportFiles(heart, frames), out, settings, progress)
+    for sentence in sentences(report):
+        print(sentence)
+    exit_if_failed(report, f"To see the mesh, open {out / 'mesh.vtu'}")
+    print("{elements:,} tetrahedra, with a mean edge of {mean_edge_mm:.2f} mm.".format(**report))
+    print(f"Wrote {out}")

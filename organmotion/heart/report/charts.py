@@ -56,7 +56,9 @@ def _sectors() -> list[Row]:
     return sectors
 
 
-def bullseyes(segments: list[Row]) -> list[Row]:
+def bullseyes(
+    segments: list[Row], columns: Sequence[tuple[str, str, int]] = _BULLSEYES
+) -> list[Row]:
     def cell(sector: Row, row: Row, column: str, fullest: float) -> Row:
         value = row[column]
         share = 0 if value is None else float(np.clip(value / fullest, 0, 1))
@@ -67,6 +69,6 @@ def bullseyes(segments: list[Row]) -> list[Row]:
     pairs = list(zip(_sectors(), segments, strict=True))
     return [
         {"title": title, "cells": [cell(sector, row, column, fullest) for sector, row in pairs]}
-        for column, title, fullest in _BULLSEYES
+        for column, title, fullest in columns
         if any(row[column] is not None for row in segments)
     ]
