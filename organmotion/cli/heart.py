@@ -61,6 +61,9 @@ def show(report: dict[str, Any], headline: str, look_at: Path) -> None:
     if "segmentation_labels" in report:
         words = "Read label {rv} as the RV, {myocardium} as the myocardium and {lv} as the LV."
         print(words.format(**report["segmentation_labels"]))
+    for name, label in report.get("structures", {}).items():
+        if name not in ("lv", "rv", "myocardium"):
+            print(f"Label {report['segmentation_labels'][name]} is now {label}: {name}.")
     if report.get("left_out"):
         print(f"Too small to mesh: label(s) {report['left_out']}.")
     for shift in report.get("misaligned_slices", []):
@@ -71,7 +74,9 @@ def show(report: dict[str, Any], headline: str, look_at: Path) -> None:
 
 @app.command()
 def shape(
-    image: Annotated[Path, Argument(help="A short-axis MRI stack, with its full field of view.")],
+    image: Annotated[
+        Path, Argument(help="A short-axis MRI stack, or any scan or label map with --segmentation.")
+    ],
     out: Out,
     segmentation: Segmentation = None,
     long_axis: LongAxis = None,

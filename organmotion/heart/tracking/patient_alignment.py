@@ -1,6 +1,6 @@
 """Finding where the patient lies now, by matching localiser slices to the pre-operative scan."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -12,11 +12,12 @@ from organmotion.errors import InputError, UselessSlicesError
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
+from organmotion.heart.reading.outline_alignment import OutlineAlignment
 from organmotion.heart.representation.crop import cropped, to_heart_frame
 from organmotion.heart.representation.heart import Heart
 from organmotion.heart.representation.label_picture import label_picture
 from organmotion.heart.representation.outlines import sample_crop
-from organmotion.heart.tracking.simulated_phases import scan_at_other_phases
+from organmotion.heart.tracking.simulated_phases import other_phases, scan_at_phases
 from organmotion.heart.tracking.tracker import Tracker
 from organmotion.live.localiser import chosen_slices, crossing_point
 from organmotion.live.protocol import Localised
@@ -26,8 +27,10 @@ _SURROUNDINGS_MM, _OUTLINE_MM = 28.0, 4.0
 _SEARCH_MM, _SEARCH_STEP_MM = 48.0, 12.0
 # Pixel size in mm, poses kept, steps and first step in mm, from coarse to fine.
 _STAGES = ((8.0, 16, 25, 3.0), (5.0, 5, 25, 1.5), (2.5, 1, 30, 0.7))
+# A picture of labels fits in more places, so several that lie apart are put to the reader.
+_SHAPE_STAGES, _APART_MM = ((6.0, 32, 25, 3.0), (4.0, 6, 25, 1.5)), 15.0
 _TURN_ARM_MM = 50.0
-_LEAST_MATCH, _LEAST_SHOWN = 0.4, 0.6
+_LEAST_MATCH, _LEAST_AGREEMENT, _LEAST_SHOWN = 0.4, 0.65, 0.6
 
 
 def _ranks(values: Array) -> Array:
@@ -88,13 +91,16 @@ def _rotations(poses: Tensor) -> Tensor:
     return torch.linalg.matrix_exp(torch.linalg.cross(axes, turns))
 
 
-def _best(match: _Match, poses: Tensor, count: int) -> Tensor:
+def _best(match: _Match, poses: Tensor, count: int, apart_mm: float) -> Tensor:
     """A good match on a sliver of the heart is worth less than one across it."""
     with torch.no_grad():
         correlation, area = map(torch.cat, zip(*map(match, poses.split(81)), strict=True))
-    return poses[
-        (correlation * (area / (0.7 * area.max() + 1)).clamp_max(1).sqrt()).argsort()[-count:]
-    ]
+    poses = poses[(correlation * (area / (0.7 * area.max() + 1)).clamp_max(1).sqrt()).argsort()]
+    kept = []
+    while len(poses) and len(kept) < count:
+        kept.append(poses[-1])
+        poses = poses[:-1][(poses[:-1] - poses[-1]).norm(dim=1) >= apart_mm]
+    return torch.stack(kept[::-1])
 
 
 def _refined(match: _Match, poses: Tensor, steps: int, step_mm: float) -> Tensor:
@@ -108,7 +114,13 @@ def _refined(match: _Match, poses: Tensor, steps: int, step_mm: float) -> Tensor
     return poses.detach()
 
 
-def _search(heart: Heart, phases: list[Array], slices: list[Image]) -> tuple[Rigid, float]:
+def _search(
+    heart: Heart,
+    phases: list[Array],
+    slices: list[Image],
+    stages: Sequence[tuple[float, int, int, float]],
+) -> list[tuple[Rigid, float]]:
+    """The poses that the last stage keeps, each with its correlation."""
     crop = heart.crop.grid
     away = ndimage.distance_transform_edt(
         heart.drawn(heart.mesh.points, crop) == 0, crop.spacing[::-1]
@@ -119,12 +131,15 @@ def _search(heart: Heart, phases: list[Array], slices: list[Image]) -> tuple[Rig
     aim = np.round(to_heart_frame(crossing_point(slices), crop) / _SEARCH_STEP_MM) * _SEARCH_STEP_MM
     shifts = np.unique(np.concatenate([offsets, offsets + aim]).round(), axis=0)
     poses = torch.from_numpy(np.pad(shifts, ((0, 0), (0, 3)))).float()
-    for pixel_mm, count, steps, step_mm in _STAGES:
+    for pixel_mm, count, steps, step_mm in stages:
         match = _Match(crop, phases, near, slices, pixel_mm)
-        poses = _refined(match, _best(match, poses, count), steps, step_mm)
-    rotation = crop.direction @ _rotations(poses)[0].double().numpy() @ crop.direction.T
-    centre = crop.centre + crop.direction @ poses[0, :3].double().numpy()
-    return Rigid(rotation, centre - rotation @ crop.centre), float(match(poses)[0])
+        poses = _refined(
+            match, _best(match, poses, count, _APART_MM * heart.by_shape), steps, step_mm
+        )
+    rotations = crop.direction @ _rotations(poses).double().numpy() @ crop.direction.T
+    centres = crop.centre + poses[:, :3].double().numpy() @ crop.direction.T
+    found = map(Rigid, rotations, centres - rotations @ crop.centre)
+    return list(zip(found, match(poses)[0].tolist(), strict=True))
 
 
 def _shown(tracker: Tracker, slices: list[Image], alignment: Rigid) -> tuple[list[Image], int]:
@@ -139,22 +154,33 @@ def _shown(tracker: Tracker, slices: list[Image], alignment: Rigid) -> tuple[lis
     return shown, crossing
 
 
+def _finder(tracker: Tracker) -> Callable[[list[Image]], tuple[Rigid, float]]:
+    """By the scan's intensities, or else by a picture of the labels and then by their outlines."""
+    heart, phases = tracker.organ, other_phases(tracker)
+    if not heart.by_shape:
+        scans = [*map(_ranks, scan_at_phases(tracker, heart.crop, phases))]
+        return lambda slices: _search(heart, scans, slices, _STAGES)[0]
+    pictures = scan_at_phases(tracker, Image(label_picture(heart), heart.crop.grid), phases)
+    meshes = [tracker.heart.mesh, *map(tracker.heart.mesh.moved_to, phases)]
+    outlines = OutlineAlignment(tracker.observer, heart.crop.grid, meshes, tracker.surfaces)
+    return lambda slices: outlines.best(
+        slices, [start for start, _ in _search(heart, pictures, slices, _SHAPE_STAGES)]
+    )
+
+
 @torch.enable_grad()
 def localise(tracker: Tracker, images: Sequence[Image]) -> Localised:
     """Both the intensities and the reader must agree that the heart is there."""
     slices = chosen_slices(images)
-    heart = tracker.organ
-    if heart.by_shape:
-        phases = scan_at_other_phases(tracker, Image(label_picture(heart), heart.crop.grid))
-    else:
-        phases = [*map(_ranks, scan_at_other_phases(tracker, heart.crop))]
-    alignment, match = _search(heart, phases, slices)
+    find = _finder(tracker)
+    alignment, match = find(slices)
     shown, crossing = _shown(tracker, slices, alignment)
     if 2 <= len(shown) < crossing:
         # Phase images and the like only blur the match.
         slices = shown
-        alignment, match = _search(heart, phases, slices)
+        alignment, match = find(slices)
         shown, crossing = _shown(tracker, slices, alignment)
-    if match < _LEAST_MATCH or len(shown) < max(_LEAST_SHOWN * crossing, 2):
+    least = _LEAST_AGREEMENT if tracker.heart.by_shape else _LEAST_MATCH
+    if match < least or len(shown) < max(_LEAST_SHOWN * crossing, 2):
         raise InputError("the heart was not found in the localiser. Do its slices cross the heart?")
     return Localised(alignment, match, shown)

@@ -32,12 +32,16 @@ def _carried(scan: Image, rest: Array, moved: Array) -> Array:
     return np.asarray(ndimage.map_coordinates(scan.array, sources, order=1, mode="nearest"))
 
 
-def scan_at_other_phases(tracker: Tracker, scan: Image) -> list[Array]:
-    """On the crop's grid: as acquired, and then with the heart emptier and fuller."""
-    scans, rest = [scan.array], tracker.organ.mesh.points
-    built_ml = tracker.surfaces.volume_ml(rest, LV)
+def other_phases(tracker: Tracker) -> list[Array]:
+    """The ventricles' vertices with the heart emptier and fuller, as far as it can be."""
+    phases, built_ml = [], tracker.surfaces.volume_ml(tracker.heart.mesh.points, LV)
     for ratio in _LV_RATIOS:
         with suppress(InputError):
-            moved = tracker.whole(tracker.step(None, Sample(lv_ml=ratio * built_ml)))
-            scans.append(_carried(scan, rest, moved))
-    return scans
+            phases.append(tracker.step(None, Sample(lv_ml=ratio * built_ml)))
+    return phases
+
+
+def scan_at_phases(tracker: Tracker, scan: Image, phases: list[Array]) -> list[Array]:
+    """On the crop's grid: as acquired, and then at each of the other `phases`."""
+    rest = tracker.organ.mesh.points
+    return [scan.array, *(_carried(scan, rest, tracker.whole(points)) for points in phases)]

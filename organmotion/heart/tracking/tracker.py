@@ -29,6 +29,7 @@ from organmotion.heart.networks.motion_network import MotionNetwork
 from organmotion.heart.networks.quality_network import Inspection
 from organmotion.heart.reading.observer import NO_SHIFT, GuidedObserver, Observer, StackObserver
 from organmotion.heart.representation.crop import from_heart_frame, slice_numbers, to_heart_frame
+from organmotion.heart.representation.descent import Descent
 from organmotion.heart.representation.heart import Heart
 from organmotion.heart.representation.heart_grid import HeartGrid, MeshSamples, probe_count
 from organmotion.heart.representation.slice_lookup import OBSERVED
@@ -136,6 +137,9 @@ class Tracker:
         self.reads_as_built = heart.reader == networks.sha256("shape")
         self._read_surfaces = self.surfaces if self._read is mesh else self._read.surfaces()
         self._rest = self._pose(mesh.points)
+        self._descent = (
+            Descent(self._rest.control) if heart.by_shape and heart.beat is None else None
+        )
         self._poses: dict[int, DeformableMesh[HeartGrid]] = {}
         self._beat = None
         if heart.beat is not None:
@@ -258,7 +262,12 @@ class Tracker:
         control, planes = pose.control, planes or Planes.none(self._device)
         signal = control.nodes.new_tensor(self._ratios(pose.mesh.points, sample))
         displacement, misfit, shift = self._displace(signal, control, *vars(planes).values())
-        return Fit(pose.moved(displacement), float(misfit), shift.cpu().numpy())
+        further_mm = 0.0
+        if self._descent is not None:
+            displacement, further_mm = self._descent.corrected(displacement, planes)
+        return Fit(
+            pose.moved(displacement), float(misfit), shift.cpu().numpy() + (0, 0, further_mm)
+        )
 
     def _stored_pose(self, beat: OwnBeat, number: int) -> DeformableMesh[HeartGrid]:
         if number not in self._poses:
