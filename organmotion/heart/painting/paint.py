@@ -10,7 +10,7 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import MYOCARDIUM
 from organmotion.geometry.image import Image
-from organmotion.heart.painting.alignment import Alignment, aligned, as_placed
+from organmotion.heart.painting.alignment import Alignment, aligned, as_placed, without_padding
 from organmotion.heart.painting.samples import Reading, WallSamples
 from organmotion.heart.painting.scar import Remote, Rule, scar_measures, scar_of, threshold_of
 from organmotion.heart.representation.heart import Heart
@@ -112,7 +112,8 @@ def paint(
         wall = WallSamples(heart)
     alignment = _alignment(heart, wall, guide or scan, choices, progress)
     with progress.stage("paint"):
-        reading = Reading.of(wall, image, alignment.mapping, blend=not is_map)
+        shown = image if is_map or rule.method == "value" else without_padding(image)
+        reading = Reading.of(wall, shown, alignment.mapping, blend=not is_map)
         seen = float(reading.seen.mean())
         if not seen and alignment.how == "none":
             raise InputError(f"{name}: misses the heart's wall. Do the two belong together?")
@@ -129,6 +130,9 @@ def paint(
         verdict += Verdict(warnings=tuple(filter(None, notes)))
         totals, segments = scar_measures(reading, scar, verdict.passed)
         labels = heart.drawn(alignment.mapping(heart.mesh.points), image.grid)
+        if shown is not image:
+            drawn = labels > 0
+            labels[drawn] *= shown.grid.holds(image.points_where(drawn))
         mask = None if scar is None else _scar_mask(image, labels, reading, scar)
         bare = replace(heart, mesh=replace(heart.mesh, paint=None))
         heart = _on_vertices(heart, reading, not is_map) if verdict.passed else bare

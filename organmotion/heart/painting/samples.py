@@ -19,12 +19,14 @@ STEP_MM = 1.25
 _RIM_MM, _RIM_SHARE = 1.25, 0.25
 # A value is handed along its layer of the wall, before it is handed to another layer.
 _LAYERS_MM = 15.0
+_BASAL_SEPTUM, _OUTFLOW_SHARE = (2, 3), 0.12
 
 
 class WallSamples:
     """Points of the wall as built, each of which stands for one voxel of `grid`.
 
     `depths` run from 0 at the endocardium to 1 at the epicardium. `blood` is points of the cavity.
+    `outflow` is the top of the septum, where a slice shows the blood of the outflow tract.
     """
 
     def __init__(self, heart: Heart) -> None:
@@ -38,6 +40,8 @@ class WallSamples:
         self.inside = labels.array == MYOCARDIUM
         self.points = labels.points_where(self.inside)
         self.segments = self.ventricle.segments(self.points)
+        septal = np.isin(self.segments, _BASAL_SEPTUM)
+        self.outflow = septal & (self.ventricle.depths(self.points) < _OUTFLOW_SHARE)
         self.depths, margins = self.layers(self.points)
         self.core = (margins > _RIM_MM) | (np.abs(self.depths - 0.5) < 0.5 - _RIM_SHARE)
         cavity = labels.points_where(labels.array == LV)[::11]

@@ -74,17 +74,19 @@ def threshold_of(rule: Rule, reading: Reading, remote: Remote) -> float | None:
     """None if nothing in the wall stands out enough to have a half maximum."""
     if rule.method == "value":
         return rule.number
-    peak = float(np.percentile(reading.values[reading.measured], _PEAK_PERCENTILE))
+    values = np.where(reading.wall.outflow, remote.level, reading.values)[reading.measured]
+    peak = float(np.percentile(values, _PEAK_PERCENTILE))
     if rule.method == "sd":
         return remote.level + max(rule.number * remote.sd, 1e-3 * (peak - remote.level), 1e-6)
     return (remote.level + peak) / 2 if peak > remote.level + _ENHANCED_SD * remote.sd else None
 
 
-def scar_of(reading: Reading, threshold: float | None, specks: bool) -> Array:
-    """Which samples are scar. Without `specks`, the small patches that noise makes are not."""
+def scar_of(reading: Reading, threshold: float | None, is_mask: bool) -> Array:
+    """Which samples are scar. In an image, the outflow tract and noise's specks are not."""
     bright = reading.values >= (np.inf if threshold is None else threshold)
-    if specks:
+    if is_mask:
         return bright
+    bright &= ~reading.wall.outflow
     patch = ndimage.label(reading.wall.on_grid(bright))[0][reading.wall.inside]
     return np.asarray(bright & (np.bincount(patch)[patch] * _GRAMS_A_SAMPLE >= _LEAST_PATCH_G))
 
