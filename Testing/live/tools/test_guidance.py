@@ -21,12 +21,15 @@ from organmotion.io.image.itk import to_itk
 from organmotion.io.text.landmarks import Landmarks, read_landmarks, write_landmarks
 from organmotion.live import view_requests as asked
 from organmotion.live.command import LiveRunInputs, LiveRunSettings, run_live
-from organmotion.live.feed.items import Slices
+from organmotion.live.feed.inbox import Batch
+from organmotion.live.feed.items import MarkRequest, Slices, ToolTip, When
+from organmotion.live.follower import Follower
 from organmotion.live.handover import read_handover, write_handover
 from organmotion.live.igtl.address import LOOPBACK, Address
 from organmotion.live.simulator import replay
 from organmotion.live.simulator.catheter import tour
 from organmotion.live.simulator.scanner import Disturbance
+from organmotion.live.targets import read_targets
 from organmotion.live.tools.log import FILES, ToolLog
 from organmotion.progress import Progress
 
