@@ -11,6 +11,11 @@ from organmotion.geometry.image import Image
 _MOST_SLICES = 12
 
 
+def planes_cross(slices: Sequence[Image]) -> bool:
+    normals = np.array([image.grid.normal for image in slices]).reshape(-1, 3)
+    return bool((np.abs(normals @ normals.T) < np.cos(np.radians(30))).any())
+
+
 def chosen_slices(images: Sequence[Image]) -> list[Image]:
     """Up to a dozen of each image, if they are enough to place the patient."""
     slices = []
@@ -18,10 +23,8 @@ def chosen_slices(images: Sequence[Image]) -> list[Image]:
         count = stack.grid.size[2]
         numbers = np.unique(np.linspace(0, count - 1, _MOST_SLICES).round().astype(int))
         slices += [stack.slice(n) for n in numbers if np.ptp(stack.array[n]) > 0]
-    normals = np.array([image.grid.normal for image in slices]).reshape(-1, 3)
-    crossing = (np.abs(normals @ normals.T) < np.cos(np.radians(30))).any()
-    heights = [round(image.grid.centre @ normals[0] / 3) for image in slices]
-    if not crossing and len(set(heights)) < 3:
+    heights = [round(image.grid.centre @ slices[0].grid.normal / 3) for image in slices]
+    if not planes_cross(slices) and len(set(heights)) < 3:
         raise InputError("a localiser needs three parallel slices, or planes that cross.")
     return slices
 

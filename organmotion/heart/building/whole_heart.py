@@ -22,7 +22,7 @@ from organmotion.verdict import Verdict
 _SLICE_MM = 6.0
 # Cells are this wide, unless that gives too few or too many.
 _CELL_MM, _CUBES = 2.6, (15_000, 70_000)
-_LEAST_LINING = 0.8
+_LEAST_LINING = 0.9
 _LARGEST_VOLUME_MISS = 0.02
 _TAKEN_AT_THEIR_WORD = "the labels were checked by their shapes, and not against a scan"
 

@@ -43,7 +43,7 @@ class Descent:
         self._middle = control.probes[left].mean(dim=0)
 
     def corrected(self, displacement: Tensor, planes: Planes) -> tuple[Tensor, float]:
-        """The nodes' displacement, and how much further along the axis the apex lies."""
+        """The nodes' displacement, and the apex's along the axis, which is the breath's."""
         control, left = self._control, self._left
         profile = self._profile @ control.probe_ties.interpolate(displacement)[left, 2]
         displacement = displacement.clone()
@@ -70,4 +70,4 @@ class Descent:
             # No outline holds the width, so what is lost in length is gained in area.
             widening = np.sqrt(1 + lacking / (self._length - base + apex - lacking)) - 1
             change[:, :2] = widening * (control.nodes + displacement - self._middle)[:, :2]
-        return displacement + change, float(ends[1])
+        return displacement + change, apex + float(ends[1])

@@ -1,6 +1,7 @@
 """Finding where the patient lies now, by matching localiser slices to the pre-operative scan."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from organmotion.errors import InputError, UselessSlicesError
 from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.heart_labels import LV
 from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
 from organmotion.heart.reading.outline_alignment import OutlineAlignment
@@ -19,7 +21,7 @@ from organmotion.heart.representation.label_picture import label_picture
 from organmotion.heart.representation.outlines import sample_crop
 from organmotion.heart.tracking.simulated_phases import other_phases, scan_at_phases
 from organmotion.heart.tracking.tracker import Tracker
-from organmotion.live.localiser import chosen_slices, crossing_point
+from organmotion.live.localiser import chosen_slices, crossing_point, planes_cross
 from organmotion.live.protocol import Localised
 
 # How far around the heart its scan is compared. Its labels tell nothing of what is around.
@@ -161,7 +163,12 @@ def _finder(tracker: Tracker) -> Callable[[list[Image]], tuple[Rigid, float]]:
         scans = [*map(_ranks, scan_at_phases(tracker, heart.crop, phases))]
         return lambda slices: _search(heart, scans, slices, _STAGES)[0]
     pictures = scan_at_phases(tracker, Image(label_picture(heart), heart.crop.grid), phases)
-    meshes = [tracker.heart.mesh, *map(tracker.heart.mesh.moved_to, phases)]
+    poses = sorted(
+        [tracker.heart.mesh.points, *phases],
+        key=lambda points: tracker.surfaces.volume_ml(points, LV),
+    )
+    poses += [(emptier + fuller) / 2 for emptier, fuller in pairwise(poses)]
+    meshes = [*map(tracker.heart.mesh.moved_to, poses)]
     outlines = OutlineAlignment(tracker.observer, heart.crop.grid, meshes, tracker.surfaces)
     return lambda slices: outlines.best(
         slices, [start for start, _ in _search(heart, pictures, slices, _SHAPE_STAGES)]
@@ -183,4 +190,7 @@ def localise(tracker: Tracker, images: Sequence[Image]) -> Localised:
     least = _LEAST_AGREEMENT if tracker.heart.by_shape else _LEAST_MATCH
     if match < least or len(shown) < max(_LEAST_SHOWN * crossing, 2):
         raise InputError("the heart was not found in the localiser. Do its slices cross the heart?")
+    # By outlines alone, a contraction looks like parallel slices that lie nearer the apex.
+    if tracker.heart.by_shape and not planes_cross(shown):
+        raise InputError("a heart that is built from labels needs a localiser whose planes cross.")
     return Localised(alignment, match, shown)

@@ -49,6 +49,7 @@ _VOLUME_RATIOS = (0.08, 6.0)
 _PLACING_SLICES = 4
 _SMALL_CHANGE = 0.1
 _PARALLEL = 0.999
+_BY_SHAPE = "the heart is known only by its labels' shapes, so another patient's slices may fit it"
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +157,8 @@ class Tracker:
             reasons = (self.heart.verdict or judge_heart(self.heart, self._inspection)).reasons
         except InputError as error:
             reasons = (str(error),)
-        return Verdict(tuple(f"in the heart's own scan, {reason}" for reason in reasons))
+        own = tuple(f"in the heart's own scan, {reason}" for reason in reasons)
+        return Verdict(own, warnings=(_BY_SHAPE,) * self.heart.by_shape)
 
     @cached_property
     def likeness(self) -> Likeness | None:
@@ -262,12 +264,10 @@ class Tracker:
         control, planes = pose.control, planes or Planes.none(self._device)
         signal = control.nodes.new_tensor(self._ratios(pose.mesh.points, sample))
         displacement, misfit, shift = self._displace(signal, control, *vars(planes).values())
-        further_mm = 0.0
+        breath = shift.cpu().numpy().copy()
         if self._descent is not None:
-            displacement, further_mm = self._descent.corrected(displacement, planes)
-        return Fit(
-            pose.moved(displacement), float(misfit), shift.cpu().numpy() + (0, 0, further_mm)
-        )
+            displacement, breath[2] = self._descent.corrected(displacement, planes)
+        return Fit(pose.moved(displacement), float(misfit), breath)
 
     def _stored_pose(self, beat: OwnBeat, number: int) -> DeformableMesh[HeartGrid]:
         if number not in self._poses:
