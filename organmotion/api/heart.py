@@ -233,7 +233,7 @@ def build_heart(
             drawn, segments = read_named_labels(Path(segmentation), study.grid)
         elif segmentation is not None:
             drawn = checked_labels(as_image(segmentation, name), name)
-    labels = drawn and (name, drawn)
+    labels = (name, drawn) if drawn else None
     scan = "image", only_frame(study, image)
     built = build(scan, labels, networks, Choices(align_slices, study.views, segments=segments))
     report = built.results() | input_notes(image=scan[1], segmentation=labels and labels[1])

@@ -108,7 +108,7 @@ def run_shape(
         with progress.stage("read"):
             study, drawn, segments = inputs.frame_and_labels()
             scan = str(image), only_frame(study, image)
-            labels = drawn and (str(segmentation), drawn)
+            labels = (str(segmentation), drawn) if drawn else None
         with progress.stage("shape"):
             choices = Choices(settings.align_slices, study.views, segments=segments)
             built = build(scan, labels, networks, choices)

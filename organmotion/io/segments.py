@@ -105,4 +105,11 @@ def read_named_labels(path: Path, scan: Grid | None) -> tuple[Image, dict[int, S
         box = _box_around(segments[label].mask.grid.corners(), grid)
         labels[box_in(grid, box)][segments[label].mask.nearest(box).array > 0] = label
     shown = np.bincount(labels[labels > 0], minlength=max(segments) + 1)
-    return Image(labels, grid, found.notes), {n: each for n, each in segments.items() if shown[n]}
+    hidden = [
+        f"{each.name} lies under others, and was left out."
+        for n, each in segments.items()
+        if not shown[n]
+    ]
+    return Image(labels, grid, (*found.notes, *hidden)), {
+        n: each for n, each in segments.items() if shown[n]
+    }

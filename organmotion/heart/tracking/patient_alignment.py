@@ -98,7 +98,7 @@ def _best(match: _Match, poses: Tensor, count: int, apart_mm: float) -> Tensor:
     with torch.no_grad():
         correlation, area = map(torch.cat, zip(*map(match, poses.split(81)), strict=True))
     poses = poses[(correlation * (area / (0.7 * area.max() + 1)).clamp_max(1).sqrt()).argsort()]
-    kept = []
+    kept: list[Tensor] = []
     while len(poses) and len(kept) < count:
         kept.append(poses[-1])
         poses = poses[:-1][(poses[:-1] - poses[-1]).norm(dim=1) >= apart_mm]
