@@ -179,7 +179,7 @@ class HeartModel:
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write a heart folder. One that holds another heart is replaced only with `overwrite`."""
-        inputs, report = [self._organ.mesh.points], self.report
+        inputs, report = [self._organ.mesh.points, self._organ.mesh.paint], self.report
         with result_folder(Path(folder), "HeartModel.save", inputs, overwrite=overwrite) as scratch:
             self._write(scratch)
             # A report that was loaded keeps the versions that made it.

@@ -67,7 +67,8 @@ def run_paint(
             with suppress(InputError, OSError):
                 of_heart = read_json(inputs.heart / "report.json")
             scan = str(inputs.image), read_image(inputs.image)
-            guide = inputs.align_by and (str(inputs.align_by), read_image(inputs.align_by))
+            by = inputs.align_by
+            guide = None if by is None else (str(by), read_image(by))
         painted = paint(heart, scan, guide, settings.choices, progress)
         with progress.stage("write"):
             write_painted(folder, painted)

@@ -68,17 +68,17 @@ def _scar(reading: Reading, rule: Rule, is_map: bool) -> tuple[Array | None, dic
     """Which samples are scar, the numbers behind that, and what the user should know."""
     if rule.method == "none":
         return None, {}, ""
-    remote = Remote.of(reading)
-    threshold = threshold_of(rule, reading, remote)
     if rule.method == "value":
-        return scar_of(reading, threshold, is_map), {"scar_threshold": threshold}, ""
+        return scar_of(reading, rule.number, is_map), {"scar_threshold": rule.number}, ""
     if is_map:
         return None, {}, "scar was not measured, since a label map needs a number as its threshold"
+    remote = Remote.of(reading)
     if reading.blood is None or reading.blood <= remote.level + _LEAST_BLOOD_SD * remote.sd:
         why = "healthy wall is not darker than blood, as it is in late enhancement"
         return None, {}, f"scar was not measured, since {why}: give a number as the threshold"
+    threshold = threshold_of(rule, reading, remote, reading.blood)
     numbers = {"scar_threshold": threshold, "remote_value": remote.level, "remote_sd": remote.sd}
-    note = "nothing in the wall is 5 SD brighter than remote myocardium" * (threshold is None)
+    note = "nothing in the wall is bright enough to be scar" * (threshold is None)
     return scar_of(reading, threshold, False), numbers, note
 
 

@@ -15,7 +15,7 @@ from organmotion.heart.painting.samples import STEP_MM, Reading
 
 _GRAMS_A_SAMPLE = 1.05 * STEP_MM**3 / 1000
 _REMOTE_SEGMENTS, _FEWEST_SAMPLES = 5, 30
-_PEAK_PERCENTILE, _ENHANCED_SD = 99.5, 5
+_PEAK_PERCENTILE, _ENHANCED_SD, _ENHANCED_SHARE = 99.5, 5, 2 / 3
 _LEAST_PATCH_G, _CHORD_STEPS, _LEAST_SEEN = 0.25, 20, 0.5
 TOTALS = ("wall_mass_g", "scar_mass_g", "scar_percent", "transmurality_percent")
 
@@ -70,15 +70,14 @@ class Remote:
         return cls(level, float(1.4826 * np.median(np.abs(remote - level))))
 
 
-def threshold_of(rule: Rule, reading: Reading, remote: Remote) -> float | None:
-    """None if nothing in the wall stands out enough to have a half maximum."""
-    if rule.method == "value":
-        return rule.number
+def threshold_of(rule: Rule, reading: Reading, remote: Remote, blood: float) -> float | None:
+    """None if nothing in the wall stands out from remote myocardium, and comes near to blood."""
     values = np.where(reading.wall.outflow, remote.level, reading.values)[reading.measured]
     peak = float(np.percentile(values, _PEAK_PERCENTILE))
     if rule.method == "sd":
         return remote.level + max(rule.number * remote.sd, 1e-3 * (peak - remote.level), 1e-6)
-    return (remote.level + peak) / 2 if peak > remote.level + _ENHANCED_SD * remote.sd else None
+    least = max(_ENHANCED_SD * remote.sd, _ENHANCED_SHARE * (blood - remote.level))
+    return (remote.level + peak) / 2 if peak > remote.level + least else None
 
 
 def scar_of(reading: Reading, threshold: float | None, is_mask: bool) -> Array:

@@ -39,7 +39,7 @@ def _covariance() -> Array:
 def _planes(stack: Grid, places: Array, turn: Array) -> Grid | None:
     """The stack's short-axis slices through the wall, or such planes in a 3D image."""
     if stack.spacing.max() <= _THIN_SLICE_MM:
-        stack = Grid((1, 1, 1), (1, 1, 4), stack.origin, turn)
+        stack = Grid((1, 1, 1), np.array([1, 1, 4]), stack.origin, turn)
     elif abs(stack.normal @ turn[:, 2]) < _LEAST_COSINE:
         return None
     indices = stack.to_index(places)

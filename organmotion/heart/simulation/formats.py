@@ -11,7 +11,7 @@ from organmotion.geometry.grid import Array
 from organmotion.heart.measures.wall_faces import FACE_NAMES
 from organmotion.heart.simulation.model import Model
 from organmotion.heart.simulation.remeshing import REGION_NAMES
-from organmotion.io.meshes import add_array, surface_to_vtk, to_vtk, write_mesh
+from organmotion.io.meshes import add_array, surface_to_vtk, write_mesh
 
 # Abaqus's number for the face that is opposite to each corner.
 _ABAQUS_FACES = (3, 4, 2, 1)
@@ -98,36 +98,49 @@ def _abaqus(folder: Path, model: Model) -> None:
 
 
 def _gmsh(folder: Path, model: Model) -> None:
-    """Format 2.2, which most solvers read. A triangle has its tetrahedron's data."""
+    """Format 4.1, with an entity a surface and a region. A triangle has its tetrahedron's data."""
     import meshio
 
-    wall, mesh = model.wall, model.wall.mesh
-    tags = [(_GMSH_SURFACES + wall.tags).astype(np.int32), mesh.labels.astype(np.int32)]
-    names = {name: (_GMSH_SURFACES + tag, 2) for name, tag in _tags(model).items()}
-    names |= {REGION_NAMES[region]: (region, 3) for region in np.unique(mesh.labels).tolist()}
+    wall, mesh, tags = model.wall, model.wall.mesh, _tags(model)
+    regions = {REGION_NAMES[region]: region for region in np.unique(mesh.labels).tolist()}
+    groups = {name: (_GMSH_SURFACES + tag, 2) for name, tag in tags.items()}
+    groups |= {name: (region, 3) for name, region in regions.items()}
+    cells = [("triangle", wall.triangles[wall.tags == tag]) for tag in tags.values()]
+    cells += [("tetra", mesh.tets[mesh.labels == region]) for region in regions.values()]
+    owners = [wall.sides[wall.tags == tag] // 4 for tag in tags.values()]
+    owners += [np.flatnonzero(mesh.labels == region) for region in regions.values()]
+    numbers = [np.full(len(own), n) for own, (n, _) in zip(owners, groups.values(), strict=True)]
     cell_data = {
-        name: [values[wall.sides // 4].astype(float), values.astype(float)]
+        name: [values[own].astype(float) for own in owners]
         for name, values in model.cell_data().items()
     }
+    entities = wall.entities()
+    entities[entities[:, 0] == 2, 1] += _GMSH_SURFACES
+    point_data = {name: values.astype(float) for name, values in model.point_data().items()}
     moves = {f"displacement_{n:03d}": each - mesh.points for n, each in enumerate(model.frames)}
     meshio.Mesh(
         mesh.points,
-        [("triangle", wall.triangles), ("tetra", mesh.tets)],
-        point_data={name: each.astype(float) for name, each in model.point_data().items()} | moves,
-        cell_data=cell_data | {"gmsh:physical": tags, "gmsh:geometrical": tags},
-        field_data={name: np.array(tag) for name, tag in names.items()},
-    ).write(folder / "mesh.msh", "gmsh22", binary=True)
+        cells,
+        point_data=point_data | moves | {"gmsh:dim_tags": entities},
+        cell_data=cell_data | {"gmsh:physical": numbers, "gmsh:geometrical": numbers},
+        field_data={name: np.array(group) for name, group in groups.items()},
+    ).write(folder / "mesh.msh", "gmsh", binary=True)
 
 
 def _for_viewers(folder: Path, model: Model) -> None:
-    wall = model.wall
-    solid, surface = to_vtk(wall.mesh), surface_to_vtk(wall.mesh.points, wall.triangles)
-    for name, values in model.point_data().items():
-        add_array(solid.GetPointData(), name, values.astype(np.float32))
-    for name, values in model.cell_data().items():
-        add_array(solid.GetCellData(), name, values.astype("f4") if values.ndim > 1 else values)
+    """meshio writes the solid, since it cannot read the text by which our meshes name LPS."""
+    import meshio
+
+    wall, mesh = model.wall, model.wall.mesh
+    cell_data = model.cell_data() | {"region": mesh.labels}
+    meshio.Mesh(
+        mesh.points,
+        [("tetra", mesh.tets.astype(np.int32))],
+        {name: values.astype("f4") for name, values in model.point_data().items()},
+        {name: [each.astype("f4" if each.ndim > 1 else "i4")] for name, each in cell_data.items()},
+    ).write(folder / "mesh.vtu")
+    surface = surface_to_vtk(mesh.points, wall.triangles)
     add_array(surface.GetCellData(), "tag", wall.tags.astype(np.int32))
-    write_mesh(folder / "mesh.vtu", solid)
     write_mesh(folder / "surfaces.vtp", surface)
     if len(model.frames):
         np.save(folder / "frames.npy", model.frames)

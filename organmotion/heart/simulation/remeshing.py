@@ -20,6 +20,7 @@ LV_WALL, RV_WALL = 1, 2
 REGION_NAMES = {LV_WALL: "lv_wall", RV_WALL: "rv_wall"}
 # The lattice's cubes are this much longer than the mean edge that is cut from them.
 _CELL = 1.12
+_NEAR_THE_BASE_MM, _VOTERS = 8.0, 25
 _EDGES = np.array(list(combinations(range(4), 2)))
 
 
@@ -38,6 +39,21 @@ class TaggedMesh:
     def nodes_on(self, tag: int) -> Array:
         return np.unique(self.triangles[self.tags == tag])
 
+    def entities(self) -> Array:
+        """(points, 2): 2 and a tag for a point on a surface, or else 3 and its region."""
+        entities = np.full((len(self.mesh.points), 2), 3)
+        entities[self.mesh.tets, 1] = self.mesh.labels[:, None]
+        for tag in (*np.unique(self.tags), BASE):
+            entities[self.nodes_on(tag)] = 2, tag
+        return entities
+
+    def in_order(self) -> "TaggedMesh":
+        """With the points sorted by entity, as Gmsh stores them, so all files number them alike."""
+        order, mesh = np.lexsort(self.entities().T[::-1]), self.mesh
+        numbers = np.argsort(order).astype(np.int32)
+        mesh = TetMesh(mesh.points[order], numbers[mesh.tets], mesh.labels)
+        return TaggedMesh(mesh, numbers[self.triangles], self.sides, self.tags)
+
 
 def edge_lengths(points: Array, tets: Array) -> Array:
     """(tetrahedra, 6)."""
@@ -48,7 +64,7 @@ def edge_lengths(points: Array, tets: Array) -> Array:
 def scaled_jacobians(points: Array, tets: Array) -> Array:
     """As Verdict defines it: 1 for a regular tetrahedron, and 0 for a flat one."""
     lengths = edge_lengths(points, tets)
-    corners = [lengths[:, (corner == _EDGES).any(axis=1)].prod(axis=1) for corner in range(4)]
+    corners = [lengths[:, np.equal(_EDGES, corner).any(axis=1)].prod(axis=1) for corner in range(4)]
     return np.asarray(6 * np.sqrt(2) * tet_volumes(points, tets) / np.max(corners, axis=0))
 
 
@@ -89,7 +105,9 @@ def _cut(heart: Heart, walls: tuple[int, ...], faces: WallFaces, cell: float) ->
     found[~known] = found[known][
         KDTree(centres[known], 64, False, False, False).query(centres[~known])[1]
     ]
-    return TetMesh(mesh.points, mesh.tets, np.where(found == MYOCARDIUM, LV_WALL, RV_WALL))
+    regions = np.where(found == MYOCARDIUM, LV_WALL, RV_WALL).astype(np.uint8)
+    order = np.argsort(regions, kind="stable")
+    return TetMesh(mesh.points, mesh.tets[order], regions[order])
 
 
 def _tags(points: Array, triangles: Array, faces: WallFaces) -> Array:
@@ -100,6 +118,17 @@ def _tags(points: Array, triangles: Array, faces: WallFaces) -> Array:
     # The normal tells the two sides of a thin wall apart.
     tree = KDTree(np.hstack([faces.spots, faces.normals]))
     tags = faces.faces[tree.query(np.hstack([corners.mean(axis=1), normals]))[1]]
+    outside = np.isin(tags, (EPICARDIUM, BASE))
+    centres = corners[outside].mean(axis=1)
+    votes = (tags[outside] == BASE)[KDTree(centres).query(centres, _VOTERS)[1]]
+    tags[outside] = np.where(votes.mean(axis=1) > 0.5, BASE, EPICARDIUM)
+    meeting = outside & np.isin(triangles, triangles[~outside]).any(axis=1)
+    meeting[meeting] = faces.nearest(corners[meeting, 0], BASE)[0] < _NEAR_THE_BASE_MM
+    tags[meeting] = BASE
+    base = np.flatnonzero(tags == BASE)
+    if len(base):
+        patch = patches(triangles[base])
+        tags[base[~np.isin(patch, patch[meeting[base]])]] = EPICARDIUM
     outer = np.flatnonzero(tags == EPICARDIUM)
     patch = patches(triangles[outer])
     tags[outer[np.bincount(patch)[patch] < len(outer) / 50]] = BASE
@@ -113,4 +142,4 @@ def remeshed(heart: Heart, walls: tuple[int, ...], faces: WallFaces, size_mm: fl
     bare = np.ones(len(triangles), bool)
     bare[first] = bare[second] = False
     tags = _tags(mesh.points, triangles[bare], faces)
-    return TaggedMesh(mesh, triangles[bare], np.flatnonzero(bare), tags)
+    return TaggedMesh(mesh, triangles[bare], np.flatnonzero(bare), tags).in_order()
