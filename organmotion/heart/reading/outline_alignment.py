@@ -64,7 +64,7 @@ class OutlineAlignment:
         for image in slices:
             with suppress(UselessSlicesError):
                 planes = self._observer.observe(Image(image.array, back.grid(image.grid)))
-                points, _, outlines = (part[::2] for part in planes.contour_points())
+                points, _, outlines = planes.contour_points()
                 found.append((alignment(from_heart_frame(points, self._crop)), outlines))
         return found
 
