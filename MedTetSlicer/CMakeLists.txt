@@ -18,6 +18,7 @@ slicerMacroBuildScriptedModule(
     MedTetSlicerLib/heart/__init__.py
     MedTetSlicerLib/heart/results.py
     MedTetSlicerLib/heart/segments.py
+    MedTetSlicerLib/heart/structures.py
     MedTetSlicerLib/organ/__init__.py
     MedTetSlicerLib/organ/inputs.py
     MedTetSlicerLib/organ/jobs.py

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from MedTetSlicerLib import stored
-from MedTetSlicerLib.heart.segments import segment_labels
+from MedTetSlicerLib.heart.segments import segments_to_send
 from organmotion.errors import InputError, blaming
 from organmotion.heart.tracking.signal_names import SIGNALS
 from organmotion.io.text.parse import slice_numbers
@@ -66,6 +66,24 @@ class HeartInputs:
     model: str | Path = ""
     long_axis: Sequence[Any] | None = None
 
+    def is_segmented(self) -> bool:
+        return self.segmentation is not None and from_scene.is_segmentation(self.segmentation)
+
+    def source(self) -> Any:
+        """The scan, which a segmentation may name itself."""
+        if self.scan is not None or not self.is_segmented():
+            return self.scan
+        node = self.segmentation
+        return node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
+
+    def sent_segments(self) -> dict[str, str]:
+        """A cine, or a stack with long-axis views, gives only the ventricles."""
+        if not self.is_segmented():
+            return {}
+        scan = self.source()
+        whole = not (self.long_axis or (scan is not None and from_scene.is_cine(scan)))
+        return segments_to_send(self.segmentation, self.segments, whole)
+
     def check(self) -> None:
         if self.scan is None and self.segmentation is None:
             raise InputError(_("Choose a scan, or a segmentation."))
@@ -75,8 +93,7 @@ class HeartInputs:
             if view is self.scan:
                 raise InputError(_("The scan cannot be its own long-axis view."))
             from_scene.check_volumes(view)
-        if self.segmentation is not None and from_scene.is_segmentation(self.segmentation):
-            segment_labels(self.segmentation, self.segments)
+        self.sent_segments()
         _check_observation(self.observation, self.slices)
         model_folders(self.model)
 

@@ -81,7 +81,7 @@ class LiveScene:
     def _parts(self) -> list[Part]:
         if self._is_organ:
             return organ_parts(self._mesh, self._facts["structures"])
-        return structure_parts(self._mesh)
+        return structure_parts(self._mesh, self._facts.get("others", {}))
 
     def build(self) -> Steps[None]:
         record, mesh = self.record, self._mesh

@@ -1,13 +1,17 @@
 """From the scene's scans to a moving heart or organ. Needs no Qt and no main window."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from MedTetSlicerLib import stored
-from MedTetSlicerLib.exports import export_images, observation_options, signal_options
+from MedTetSlicerLib.exports import (
+    export_images,
+    export_segments,
+    observation_options,
+    signal_options,
+)
 from MedTetSlicerLib.heart.results import HeartResult, Loader, Origin
 from MedTetSlicerLib.heart.segments import segment_labels
 from MedTetSlicerLib.inputs import HeartInputs, LiveInputs, TrackInputs
@@ -15,7 +19,6 @@ from MedTetSlicerLib.live_view import LiveView
 from MedTetSlicerLib.organ import jobs as organ_jobs
 from MedTetSlicerLib.organ.inputs import OrganInputs, OrganTrackInputs
 from MedTetSlicerLib.organ.results import OrganResult
-from organmotion.geometry.image import Image
 from organmotion.geometry.rigid import Rigid
 from organmotion.io.images import read_study
 from organmotion.slicer_bridge.job import Job, Steps, engine_options
@@ -35,22 +38,20 @@ __all__ = [
 _VIEW_ROLE = "OrganMotion.LongAxis"
 
 
-def _scan_and_labels(job: Job[Any], inputs: HeartInputs) -> Steps[tuple[Any, list[object]]]:
-    """The scan, which a segmentation may name itself, and the command that builds on it."""
-    scan, node = inputs.scan, inputs.segmentation
-    labels, options = None, []
-    if node is not None:
-        if from_scene.is_segmentation(node):
-            labels = from_scene.segmentation_image(node, segment_labels(node, inputs.segments))
-            scan = scan or node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
-        else:
-            labels = from_scene.volume_image(node)
-        options = ["--segmentation", (yield from job.exported(node, labels))]
-    if scan is None and labels is not None:
-        blank = Image(np.zeros(labels.grid.shape, np.uint8), labels.grid)
-        return None, ["shape", (yield from job.exported(node, blank)), *options]
-    command = ["cine", "--playback"] if from_scene.is_cine(scan) else ["shape"]
-    return scan, [*command, (yield from export_images(job, scan, Rigid())), *options]
+def _shape_command(job: Job[Any], inputs: HeartInputs) -> Steps[list[object]]:
+    """A segmentation without a scan stands for it."""
+    scan, node, labels = inputs.source(), inputs.segmentation, None
+    is_cine = scan is not None and from_scene.is_cine(scan)
+    if inputs.is_segmented() and not is_cine:
+        labels = yield from export_segments(job, node, inputs.sent_segments())
+    elif inputs.is_segmented():
+        merged = from_scene.segmentation_image(node, segment_labels(node, inputs.segments))
+        labels = yield from job.exported(node, merged)
+    elif node is not None:
+        labels = yield from job.exported(node, from_scene.volume_image(node))
+    image = labels if scan is None else (yield from export_images(job, scan, Rigid()))
+    command = ["cine", "--playback"] if is_cine else ["shape"]
+    return [*command, image, *(["--segmentation", labels] if labels else [])]
 
 
 def _follow(
@@ -122,16 +123,22 @@ class MedTetSlicerLogic(Logic):
     def _build(self, inputs: HeartInputs, job: Job[HeartResult]) -> Steps[HeartResult]:
         heart = latest = job.folder / "heart"
         name = f"{(inputs.scan or inputs.segmentation).GetName()} heart"
-        scan, arguments = yield from _scan_and_labels(job, inputs)
+        scan = inputs.source()
+        if inputs.long_axis is None:
+            inputs = replace(inputs, long_axis=self.views_of(scan))
+        given = [from_scene.segment_names(inputs.segmentation)[i] for i in inputs.sent_segments()]
+        arguments = yield from _shape_command(job, inputs)
         arguments += engine_options(inputs.device, inputs.model)
         arguments += ["--no-align-slices"] * (not inputs.align_slices)
-        for view in self.views_of(scan) if inputs.long_axis is None else inputs.long_axis:
+        for view in inputs.long_axis or ():
             option = "--found-long-axis" if view in self.views_of(scan) else "--long-axis"
             arguments += [option, (yield from export_images(job, view, Rigid()))]
         yield from job.command("heart", *arguments, "--out", heart)
         if inputs.observation is not None:
             latest = yield from _follow(job, heart, inputs, Rigid())
-        origin = Origin(name, inputs.observation or scan, drawn=inputs.segmentation is None)
+        origin = Origin(
+            name, inputs.observation or scan, drawn=inputs.segmentation is None, segments=given
+        )
         return (yield from Loader(heart, latest, origin).load(self.scene))
 
     def _track(self, inputs: TrackInputs, job: Job[HeartResult]) -> Steps[HeartResult]:

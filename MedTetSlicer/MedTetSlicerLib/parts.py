@@ -106,10 +106,13 @@ def colour_of(label: int) -> list[float]:
     return [value / 255 for value in heart_labels.colour_of(label)]
 
 
-def structure_parts(mesh: TetMesh, is_heart: bool = True) -> list[Part]:
+def structure_parts(mesh: TetMesh, others: Mapping[str, Any], is_heart: bool = True) -> list[Part]:
+    """`others` have the names and colours of a whole heart's further labels."""
     surfaces = mesh.surfaces()
     return [
-        Part(NAMES[label] if is_heart else f"label {label}", label, surfaces.of(label))
+        Part(other["name"], label, surfaces.of(label), colour=other["colour"])
+        if (other := others.get(str(label)))
+        else Part(NAMES[label] if is_heart else f"label {label}", label, surfaces.of(label))
         for label in np.unique(mesh.labels).tolist()
     ]
 

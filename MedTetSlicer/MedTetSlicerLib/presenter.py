@@ -197,7 +197,7 @@ class MedTetPresenter(Presenter):
             *(
                 wording.of_organ(result)
                 if isinstance(result, OrganResult)
-                else wording.of_heart(report)
+                else wording.of_heart(report, Record(node).facts)
             ),
         ]
         return "\n".join(lines + sentences(report))
@@ -228,7 +228,8 @@ class MedTetPresenter(Presenter):
         matched, choices = match_segments(node) if names else {}, super().choices()
         for structure in STRUCTURES:
             found = names.get(matched.get(structure, ""))
-            label = _("Matched: {name}").format(name=found) if found else _("Choose")
+            unmatched = _("Find by shape") if len(names) > len(STRUCTURES) else _("Choose")
+            label = _("Matched: {name}").format(name=found) if found else unmatched
             choices[f"{structure}_segment"] = {"": label, **names}
         return choices | {
             "column": {"": _("Choose"), **{column: column for column in self._columns()}},

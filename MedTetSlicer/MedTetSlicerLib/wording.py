@@ -18,8 +18,10 @@ def failure(reasons: Sequence[str]) -> list[str]:
     return [words.format(reasons="; ".join(reasons))] if reasons else []
 
 
-def of_heart(report: dict[str, Any]) -> list[str]:
+def of_heart(report: dict[str, Any], facts: dict[str, Any]) -> list[str]:
     lines = []
+    if others := [each["name"] for each in facts.get("others", {}).values()]:
+        lines.append(_("With the ventricles: {names}.").format(names=", ".join(others)))
     if report.get("lv_ef_percent") is not None:
         words = _("LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml.")
         lines.append(words.format(**report))

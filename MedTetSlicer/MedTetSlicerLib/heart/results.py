@@ -1,5 +1,6 @@
 """From a heart's result folders to a group of nodes that play, and are shown, together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import slicer
 
 from MedTetSlicerLib import stored
+from MedTetSlicerLib.heart.structures import other_structures
 from MedTetSlicerLib.parts import (
     STRAINS,
     Look,
@@ -55,12 +57,14 @@ class Origin:
     `followed` is the scan or observation that the frames belong to, if any.
 
     A result that goes on from an `earlier` one shares its heart. `drawn` asks for a segmentation.
+    `segments` are the names of those that it was built from.
     """
 
     name: str
     followed: Any
     earlier: Record | None = None
     drawn: bool = False
+    segments: Sequence[str] = ()
 
 
 def add_volume_chart(record: Record, table: Any, x_column: str) -> Any:
@@ -100,6 +104,11 @@ class Loader:
         )
         self._is_heart = read_json(heart / "heart.json")["kind"] == "heart"
         self._axes = read_image(heart / "crop.nrrd").grid.direction if self._is_heart else np.eye(3)
+        self._others = (
+            origin.earlier.facts.get("others", {})
+            if origin.earlier
+            else other_structures(read_json(heart / "report.json"), origin.segments)
+        )
         self._parts: list[Part] = []
         self._frames: list[Array] = []
         self._surfaces: list[list[Any]] = []
@@ -111,7 +120,7 @@ class Loader:
     def _read_frames(self) -> Steps[None]:
         mesh, playback = self._mesh, self._latest / "playback.npz"
         yield
-        self._parts = yield from aside(structure_parts, mesh, self._is_heart)
+        self._parts = yield from aside(structure_parts, mesh, self._others, self._is_heart)
         self._parts.append((yield from aside(cutaway_part, mesh, self._axes[:, 1], self._is_heart)))
         if not playback.exists():
             self._add_frame(mesh.points)
@@ -139,6 +148,7 @@ class Loader:
         inside = mesh.tets[mesh.labels == LV, 0] if self._is_heart else mesh.tets[:, 0]
         centre = mesh.points[inside].mean(axis=0).tolist()
         record.facts |= {"centre": centre, "axes": self._axes.tolist(), "built_on_frame": frame}
+        record.facts |= {"others": self._others, "repairs": self._report.get("repairs", [])}
 
     def _fill(self, scene: Any) -> Steps[Record]:
         record = stored.new_record(scene, stored.HEART, self._origin.name, self._report)
@@ -149,6 +159,7 @@ class Loader:
         yield
         tetrahedra = tetrahedra_at(self._mesh, self._frames)
         labels = {label: (name, colour_of(label)) for label, name in NAMES.items()}
+        labels |= {int(n): (each["name"], each["colour"]) for n, each in self._others.items()}
         tracks = {add_tetrahedra(record, tetrahedra[0], labels): tetrahedra}
         for part, meshes in zip(self._parts, zip(*self._surfaces, strict=True), strict=True):
             tracks[part.add_to(record, meshes[0])] = list(meshes)

@@ -12,13 +12,6 @@ from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.scene import from_scene
 
 
-def shown_segments(node: Any) -> list[str]:
-    """The IDs of the segments that the user has not hidden one by one."""
-    display = node.GetDisplayNode()
-    ids = from_scene.segment_names(node)
-    return [id_ for id_ in ids if display is None or display.GetSegmentVisibility(id_)]
-
-
 @dataclass(frozen=True)
 class OrganInputs:
     """What Build takes.
@@ -57,7 +50,7 @@ class OrganInputs:
         check_targets(self.targets)
 
     def _check_segments(self, node: Any) -> None:
-        if not shown_segments(node):
+        if not from_scene.shown_segments(node):
             raise InputError(_("{name}: has no visible segment.").format(name=node.GetName()))
         drawn_on = node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
         if drawn_on is not None and drawn_on in self.phases:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from MedTetSlicerLib import exports, stored
-from MedTetSlicerLib.organ.inputs import OrganInputs, OrganTrackInputs, shown_segments
+from MedTetSlicerLib.exports import export_segments
+from MedTetSlicerLib.organ.inputs import OrganInputs, OrganTrackInputs
 from MedTetSlicerLib.organ.results import Given, OrganResult, load_built, load_tracked
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Grid
 from organmotion.geometry.rigid import Rigid
-from organmotion.io.image.segmentation import Segment, cropped, write_seg_nrrd
 from organmotion.io.images import write_cine
 from organmotion.io.text.landmarks import Landmarks
 from organmotion.slicer_bridge.i18n import tr as _
@@ -21,19 +21,11 @@ from organmotion.slicer_bridge.scene import from_scene
 
 
 def _export_segments(job: Job[Any], node: Any, given: Given) -> Steps[Path]:
-    """Each segment whole, since a tumour may lie within a liver. `given` gets their colours."""
-    ids, segments = shown_segments(node), []
-    grid = from_scene.segmentation_image(node, dict.fromkeys(ids, 1)).grid
+    """`given` gets their colours."""
+    names, ids = from_scene.segment_names(node), from_scene.shown_segments(node)
     for label, id_ in enumerate(ids, 1):
-        yield
-        segment = node.GetSegmentation().GetSegment(id_)
-        mask = from_scene.segmentation_image(node, {id_: 1})
-        mask = mask if mask.grid.same_as(grid) else (yield from aside(mask.nearest, grid))
-        segments.append(Segment(segment.GetName(), cropped(mask), label=label))
-        given.colours[label] = segment.GetColor()
-    path = job.file_for(node, ".seg.nrrd")
-    yield from aside(write_seg_nrrd, path, segments, grid)
-    return path
+        given.colours[label] = node.GetSegmentation().GetSegment(id_).GetColor()
+    return export_segments(job, node, {id_: names[id_] for id_ in ids})
 
 
 def _targets_in(node: Any, scan: Grid) -> Landmarks:

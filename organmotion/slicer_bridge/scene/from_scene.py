@@ -187,6 +187,14 @@ def segment_names(node: Any) -> dict[str, str]:
     return {id_: segmentation.GetSegment(id_).GetName() for id_ in segmentation.GetSegmentIDs()}
 
 
+def shown_segments(node: Any) -> list[str]:
+    """The IDs of the segments that the user has not hidden one by one."""
+    display = node.GetDisplayNode()
+    return [
+        id_ for id_ in segment_names(node) if display is None or display.GetSegmentVisibility(id_)
+    ]
+
+
 def _flat(voxels: Any) -> Array:
     return np.asarray(vtk_to_numpy(voxels.GetPointData().GetScalars()))
 
