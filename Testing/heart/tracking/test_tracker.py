@@ -127,6 +127,6 @@ def test_a_saved_heart_tracks_the_same_on_any_device(beating, tracker, tmp_path,
 
 def test_a_heart_folder_from_a_later_release_is_refused(tracker, tmp_path):
     write_heart(tmp_path, tracker.heart)
-    (tmp_path / "heart.json").write_text('{"format_version": 2}')
+    (tmp_path / "heart.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="newer release"):
         read_heart(tmp_path)
