@@ -19,6 +19,7 @@ slicerMacroBuildScriptedModule(
     MedTetSlicerLib/heart/results.py
     MedTetSlicerLib/heart/segments.py
     MedTetSlicerLib/heart/structures.py
+    MedTetSlicerLib/heart/painting.py
     MedTetSlicerLib/organ/__init__.py
     MedTetSlicerLib/organ/inputs.py
     MedTetSlicerLib/organ/jobs.py

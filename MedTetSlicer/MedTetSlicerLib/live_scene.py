@@ -10,11 +10,13 @@ from MedTetSlicerLib import showing, stored
 from MedTetSlicerLib.heart.results import add_volume_chart
 from MedTetSlicerLib.organ.paths import SHIFTS, add_shift_chart, target_label
 from MedTetSlicerLib.parts import (
+    PAINT,
     TARGET_GREEN,
     Look,
     Part,
     add_targets,
     organ_parts,
+    paint_on,
     show_alone,
     structure_parts,
 )
@@ -87,14 +89,15 @@ class LiveScene:
         record, mesh = self.record, self._mesh
         for whole in (yield from aside(self._parts)):
             yield
-            part = whole.thinned(mesh.points, _TRIANGLE_SHARE)
-            self._models[part] = model = part.add_to(record, part.at(mesh.points))
+            paint = paint_on(mesh, whole)
+            part = whole if paint else whole.thinned(mesh.points, _TRIANGLE_SHARE)
+            self._models[part] = model = part.add_to(record, part.at(mesh.points, **paint))
             model.SetAndObserveTransformNodeID(self.alignment.GetID())
             self._show_in("vtkMRMLViewNode1")
         self._show_in("vtkMRMLViewNode1")
-        self.set_state("waiting")
         yield
-        show_alone(record, Look())
+        show_alone(record, Look(PAINT))
+        self.set_state("waiting")
         yield
         layouts.set_layout(record.scene, "live")
         yield
@@ -128,6 +131,8 @@ class LiveScene:
         current, plain = state == "tracking", _ALIGNING if state == "aligning" else GREY
         for part, model in self._models.items():
             model.GetDisplayNode().SetColor(*(part.colour if current else plain))
+            if paint_on(self._mesh, part):
+                model.GetDisplayNode().SetScalarVisibility(current)
         if self.targets is not None:
             self.targets.GetDisplayNode().SetSelectedColor(*(TARGET_GREEN if current else plain))
             self.label_targets(None)
@@ -150,7 +155,7 @@ class LiveScene:
     ) -> None:
         """The places are in the coordinates of the heart or organ as built."""
         for part, model in self._models.items():
-            model.GetMesh().ShallowCopy(part.at(vertices))
+            model.GetMesh().ShallowCopy(part.at(vertices, **paint_on(self._mesh, part)))
         if self.targets is not None and targets is not None:
             state = self.targets.StartModify()
             for number, point in enumerate(targets * TO_LPS["RAS"]):

@@ -12,6 +12,8 @@ from MedTetSlicerLib.exports import (
     observation_options,
     signal_options,
 )
+from MedTetSlicerLib.heart import painting
+from MedTetSlicerLib.heart.painting import PaintInputs, PaintResult
 from MedTetSlicerLib.heart.results import HeartResult, Loader, Origin
 from MedTetSlicerLib.heart.segments import segment_labels
 from MedTetSlicerLib.inputs import HeartInputs, LiveInputs, TrackInputs
@@ -33,6 +35,8 @@ __all__ = [
     "OrganInputs",
     "OrganResult",
     "OrganTrackInputs",
+    "PaintInputs",
+    "PaintResult",
     "TrackInputs",
 ]
 _VIEW_ROLE = "OrganMotion.LongAxis"
@@ -91,6 +95,10 @@ class MedTetSlicerLogic(Logic):
         """Do what Track does, and wait for it."""
         return self.track_job(inputs).wait()
 
+    def paint(self, inputs: PaintInputs) -> PaintResult:
+        """Do what Paint does, and wait for it."""
+        return self.paint_job(inputs).wait()
+
     def build_organ(self, inputs: OrganInputs) -> OrganResult:
         """Do what Build does for an organ, and wait for it."""
         return self.organ_job(inputs).wait()
@@ -111,6 +119,10 @@ class MedTetSlicerLogic(Logic):
     def track_job(self, inputs: TrackInputs) -> Job[HeartResult]:
         inputs.check()
         return Job(self.python, partial(self._track, inputs))
+
+    def paint_job(self, inputs: PaintInputs) -> Job[PaintResult]:
+        inputs.check()
+        return Job(self.python, partial(painting.paint, inputs))
 
     def organ_job(self, inputs: OrganInputs) -> Job[OrganResult]:
         inputs.check()

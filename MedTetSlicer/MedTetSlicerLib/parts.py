@@ -20,6 +20,7 @@ from organmotion.slicer_bridge.scene import to_scene, views
 from organmotion.slicer_bridge.scene.record import Record
 
 STRAINS = ("circumferential", "radial", "longitudinal")
+PAINT = "paint"
 _SPANS = {
     "circumferential": (-30, 30),
     "radial": (-80, 80),
@@ -51,13 +52,17 @@ class Part:
         self._used, corners = np.unique(triangles, return_inverse=True)
         self._cells = cell_array(corners.reshape(-1, 3))
 
+    def of(self, values: Array) -> Array:
+        """From a value for each of the mesh's vertices, those of its own."""
+        return values[self._used]
+
     def at(self, points: Array, **values: Array) -> Any:
         """In RAS. `values` are for all of the mesh's vertices."""
         surface = vtk.vtkPolyData()
         set_points(surface, points[self._used] * TO_LPS["RAS"])
         surface.SetPolys(self._cells)
         for name, each in values.items():
-            surface.GetPointData().AddArray(to_scene.named_array(name, each[self._used]))
+            surface.GetPointData().AddArray(to_scene.named_array(name, self.of(each)))
         if self.smooth:
             normals = vtk.vtkTriangleMeshPointNormals(input_data=surface)
             normals.Update()
@@ -117,6 +122,23 @@ def structure_parts(mesh: TetMesh, others: Mapping[str, Any], is_heart: bool = T
     ]
 
 
+def wall_part(mesh: TetMesh) -> Part:
+    return Part(NAMES[MYOCARDIUM], MYOCARDIUM, mesh.surfaces().of(MYOCARDIUM))
+
+
+def _is_wall(model: Any) -> bool:
+    return bool(model.GetDisplayNode().GetAttribute(_LABEL_ATTRIBUTE) == str(MYOCARDIUM))
+
+
+def wall_models(record: Record, role: str) -> list[Any]:
+    return list(filter(_is_wall, record.all(role)))
+
+
+def paint_on(mesh: TetMesh, part: Part) -> dict[str, Array]:
+    """The values to give `Part.at`, if this is a painted wall."""
+    return {PAINT: mesh.paint} if mesh.paint is not None and part.label == MYOCARDIUM else {}
+
+
 def organ_parts(mesh: TetMesh, structures: Mapping[str, Any]) -> list[Part]:
     """From the largest to the smallest. That one is opaque if there are others to hold it."""
     if not len(mesh.tets):
@@ -160,10 +182,13 @@ def colourings() -> dict[str, str]:
         "circumferential": _("Circumferential strain (%)"),
         "radial": _("Radial strain (%)"),
         "longitudinal": _("Longitudinal strain (%), from long-axis cines"),
+        PAINT: _("Scar, or the painted map"),
     }
 
 
 def _legend(colour: str) -> str:
+    if colour == PAINT:
+        return str(_("Map"))
     return str(_("Strain (%)") if colour in STRAINS else _("Shift (mm)"))
 
 
@@ -183,13 +208,14 @@ def set_look(record: Record, look: Look | None) -> None:
     for node in record.all("targets") + record.all("lines") + record.all("itv"):
         node.SetDisplayVisibility(look is not None)
     spans = _SPANS | {"displacement": (0, record.facts.get("displacement_mm", 15))}
+    spans[PAINT] = record.facts.get("paint_range", (0, 1))
     for model in record.all("surface") + record.all("cutaway"):
         display = model.GetDisplayNode()
         display.SetVisibility(look is not None)
         if look is None:
             set_plain(display)
             continue
-        is_wall = display.GetAttribute(_LABEL_ATTRIBUTE) == str(MYOCARDIUM)
+        is_wall = _is_wall(model)
         shown = look.cutaway == (model in record.all("cutaway"))
         known = model.GetMesh().GetPointData().HasArray(look.colour)
         coloured = known and (is_wall or look.colour not in STRAINS)

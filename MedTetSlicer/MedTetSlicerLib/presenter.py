@@ -15,9 +15,11 @@ from MedTetSlicerLib.logic import (
     OrganInputs,
     OrganResult,
     OrganTrackInputs,
+    PaintInputs,
+    PaintResult,
     TrackInputs,
 )
-from MedTetSlicerLib.parts import STRAINS, Look, colourings, set_look
+from MedTetSlicerLib.parts import PAINT, STRAINS, Look, colourings, set_look
 from organmotion.errors import InputError, SeveralSeriesError
 from organmotion.geometry.heart_labels import STRUCTURES
 from organmotion.slicer_bridge.i18n import tr as _
@@ -48,8 +50,14 @@ DEFAULTS: dict[str, Any] = {
     "record": False,
     "push": False,
     "image_name": "",
+    **dict.fromkeys(("paint_image", "align_by")),
+    "threshold": "",
+    "align_paint": True,
 }
-_HEARTS_FIELDS = ("heart", "long_axis", "align_slices", "cutaway", "targets", "model")
+_HEARTS_FIELDS = (
+    *("heart", "long_axis", "align_slices", "cutaway", "targets", "model"),
+    *("paintSection", "threshold", "align_paint", "align_by"),
+)
 _ORGANS_FIELDS = ("organ", "organ_targets", "transforms")
 # The saved scene knows which scan its ticks and its reference frame were chosen for.
 _SETTLED = "settled_scan"
@@ -70,12 +78,18 @@ class MedTetPresenter(Presenter):
         self._logic, self._usual_folder = MedTetSlicerLogic(scene, python), usual_folder
         self.view: LiveView | None = None
         self._seen: tuple[Any, Look] | None = None
+        self._unpainted: PaintResult | None = None
         if self.settings.node.GetNodeReference(_SETTLED) is None:
             self._settle()
         ending = self._built, lambda result: showing.arrange(Record(_node_of(result)))
         self.actions = {
             "build": Action(lambda: self._build_inputs().check(), self._build_job, *ending),
             "track": Action(lambda: self._track_inputs().check(), self._track_job, *ending),
+            "paint": Action(
+                lambda: self._paint_inputs().check(),
+                lambda: self._logic.paint_job(self._paint_inputs()),
+                self._painted,
+            ),
             "live": self._live_action(replay=False),
             "replay": self._live_action(replay=True),
         }
@@ -131,6 +145,29 @@ class MedTetPresenter(Presenter):
         if isinstance(inputs, OrganTrackInputs):
             return self._logic.organ_track_job(inputs)
         return self._logic.track_job(inputs)
+
+    def _paint_inputs(self) -> PaintInputs:
+        settings = self.settings
+        return PaintInputs(
+            image=settings["paint_image"],
+            threshold=settings["threshold"].strip() or "fwhm",
+            align=settings["align_paint"],
+            **self._fields("heart", "align_by"),
+        )
+
+    def _painted(self, result: PaintResult) -> str:
+        self._unpainted = result if result.scar is None else None
+        if result.scar is not None:
+            self.settings["heart"], self.settings["colour"] = result.heart, PAINT
+            showing.show(Record(result.heart), self._look())
+            views.show_beside(self.scene, result.scar)
+        return "\n".join(wording.of_paint(result.report) + sentences(result.report))
+
+    def scar_report(self) -> str | None:
+        """Of the chosen heart's last painting, even if that failed."""
+        if self._unpainted is not None and self._unpainted.heart is self._chosen:
+            return self._unpainted.page
+        return self.record.text("scar_report") if self.record else None
 
     def _live_action(self, replay: bool) -> Action:
         def inputs() -> LiveInputs:
@@ -221,7 +258,9 @@ class MedTetPresenter(Presenter):
         return {"lv_ml": _("LV volume (ml)"), "rv_ml": _("RV volume (ml)"), **phase}
 
     def _colourings(self) -> Choices:
-        return {k: v for k, v in colourings().items() if not (self.is_organ and k in STRAINS)}
+        painted = self.record is not None and "paint_range" in self.record.facts
+        absent = [*STRAINS] * self.is_organ + [PAINT] * (not painted)
+        return {key: words for key, words in colourings().items() if key not in absent}
 
     def choices(self) -> dict[str, Choices]:
         node, names = self.settings["segmentation"], self._segments()

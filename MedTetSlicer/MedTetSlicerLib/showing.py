@@ -62,7 +62,8 @@ def _show_plane(record: Record, volume: Any) -> None:
 
 
 def arrange(record: Record) -> None:
-    layouts.set_layout(record.scene, "plain" if record.get("chart") is None else "heart")
+    beside = record.get("chart") or record.get("scar")
+    layouts.set_layout(record.scene, "plain" if beside is None else "heart")
 
 
 def show(record: Record, look: Look) -> None:
@@ -76,7 +77,8 @@ def show(record: Record, look: Look) -> None:
     volume = from_scene.shown_volume(record.get("followed")) or record.get("mid_position")
     if volume is not None:
         views.show_layers(scene, [(volume, 1)])
-    views.show_beside(scene, record.get("measures") or record.get("plotted"), record.get("chart"))
+    table = record.get("measures") or record.get("plotted") or record.get("scar")
+    views.show_beside(scene, table, record.get("chart"))
     if is_organ:
         aim_at(scene, record.facts, Rigid())
         if volume is not None:

@@ -3,6 +3,7 @@
 import base64
 import io
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from organmotion.errors import InputError
 from organmotion.geometry.mesh import TetMesh
 from organmotion.geometry.rigid import Rigid
 from organmotion.io.meshes import read_tet_mesh
+from organmotion.io.painted import read_paint
 from organmotion.io.results.json_csv import read_json
 from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.job import Steps, aside
@@ -19,8 +21,9 @@ from organmotion.slicer_bridge.scene import from_scene
 from organmotion.slicer_bridge.scene.record import KIND_ATTRIBUTE, Record
 
 HEART, ORGAN = KINDS = "heart", "organ"
+SCAR_ROLES = "scar", "scar_report"
 _FILES = (
-    *("heart.json", "heart.vtu", "crop.nrrd", "beat.npy"),
+    *("heart.json", "heart.vtu", "crop.nrrd", "beat.npy", "paint.json", "paint.npy"),
     *("organ.json", "organ.vtu", "reference.nrrd", "modes.npy"),
 )
 
@@ -89,7 +92,7 @@ def mesh_in(folder: Path) -> TetMesh:
     """It is empty for an organ without labels."""
     for kind in KINDS:
         if (path := folder / f"{kind}.vtu").exists():
-            return read_tet_mesh(path)
+            return replace(read_tet_mesh(path), paint=read_paint(folder))
     return TetMesh(np.empty((0, 3), np.float32), np.empty((0, 4), np.int32), np.empty(0, np.uint8))
 
 

@@ -30,6 +30,7 @@ class MedTetSlicerWidget(Form):
         self.on_click("openFolderButton", self._open, qt.QFileDialog.getExistingDirectory)
         self.on_click("correctButton", self._correct)
         self.on_click("reportButton", lambda: self.open_page(self.presenter.report()))
+        self.on_click("scarReportButton", lambda: self.open_page(self.presenter.scar_report()))
         for word in ("confirm", "adjust", "find", "stop"):
             self.on_click(f"{word}Button", self.presenter.steer, word)
 
@@ -71,6 +72,7 @@ class MedTetSlicerWidget(Form):
         live, record = presenter.live, presenter.record
         ui.correctButton.enabled = presenter.job is None and presenter.correctable() is not None
         ui.reportButton.enabled = record is not None and record.get("report") is not None
+        ui.scarReportButton.enabled = presenter.scar_report() is not None
         aligning = live is not None and live.state == "aligning"
         ui.confirmButton.enabled, ui.adjustButton.enabled = (
             aligning,

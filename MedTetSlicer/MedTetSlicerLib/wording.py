@@ -39,6 +39,19 @@ def of_heart(report: dict[str, Any], facts: dict[str, Any]) -> list[str]:
     return lines
 
 
+def of_paint(report: dict[str, Any]) -> list[str]:
+    if report["reasons"]:
+        words = _("FAILED: {reasons}. Nothing was painted. The scar report shows the fit.")
+        return [words.format(reasons="; ".join(report["reasons"]))]
+    if report["scar_mass_g"] is None:
+        return [_("Painted {wall_seen_percent:.0f}% of the wall.").format(**report)]
+    words = _(
+        "Scar: {scar_mass_g:.1f} g, {scar_percent:.0f}% of the wall, "
+        "{transmurality_percent:.0f}% transmural. Threshold: {scar_method}."
+    )
+    return [words.format(**report)]
+
+
 def _first_few(lines: list[str]) -> list[str]:
     more = _("And {count} more.").format(count=len(lines) - _MOST_LISTED)
     return lines[:_MOST_LISTED] + [more] * (len(lines) > _MOST_LISTED)

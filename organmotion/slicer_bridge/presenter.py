@@ -105,6 +105,8 @@ class Presenter(ABC):
             "clouds": _("Finding the structures"),
             "search": _("Searching for a start"),
             "verdict": _("Checking the result"),
+            "wall": _("Finding the wall"),
+            "paint": _("Painting"),
             "write": _("Collecting the results"),
         }
         return (stages.get(self.job.stage, _("Aligning")), self.job.share) if self.job else ("", 0)

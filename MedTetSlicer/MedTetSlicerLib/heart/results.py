@@ -16,6 +16,7 @@ from MedTetSlicerLib.parts import (
     Part,
     colour_of,
     cutaway_part,
+    paint_on,
     set_look,
     structure_parts,
 )
@@ -24,7 +25,6 @@ from organmotion.geometry.grid import Array
 from organmotion.geometry.heart_labels import LV, NAMES, RV
 from organmotion.geometry.image import Image
 from organmotion.io.images import read_image
-from organmotion.io.meshes import read_tet_mesh
 from organmotion.io.results.json_csv import read_json
 from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.job import Steps, all_or_nothing, aside
@@ -99,7 +99,7 @@ class Loader:
     def __init__(self, heart: Path, latest: Path, origin: Origin) -> None:
         self._heart, self._latest, self._origin = heart, latest, origin
         self._mesh, self._report = (
-            read_tet_mesh(heart / "heart.vtu"),
+            stored.mesh_in(heart),
             read_json(latest / "report.json"),
         )
         self._is_heart = read_json(heart / "heart.json")["kind"] == "heart"
@@ -115,7 +115,9 @@ class Loader:
 
     def _add_frame(self, points: Array, **values: Array) -> None:
         self._frames.append(points)
-        self._surfaces.append([part.at(points, **values) for part in self._parts])
+        self._surfaces.append(
+            [part.at(points, **values, **paint_on(self._mesh, part)) for part in self._parts]
+        )
 
     def _read_frames(self) -> Steps[None]:
         mesh, playback = self._mesh, self._latest / "playback.npz"
@@ -134,7 +136,10 @@ class Loader:
     def _keep_heart(self, record: Record, followed: Any) -> Steps[None]:
         heart, earlier = self._heart, self._origin.earlier
         if earlier is not None:
-            record.link("data", earlier.get("data"))
+            for role in ("data", *stored.SCAR_ROLES):
+                record.link(role, earlier.get(role))
+            if "paint_range" in earlier.facts:
+                record.facts |= {"paint_range": earlier.facts["paint_range"]}
         elif self._is_heart:
             record.keep_text("data", (yield from stored.packed(heart)))
         if (self._latest / "report.html").exists():

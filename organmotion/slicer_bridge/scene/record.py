@@ -23,7 +23,8 @@ class Record:
             words = _("{name} needs a newer release of OrganMotion.")
             raise InputError(words.format(name=node.GetName()))
         self.node, self.scene = node, node.GetScene()
-        self._added, self._folder = [node], None
+        self._added: list[Any] = []
+        self._folder = None
 
     @classmethod
     def create(cls, scene: Any, kind: str, name: str) -> Record:
@@ -34,11 +35,15 @@ class Record:
         node.SetAttribute(KIND_ATTRIBUTE, kind)
         node.SetParameter("format_version", str(FORMAT_VERSION))
         scene.AddNode(node)
-        return cls(node)
+        record = cls(node)
+        record._added.append(node)
+        return record
 
     def gather(self) -> None:
         """Put the nodes that were added into a folder. A folder is no node, so this comes last."""
         hierarchy = self.scene.GetSubjectHierarchyNode()
+        if self._folder is None and self.node not in self._added:
+            self._folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(self.node)) or None
         if self._folder is None:
             self._folder = hierarchy.CreateFolderItem(
                 hierarchy.GetSceneItemID(), self.node.GetName()
