@@ -20,6 +20,7 @@ slicerMacroBuildScriptedModule(
     MedTetSlicerLib/heart/segments.py
     MedTetSlicerLib/heart/structures.py
     MedTetSlicerLib/heart/painting.py
+    MedTetSlicerLib/live_tools.py
     MedTetSlicerLib/organ/__init__.py
     MedTetSlicerLib/organ/inputs.py
     MedTetSlicerLib/organ/jobs.py

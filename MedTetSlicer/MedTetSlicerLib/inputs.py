@@ -32,7 +32,8 @@ def check_targets(node: Any) -> None:
     if node is None:
         return
     from_scene.markups_landmarks(node)
-    if any(node is record.get("targets") for record in stored.every_result(node.GetScene())):
+    results = stored.every_result(node.GetScene())
+    if any(node is each.get(role) for each in results for role in ("targets", "lesions", "tools")):
         words = _("{name}: moves with its result. Choose the points that you marked.")
         raise InputError(words.format(name=node.GetName()))
 
@@ -128,7 +129,8 @@ class LiveInputs:
 
     `heart` is a heart's node, or an organ's. The run's measures are written into `out`. With an
     `address`, `image_name` is a pattern for the images to use, and `push` sends targets, surface
-    and state to every peer.
+    and state to every peer. `tool` is a transform node whose origin is a tool's tip, and
+    `tool_name` a pattern for the feed's own tools.
     """
 
     heart: Any
@@ -142,6 +144,8 @@ class LiveInputs:
     model: str | Path = ""
     image_name: str = ""
     push: bool = False
+    tool: Any = None
+    tool_name: str = ""
 
     def built(self) -> Record:
         return stored.check(
@@ -159,6 +163,9 @@ class LiveInputs:
         elif self.images is None or from_scene.is_cine(self.images):
             raise InputError(_("Choose the volume that OpenIGTLinkIF updates."))
         check_targets(self.targets)
+        if self.tool is not None and not self.tool.IsTransformToWorldLinear():
+            words = _("{name}: a tool's transform must be linear.")
+            raise InputError(words.format(name=self.tool.GetName()))
         if not str(self.out).strip():
             raise InputError(_("Choose a folder for the measures."))
         model_folders(self.model)

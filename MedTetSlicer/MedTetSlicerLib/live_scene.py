@@ -8,8 +8,10 @@ import numpy as np
 
 from MedTetSlicerLib import showing, stored
 from MedTetSlicerLib.heart.results import add_volume_chart
+from MedTetSlicerLib.live_tools import ToolScene
 from MedTetSlicerLib.organ.paths import SHIFTS, add_shift_chart, target_label
 from MedTetSlicerLib.parts import (
+    GREY,
     PAINT,
     TARGET_GREEN,
     Look,
@@ -31,7 +33,7 @@ from organmotion.slicer_bridge.job import Steps, aside
 from organmotion.slicer_bridge.scene import from_scene, layouts, to_scene, views
 from organmotion.slicer_bridge.scene.record import Record
 
-GREY, _ALIGNING = (0.55, 0.55, 0.55), (0.1, 0.75, 1.0)
+_ALIGNING = 0.1, 0.75, 1.0
 _PLOTTED_S, _PLOT_EVERY_S = 8.0, 0.2
 _TRIANGLE_SHARE = 0.2
 _VOLUMES = ("lv_ml", "rv_ml", "myocardium_ml")
@@ -50,6 +52,8 @@ class LiveScene:
         self.alignment.CreateDefaultDisplayNodes()
         self.alignment.SetCenterOfTransformation(*(self._facts["centre"] * TO_LPS["RAS"]))
         self.set_alignment(stored.placement(built))
+        parent = built.get("model") and built.get("model").GetParentTransformNode()
+        self.tools = ToolScene(record, self.alignment, parent)
         self._models: dict[Part, Any] = {}
         self.targets: Any = None
         self._scan: Any = None
@@ -136,6 +140,7 @@ class LiveScene:
         if self.targets is not None:
             self.targets.GetDisplayNode().SetSelectedColor(*(TARGET_GREEN if current else plain))
             self.label_targets(None)
+        self.tools.set_current(current)
         self._state = state
         if self._scan is not None:
             for _grid, volume, view in self._planes:
@@ -165,6 +170,7 @@ class LiveScene:
 
     def come_to_rest(self) -> None:
         self.move(self._mesh.points, self._marked.points if self._marked else None)
+        self.tools.move_lesions(None)
 
     def _plotted(self, measures: dict[str, Any], targets: Array) -> list[float | None]:
         if not self._is_organ:

@@ -11,12 +11,14 @@ from MedTetSlicerLib import stored
 from MedTetSlicerLib.exports import export_targets
 from MedTetSlicerLib.inputs import LiveInputs
 from MedTetSlicerLib.live_scene import LiveScene
+from MedTetSlicerLib.live_tools import STALE, ToolFeed
 from organmotion.errors import InputError
 from organmotion.geometry.rigid import Rigid
 from organmotion.io.images import read_image, write_cine
 from organmotion.io.results.json_csv import read_json
-from organmotion.io.text.landmarks import Landmarks
+from organmotion.io.text.landmarks import Landmarks, read_landmarks
 from organmotion.live import view_requests as asked
+from organmotion.live.feed.items import plain_name
 from organmotion.live.feed.staleness import State
 from organmotion.live.handover import read_handover, write_handover
 from organmotion.slicer_bridge.job import Job, Steps, all_or_nothing, aside, model_folders
@@ -35,6 +37,8 @@ class LiveView:
     `state` is `starting`, `aligning`, or one of the engine's. `measures` is empty unless it is
     `tracking`. `event` is the last thing that happened, in words. An organ's measures have each
     of its `targets`' `uncertainty_mm`, unless it has failed: `reasons` then say why.
+
+    `tools` has each tool's reading by its name, and `lesions` the names of the marks.
     """
 
     def __init__(self, scene: Any, python: str | None, inputs: LiveInputs) -> None:
@@ -52,6 +56,9 @@ class LiveView:
         self._localiser: Steps[Path] | None = None
         self._volume_time, self._sent = 0, Path()
         self._numbers = count()
+        self.tools: dict[str, dict[str, Any]] = {}
+        self.lesions: list[str] = []
+        self._tool = inputs.tool and ToolFeed(inputs.tool)
 
     def _send(self, message: asked.Steering) -> None:
         if self.job.worker is not None:
@@ -87,6 +94,15 @@ class LiveView:
         else:
             self._localiser = self.job.exported(localiser, image)
 
+    def mark(self, name: str = "") -> None:
+        """Ask for a lesion at the tool's tip. `event` will say what came of it."""
+        self._send(asked.MarkLesion(name, plain_name(self._tool.name) if self._tool else ""))
+
+    def _set_tools(self, tools: dict[str, dict[str, Any]]) -> None:
+        changed, self.tools = tools != self.tools, tools
+        if changed and self.nodes is not None and self.nodes.whole():
+            self.nodes.tools.show_tools(tools)
+
     def stop(self) -> None:
         self._send(asked.StopRun())
 
@@ -112,6 +128,7 @@ class LiveView:
             connect=inputs.address if inputs.source == "connect" else None,
             targets=str(targets_file) if targets_file else None,
             image_name=inputs.image_name.strip() or "*",
+            tool_name=inputs.tool_name.strip() or "*",
             record=inputs.record,
             push=inputs.push,
             device=inputs.device,
@@ -121,10 +138,19 @@ class LiveView:
             yield from job.request(settings.request(), self._hear)
         finally:
             self._set_state(State.stale)
+            self._set_tools(dict.fromkeys(self.tools, STALE))
             if self.nodes is not None and self.nodes.whole():
                 self.nodes.set_handles(False)
                 self._show_marks(True)
-        return read_json(Path(inputs.out) / "report.json")
+        report = read_json(Path(inputs.out) / "report.json")
+        if len(report["lesions"]) > len(self.lesions) and self.nodes and self.nodes.whole():
+            self.lesions, marks = (
+                report["lesions"],
+                read_landmarks(Path(inputs.out) / "lesions.csv"),
+            )
+            self.nodes.tools.keep_lesions(Landmarks(self.lesions, marks.points))
+            self.nodes.tools.set_current(False)
+        return report
 
     def _show_marks(self, shown: bool) -> None:
         """The user's own points stand still, and must not be taken for the moving ones."""
@@ -188,8 +214,12 @@ class LiveView:
         if self._asked is None:
             self._asked = now
             self._send(asked.ShowUpdate(str(self.job.folder / "view.npz")))
-        elif self.state == State.tracking and now - self._asked > _ANSWER_WITHIN_S:
-            self._set_state(State.stale)
+        elif now - self._asked > _ANSWER_WITHIN_S:
+            self._set_tools(dict.fromkeys(self.tools, STALE))
+            if self.state == State.tracking:
+                self._set_state(State.stale)
+        if self._tool and (tip := self._tool.new_tip()):
+            self._send(asked.FeedTool(self._tool.name, tip))
         if self._inputs.source == "volume":
             self._pass_on(self._inputs.images)
 
@@ -220,6 +250,7 @@ class LiveView:
         current = "vertices" in arrays and self._confirmed and _alike(engines, self._agreed)
         if self._confirmed:
             self._set_state(view["state"] if current or "vertices" not in arrays else State.waiting)
+        self._show_tools(nodes, view, current)
         stamp = view.get("time_s"), image and image.array.tobytes()
         if stamp == self._shown:
             self.measures = view if current else {}
@@ -231,4 +262,16 @@ class LiveView:
             self.measures, back = view, engines.inverse()
             targets = back(arrays["targets"])
             nodes.move(back(arrays["vertices"]), targets, view.get("uncertainty_mm"))
+            nodes.tools.move_lesions(back(arrays["lesions"]))
             nodes.plot(view, targets)
+
+    def _show_tools(self, nodes: LiveScene, view: dict[str, Any], current: bool) -> None:
+        """Distances are shown only to a mesh that is current, and whose alignment is confirmed."""
+        tools, names, built = view.pop("tools"), view.pop("lesions"), view.pop("lesions_built")
+        if not current:
+            tools = {name: {k: tool[k] for k in ("state", "tip")} for name, tool in tools.items()}
+        self._set_tools(tools)
+        if len(names) > len(self.lesions):
+            self.lesions = names
+            nodes.tools.keep_lesions(Landmarks(names, np.array(built)))
+            nodes.tools.set_current(current)

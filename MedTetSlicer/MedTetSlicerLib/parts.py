@@ -28,7 +28,7 @@ _SPANS = {
 }
 _LABEL_ATTRIBUTE = "OrganMotion.Label"
 _WALL_OPACITY = 0.45
-TARGET_GREEN = 0.25, 0.85, 0.35
+TARGET_GREEN, GREY = (0.25, 0.85, 0.35), (0.55, 0.55, 0.55)
 _FEWEST_THINNED = 1000
 _NOT_MEASURED = 0.3, 0.3, 0.3, 1
 
@@ -154,9 +154,9 @@ def organ_parts(mesh: TetMesh, structures: Mapping[str, Any]) -> list[Part]:
     return parts
 
 
-def add_targets(record: Record) -> Any:
+def add_targets(record: Record, role: str = "targets") -> Any:
     """A point list that the user cannot edit, and that is seen through the mesh."""
-    node = record.add("targets", "vtkMRMLMarkupsFiducialNode")
+    node = record.add(role, "vtkMRMLMarkupsFiducialNode", role.replace("_", " as "))
     node.CreateDefaultDisplayNodes()
     node.SetLocked(True)
     node.GetDisplayNode().SetOccludedVisibility(True)
@@ -205,8 +205,9 @@ class Look:
 
 def set_look(record: Record, look: Look | None) -> None:
     """None hides the result. Strain is the wall's, so the cavities keep their own colours."""
-    for node in record.all("targets") + record.all("lines") + record.all("itv"):
-        node.SetDisplayVisibility(look is not None)
+    for role in ("targets", "lines", "itv", "tools", "lesions"):
+        for node in record.all(role):
+            node.SetDisplayVisibility(look is not None)
     spans = _SPANS | {"displacement": (0, record.facts.get("displacement_mm", 15))}
     spans[PAINT] = record.facts.get("paint_range", (0, 1))
     for model in record.all("surface") + record.all("cutaway"):

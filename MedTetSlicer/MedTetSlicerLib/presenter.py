@@ -31,7 +31,7 @@ from organmotion.verdict import sentences
 
 DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("scan", "segmentation", "heart", "observation", "table")),
-    **dict.fromkeys(("organ", "organ_targets", "live_volume", "targets", "localiser")),
+    **dict.fromkeys(("organ", "organ_targets", "live_volume", "targets", "localiser", "tool")),
     "subject": stored.HEART,
     "phases": [],
     "reference_frame": "0",
@@ -50,6 +50,7 @@ DEFAULTS: dict[str, Any] = {
     "record": False,
     "push": False,
     "image_name": "",
+    "tool_name": "",
     **dict.fromkeys(("paint_image", "align_by")),
     "threshold": "",
     "align_paint": True,
@@ -183,6 +184,7 @@ class MedTetPresenter(Presenter):
                 targets=settings["organ_targets" if self.is_organ else "targets"],
                 model="" if self.is_organ else settings["model"],
                 **self._fields("address", "record", "push", "image_name", "device"),
+                **self._fields("tool", "tool_name"),
             )
 
         def start() -> Job[Any]:
@@ -384,7 +386,7 @@ class MedTetPresenter(Presenter):
         return ("", 0) if self.live else super().progress()
 
     def steer(self, word: str) -> None:
-        """`confirm`, `adjust`, `find` or `stop`."""
+        """`confirm`, `adjust`, `find`, `mark` or `stop`."""
         view = self.live
         if view is None:
             return
@@ -392,9 +394,12 @@ class MedTetPresenter(Presenter):
             if word == "find":
                 view.find_alignment(self.settings["localiser"])
             else:
-                {"confirm": view.confirm, "adjust": view.adjust, "stop": view.stop}[word]()
+                getattr(view, word)()
         except InputError as error:
             view.event = str(error)
 
     def indicator(self) -> tuple[str, str, str]:
         return wording.indicator(self.live)
+
+    def tools(self) -> tuple[str, str]:
+        return wording.of_tools(self.live)

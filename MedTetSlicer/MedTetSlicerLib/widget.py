@@ -10,6 +10,7 @@ from slicer.i18n import tr as _
 from organmotion.slicer_bridge.form import Form
 
 _INDICATOR = "color: white; font-size: 28px; font-weight: bold; padding: 10px; background: {};"
+_TOOLS = "color: white; font-size: 16px; font-weight: bold; padding: 6px; background: {};"
 
 
 class MedTetSlicerWidget(Form):
@@ -31,8 +32,18 @@ class MedTetSlicerWidget(Form):
         self.on_click("correctButton", self._correct)
         self.on_click("reportButton", lambda: self.open_page(self.presenter.report()))
         self.on_click("scarReportButton", lambda: self.open_page(self.presenter.scar_report()))
-        for word in ("confirm", "adjust", "find", "stop"):
+        for word in ("confirm", "adjust", "find", "mark", "stop"):
             self.on_click(f"{word}Button", self.presenter.steer, word)
+        # On the main window, so that the key works while another module is open.
+        self._mark_key = qt.QShortcut(slicer.util.mainWindow() or self.parent)
+        self._mark_key.setKey(qt.QKeySequence("F9"))
+        self._mark_key.autoRepeat = False
+        self._mark_key.connect("activated()", lambda: self.presenter.steer("mark"))
+        self._tools: object = None
+
+    def cleanup(self) -> None:
+        self._mark_key.enabled = False
+        super().cleanup()
 
     def _open(self, ask: Any) -> None:
         path = ask(self.parent, _("Open a scan or a cine"))
@@ -79,11 +90,16 @@ class MedTetSlicerWidget(Form):
             live is not None and not aligning,
         )
         ui.findButton.enabled = ui.stopButton.enabled = live is not None
+        ui.markButton.enabled = self._mark_key.enabled = live is not None
 
     def update_status(self) -> None:
         super().update_status()
         ui, (word, colour, detail) = self.ui, self.presenter.indicator()
         ui.indicatorDetail.text = detail
+        lines, background = self.presenter.tools()
+        ui.toolStatus.text, ui.toolStatus.visible = lines, bool(lines)
+        if self._tools != background:
+            self._tools, ui.toolStatus.styleSheet = background, _TOOLS.format(background)
         if ui.indicator.text != word:
             ui.indicator.text, ui.indicator.styleSheet = word, _INDICATOR.format(colour)
             self.update_rest()

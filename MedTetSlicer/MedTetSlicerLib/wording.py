@@ -89,6 +89,26 @@ def _measured(view: LiveView) -> str:
     return "\n".join([pace, *_first_few(lines)])
 
 
+def _of_tool(name: str, tool: dict[str, Any], targets: Sequence[str]) -> str:
+    if tool["state"] == "stale":
+        return str(_("{name}: STALE").format(name=name))
+    nearest = sorted(zip(tool.get("targets_mm") or [], targets, strict=False))[:_MOST_LISTED]
+    wall = [] if tool.get("wall_mm") is None else [(tool["wall_mm"], _("wall"))]
+    distances = ", ".join(f"{to} {mm:.1f} mm" for mm, to in wall + nearest)
+    return f"{name}: {distances or _('no distances')}"
+
+
+def of_tools(view: LiveView | None) -> tuple[str, str]:
+    """A line for each tool, with its nearest targets first, and their colour."""
+    if view is None:
+        return "", _GREY
+    names = view.targets.names if view.targets else []
+    lines = [_of_tool(name, tool, names) for name, tool in view.tools.items()]
+    lines += [_("Lesions: {count}").format(count=len(view.lesions))] * bool(view.lesions)
+    stale = any(tool["state"] == "stale" for tool in view.tools.values())
+    return "\n".join(lines), _RED if stale else _BLUE if view.measures else _GREY
+
+
 def indicator(view: LiveView | None) -> tuple[str, str, str]:
     """The state in a word, its colour, and some lines of detail. What has failed is never green."""
     if view is None or view.nodes is None:

@@ -1,5 +1,8 @@
 """A whole heart, its scar, a catheter and an export, from the form."""
 
+import socket
+import struct
+
 import numpy as np
 import pytest
 
@@ -80,3 +83,78 @@ def test_paint_lies_on_every_frame_and_is_saved_and_exported(
         assert form.record.get("scar").GetColumnIndex("transmurality_percent") > 0
         assert "Scar report" in form.scar_report()
         press(form, "track")
+
+
+def test_tools_are_measured_go_stale_and_mark_the_painted_live_wall(
+    slicer, scene, painted, press, cine, points, beating, reopen
+):
+    from organmotion.slicer_bridge.scene.to_scene import ras_matrix
+
+    form, tip = painted[0], np.array([beating.radius, 0, 20])
+    press(form, "paint")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        form.settings["address"] = str(port := free.getsockname()[1])
+    form.settings["observation"], form.settings["targets"] = cine[0], points("targets", tip[None])
+    form.settings["tool"] = tool = scene.AddNewNodeByClass("vtkMRMLLinearTransformNode", "Tip")
+    pose = np.eye(4)
+    pose[:3, 3] = tip
+
+    def held(until):
+        press(form, until=lambda: tool.SetMatrixTransformToParent(ras_matrix(pose)) and until())
+
+    def place(role):
+        return slicer.util.arrayFromMarkupsControlPoints(record.get(role), world=True)[0]
+
+    press(form, "replay", until=lambda: form.indicator()[0] == "TRACKING")
+    view, record, seen = form.view, form.view.nodes.record, []
+    assert form.tools()[0] == ""
+    held(lambda: "Tip: wall" in form.tools()[0])
+    np.testing.assert_allclose(place("tools"), tip * (-1, -1, 1), atol=1e-3)
+    wall = record.all("surface")[1]
+    assert wall.GetDisplayNode().GetScalarVisibility()
+    places, values = paint_of(slicer, wall)
+    assert places[values == 1, 0].mean() > places[values == 0, 0].mean() + 20
+    form.steer("mark")
+    held(lambda: view.lesions or "not marked" in view.event)
+    assert view.lesions == ["Lesion 1"], view.event
+
+    def watch():
+        if view.measures and view.tools["Tip"].get("targets_mm"):
+            away = np.linalg.norm(place("targets") - place("tools"))
+            seen.append(
+                (
+                    view.measures["lv_ml"],
+                    -place("lesions")[0],
+                    view.tools["Tip"]["targets_mm"][0] - away,
+                )
+            )
+        return len({each[0] for each in seen}) > 15
+
+    held(watch)
+    volumes, radii, errors = np.transpose(seen)
+    assert np.corrcoef(volumes, radii)[0, 1] > 0.9
+    assert np.median(np.abs(errors)) < 2
+    press(form, until=lambda: form.tools()[0].startswith("Tip: STALE"))
+    assert record.get("tools").GetNthControlPointLabel(0) == "Tip STALE"
+    form.steer("mark")
+    press(form, until=lambda: "not marked" in view.event)
+    form.steer("stop")
+    press(form)
+    assert not wall.GetDisplayNode().GetScalarVisibility()
+    assert "Lesion 1" in (view.out / "lesions.csv").read_text()
+
+    form.settings["tool"], name = None, record.get("lesions_built").GetName()
+    press(form, "live", until=lambda: form.indicator()[0] == "ALIGN")
+    body = struct.pack(">12f", 1, 0, 0, 0, 1, 0, 0, 0, 1, 5, 6, 7)
+    message = struct.pack(">H12s20sQQQ", 1, b"TRANSFORM", b"Wire", 0, len(body), 0) + body
+    with socket.create_connection(("127.0.0.1", port)) as tracker:
+        press(
+            form, until=lambda: tracker.sendall(message) or form.tools()[0] == "Wire: no distances"
+        )
+    record = form.view.nodes.record
+    np.testing.assert_allclose(place("tools"), (5, 6, 7))
+    form.cancel()
+    reopen()
+    form.settings["targets"] = scene.GetFirstNodeByName(name)
+    assert form.settings["targets"].GetNthControlPointLabel(0) == "Lesion 1"
+    assert form.obstacle("live") == ""
