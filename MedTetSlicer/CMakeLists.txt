@@ -21,6 +21,7 @@ slicerMacroBuildScriptedModule(
     MedTetSlicerLib/heart/structures.py
     MedTetSlicerLib/heart/painting.py
     MedTetSlicerLib/live_tools.py
+    MedTetSlicerLib/heart/simulation.py
     MedTetSlicerLib/organ/__init__.py
     MedTetSlicerLib/organ/inputs.py
     MedTetSlicerLib/organ/jobs.py

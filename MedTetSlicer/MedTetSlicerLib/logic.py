@@ -12,10 +12,11 @@ from MedTetSlicerLib.exports import (
     observation_options,
     signal_options,
 )
-from MedTetSlicerLib.heart import painting
+from MedTetSlicerLib.heart import painting, simulation
 from MedTetSlicerLib.heart.painting import PaintInputs, PaintResult
 from MedTetSlicerLib.heart.results import HeartResult, Loader, Origin
 from MedTetSlicerLib.heart.segments import segment_labels
+from MedTetSlicerLib.heart.simulation import ExportInputs
 from MedTetSlicerLib.inputs import HeartInputs, LiveInputs, TrackInputs
 from MedTetSlicerLib.live_view import LiveView
 from MedTetSlicerLib.organ import jobs as organ_jobs
@@ -28,6 +29,7 @@ from organmotion.slicer_bridge.logic import Logic
 from organmotion.slicer_bridge.scene import from_scene, to_scene
 
 __all__ = [
+    "ExportInputs",
     "HeartInputs",
     "HeartResult",
     "LiveInputs",
@@ -99,6 +101,10 @@ class MedTetSlicerLogic(Logic):
         """Do what Paint does, and wait for it."""
         return self.paint_job(inputs).wait()
 
+    def export(self, inputs: ExportInputs) -> dict[str, Any]:
+        """Do what Export does, and wait for its report."""
+        return self.export_job(inputs).wait()
+
     def build_organ(self, inputs: OrganInputs) -> OrganResult:
         """Do what Build does for an organ, and wait for it."""
         return self.organ_job(inputs).wait()
@@ -123,6 +129,10 @@ class MedTetSlicerLogic(Logic):
     def paint_job(self, inputs: PaintInputs) -> Job[PaintResult]:
         inputs.check()
         return Job(self.python, partial(painting.paint, inputs))
+
+    def export_job(self, inputs: ExportInputs) -> Job[dict[str, Any]]:
+        inputs.check()
+        return Job(self.python, partial(simulation.export, inputs))
 
     def organ_job(self, inputs: OrganInputs) -> Job[OrganResult]:
         inputs.check()

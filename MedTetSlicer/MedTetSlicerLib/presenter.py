@@ -1,11 +1,14 @@
 """The state and rules of the MedTetSlicer form."""
 
+import os
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from MedTetSlicerLib import showing, stored, wording
 from MedTetSlicerLib.heart.segments import match_segments
+from MedTetSlicerLib.heart.simulation import FORMATS, ExportInputs
 from MedTetSlicerLib.live_view import LiveView
 from MedTetSlicerLib.logic import (
     HeartInputs,
@@ -54,11 +57,17 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("paint_image", "align_by")),
     "threshold": "",
     "align_paint": True,
+    "export_format": "opencarp",
+    "element_size": "1.5",
+    "export_frames": True,
+    "export_folder": "",
 }
 _HEARTS_FIELDS = (
     *("heart", "long_axis", "align_slices", "cutaway", "targets", "model"),
     *("paintSection", "threshold", "align_paint", "align_by"),
+    *("exportSection", "export_frames", "export_folder"),
 )
+_ELEMENT_SIZES_MM = ("1", "1.25", "1.5", "2", "2.5", "3", "4", "5")
 _ORGANS_FIELDS = ("organ", "organ_targets", "transforms")
 # The saved scene knows which scan its ticks and its reference frame were chosen for.
 _SETTLED = "settled_scan"
@@ -90,6 +99,11 @@ class MedTetPresenter(Presenter):
                 lambda: self._paint_inputs().check(),
                 lambda: self._logic.paint_job(self._paint_inputs()),
                 self._painted,
+            ),
+            "export": Action(
+                lambda: self._export_inputs().check(),
+                lambda: self._logic.export_job(self._export_inputs()),
+                wording.of_export,
             ),
             "live": self._live_action(replay=False),
             "replay": self._live_action(replay=True),
@@ -169,6 +183,16 @@ class MedTetPresenter(Presenter):
         if self._unpainted is not None and self._unpainted.heart is self._chosen:
             return self._unpainted.page
         return self.record.text("scar_report") if self.record else None
+
+    def _export_inputs(self) -> ExportInputs:
+        """Each export gets a new folder."""
+        settings, kind = self.settings, self.settings["export_format"]
+        parent = Path(
+            settings["export_folder"] or self._usual_folder.with_name("OrganMotion exports")
+        )
+        out = next(path for n in count(1) if not os.path.lexists(path := parent / f"{kind}-{n}"))
+        size_mm = float(settings["element_size"])
+        return ExportInputs(settings["heart"], out, kind, size_mm, settings["export_frames"])
 
     def _live_action(self, replay: bool) -> Action:
         def inputs() -> LiveInputs:
@@ -250,8 +274,8 @@ class MedTetPresenter(Presenter):
 
     def _frames(self) -> Choices:
         scan = self.settings["scan"]
-        count = max(from_scene.frame_count(scan), 1) if scan else 1
-        return {str(number): _("Frame {n}").format(n=number) for number in range(count)}
+        frames = max(from_scene.frame_count(scan), 1) if scan else 1
+        return {str(number): _("Frame {n}").format(n=number) for number in range(frames)}
 
     def _meanings(self) -> Choices:
         phase = {"phase": _("Phase (0 to 1)")}
@@ -276,6 +300,8 @@ class MedTetPresenter(Presenter):
             "column": {"": _("Choose"), **{column: column for column in self._columns()}},
             "subject": {stored.HEART: _("Heart"), stored.ORGAN: _("Liver, lung or other organ")},
             "reference_frame": self._frames(),
+            "export_format": FORMATS,
+            "element_size": {size: f"{size} mm" for size in _ELEMENT_SIZES_MM},
             "meaning": self._meanings(),
             "colour": self._colourings(),
             "source": {

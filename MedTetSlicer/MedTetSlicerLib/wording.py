@@ -8,6 +8,7 @@ from MedTetSlicerLib.organ.paths import target_label
 from MedTetSlicerLib.organ.results import OrganResult
 from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.scene import from_scene
+from organmotion.verdict import sentences
 
 _GREEN, _GREY, _RED, _BLUE = "#1e8e3e", "#707070", "#c5221f", "#1a73e8"
 _MOST_LISTED = 6
@@ -50,6 +51,16 @@ def of_paint(report: dict[str, Any]) -> list[str]:
         "{transmurality_percent:.0f}% transmural. Threshold: {scar_method}."
     )
     return [words.format(**report)]
+
+
+def of_export(report: dict[str, Any]) -> str:
+    if report["reasons"]:
+        words = _("FAILED: {why}. To see the mesh, open mesh.vtu in {out}.")
+    else:
+        words = _(
+            "Wrote {elements:,} tetrahedra, with a mean edge of {mean_edge_mm:.2f} mm, to {out}."
+        )
+    return "\n".join([words.format(why="; ".join(report["reasons"]), **report), *sentences(report)])
 
 
 def _first_few(lines: list[str]) -> list[str]:

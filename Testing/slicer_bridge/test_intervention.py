@@ -1,5 +1,6 @@
 """A whole heart, its scar, a catheter and an export, from the form."""
 
+import json
 import socket
 import struct
 
@@ -51,9 +52,7 @@ def painted(form, press, load, beating):
     return form, 1.05 * Image(labels.array * scar, labels.grid).label_ml(2)
 
 
-def test_paint_lies_on_every_frame_and_is_saved_and_exported(
-    slicer, scene, painted, press, screen, reopen, tmp_path
-):
+def test_paint_lies_on_every_frame_and_is_saved(slicer, scene, painted, press, screen, reopen):
     from organmotion.slicer_bridge.scene.to_scene import set_table
 
     form, grams = painted
@@ -158,3 +157,21 @@ def test_tools_are_measured_go_stale_and_mark_the_painted_live_wall(
     form.settings["targets"] = scene.GetFirstNodeByName(name)
     assert form.settings["targets"].GetNthControlPointLabel(0) == "Lesion 1"
     assert form.obstacle("live") == ""
+
+
+def test_an_export_has_the_wall_and_its_frames(slicer, scene, painted, press, tmp_path):
+    from organmotion.slicer_bridge.scene.to_scene import set_table
+
+    form, exports = painted[0], tmp_path / "OrganMotion exports"
+    (exports / "opencarp-1").mkdir(parents=True)
+    form.settings["table"] = table = scene.AddNewNodeByClass("vtkMRMLTableNode", "echo")
+    set_table(table, {"lv_ml": ["110", "60"]})
+    form.refresh()
+    press(form, "track")
+    form.settings["element_size"] = "4"
+    assert f"to {exports / 'opencarp-2'}." in press(form, "export")
+    report = json.loads((exports / "opencarp-2" / "report.json").read_text())
+    assert (report["frames"], report["mean_edge_mm"]) == (2, pytest.approx(4, rel=0.15))
+    places = np.loadtxt(exports / "opencarp-2" / "mesh.pts", skiprows=1) / 1000
+    ours = slicer.util.arrayFromModelPoints(form.record.all("surface")[1]) * (-1, -1, 1)
+    np.testing.assert_allclose(places[:, :2].mean(axis=0), ours[:, :2].mean(axis=0), atol=3)

@@ -107,6 +107,8 @@ class Presenter(ABC):
             "verdict": _("Checking the result"),
             "wall": _("Finding the wall"),
             "paint": _("Painting"),
+            "fibres": _("Laying the fibres"),
+            "check": _("Checking the result"),
             "write": _("Collecting the results"),
         }
         return (stages.get(self.job.stage, _("Aligning")), self.job.share) if self.job else ("", 0)
