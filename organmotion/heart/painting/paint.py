@@ -112,7 +112,9 @@ def paint(
         wall = WallSamples(heart)
     alignment = _alignment(heart, wall, guide or scan, choices, progress)
     with progress.stage("paint"):
-        shown = image if is_map or rule.method == "value" else without_padding(image)
+        # In a mask or a dose, a blank slice is a true zero.
+        zeros_count = is_map or (alignment.how == "none" and rule.method in ("value", "none"))
+        shown = image if zeros_count else without_padding(image)
         reading = Reading.of(wall, shown, alignment.mapping, blend=not is_map)
         seen = float(reading.seen.mean())
         if not seen and alignment.how == "none":
