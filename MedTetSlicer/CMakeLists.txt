@@ -18,6 +18,10 @@ slicerMacroBuildScriptedModule(
     MedTetSlicerLib/heart/__init__.py
     MedTetSlicerLib/heart/results.py
     MedTetSlicerLib/heart/segments.py
+    MedTetSlicerLib/heart/structures.py
+    MedTetSlicerLib/heart/painting.py
+    MedTetSlicerLib/live_tools.py
+    MedTetSlicerLib/heart/simulation.py
     MedTetSlicerLib/organ/__init__.py
     MedTetSlicerLib/organ/inputs.py
     MedTetSlicerLib/organ/jobs.py

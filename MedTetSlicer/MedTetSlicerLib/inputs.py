@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from MedTetSlicerLib import stored
-from MedTetSlicerLib.heart.segments import segment_labels
+from MedTetSlicerLib.heart.segments import segments_to_send
 from organmotion.errors import InputError, blaming
 from organmotion.heart.tracking.signal_names import SIGNALS
 from organmotion.io.text.parse import slice_numbers
@@ -32,7 +32,8 @@ def check_targets(node: Any) -> None:
     if node is None:
         return
     from_scene.markups_landmarks(node)
-    if any(node is record.get("targets") for record in stored.every_result(node.GetScene())):
+    results = stored.every_result(node.GetScene())
+    if any(node is each.get(role) for each in results for role in ("targets", "lesions", "tools")):
         words = _("{name}: moves with its result. Choose the points that you marked.")
         raise InputError(words.format(name=node.GetName()))
 
@@ -66,6 +67,24 @@ class HeartInputs:
     model: str | Path = ""
     long_axis: Sequence[Any] | None = None
 
+    def is_segmented(self) -> bool:
+        return self.segmentation is not None and from_scene.is_segmentation(self.segmentation)
+
+    def source(self) -> Any:
+        """The scan, which a segmentation may name itself."""
+        if self.scan is not None or not self.is_segmented():
+            return self.scan
+        node = self.segmentation
+        return node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
+
+    def sent_segments(self) -> dict[str, str]:
+        """A cine, or a stack with long-axis views, gives only the ventricles."""
+        if not self.is_segmented():
+            return {}
+        scan = self.source()
+        whole = not (self.long_axis or (scan is not None and from_scene.is_cine(scan)))
+        return segments_to_send(self.segmentation, self.segments, whole)
+
     def check(self) -> None:
         if self.scan is None and self.segmentation is None:
             raise InputError(_("Choose a scan, or a segmentation."))
@@ -75,8 +94,7 @@ class HeartInputs:
             if view is self.scan:
                 raise InputError(_("The scan cannot be its own long-axis view."))
             from_scene.check_volumes(view)
-        if self.segmentation is not None and from_scene.is_segmentation(self.segmentation):
-            segment_labels(self.segmentation, self.segments)
+        self.sent_segments()
         _check_observation(self.observation, self.slices)
         model_folders(self.model)
 
@@ -111,7 +129,8 @@ class LiveInputs:
 
     `heart` is a heart's node, or an organ's. The run's measures are written into `out`. With an
     `address`, `image_name` is a pattern for the images to use, and `push` sends targets, surface
-    and state to every peer.
+    and state to every peer. `tool` is a transform node whose origin is a tool's tip, and
+    `tool_name` a pattern for the feed's own tools.
     """
 
     heart: Any
@@ -125,6 +144,8 @@ class LiveInputs:
     model: str | Path = ""
     image_name: str = ""
     push: bool = False
+    tool: Any = None
+    tool_name: str = ""
 
     def built(self) -> Record:
         return stored.check(
@@ -142,6 +163,9 @@ class LiveInputs:
         elif self.images is None or from_scene.is_cine(self.images):
             raise InputError(_("Choose the volume that OpenIGTLinkIF updates."))
         check_targets(self.targets)
+        if self.tool is not None and not self.tool.IsTransformToWorldLinear():
+            words = _("{name}: a tool's transform must be linear.")
+            raise InputError(words.format(name=self.tool.GetName()))
         if not str(self.out).strip():
             raise InputError(_("Choose a folder for the measures."))
         model_folders(self.model)

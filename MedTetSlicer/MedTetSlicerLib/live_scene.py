@@ -8,13 +8,17 @@ import numpy as np
 
 from MedTetSlicerLib import showing, stored
 from MedTetSlicerLib.heart.results import add_volume_chart
+from MedTetSlicerLib.live_tools import ToolScene
 from MedTetSlicerLib.organ.paths import SHIFTS, add_shift_chart, target_label
 from MedTetSlicerLib.parts import (
+    GREY,
+    PAINT,
     TARGET_GREEN,
     Look,
     Part,
     add_targets,
     organ_parts,
+    paint_on,
     show_alone,
     structure_parts,
 )
@@ -29,7 +33,7 @@ from organmotion.slicer_bridge.job import Steps, aside
 from organmotion.slicer_bridge.scene import from_scene, layouts, to_scene, views
 from organmotion.slicer_bridge.scene.record import Record
 
-GREY, _ALIGNING = (0.55, 0.55, 0.55), (0.1, 0.75, 1.0)
+_ALIGNING = 0.1, 0.75, 1.0
 _PLOTTED_S, _PLOT_EVERY_S = 8.0, 0.2
 _TRIANGLE_SHARE = 0.2
 _VOLUMES = ("lv_ml", "rv_ml", "myocardium_ml")
@@ -48,6 +52,8 @@ class LiveScene:
         self.alignment.CreateDefaultDisplayNodes()
         self.alignment.SetCenterOfTransformation(*(self._facts["centre"] * TO_LPS["RAS"]))
         self.set_alignment(stored.placement(built))
+        parent = built.get("model") and built.get("model").GetParentTransformNode()
+        self.tools = ToolScene(record, self.alignment, parent)
         self._models: dict[Part, Any] = {}
         self.targets: Any = None
         self._scan: Any = None
@@ -81,20 +87,21 @@ class LiveScene:
     def _parts(self) -> list[Part]:
         if self._is_organ:
             return organ_parts(self._mesh, self._facts["structures"])
-        return structure_parts(self._mesh)
+        return structure_parts(self._mesh, self._facts.get("others", {}))
 
     def build(self) -> Steps[None]:
         record, mesh = self.record, self._mesh
         for whole in (yield from aside(self._parts)):
             yield
-            part = whole.thinned(mesh.points, _TRIANGLE_SHARE)
-            self._models[part] = model = part.add_to(record, part.at(mesh.points))
+            paint = paint_on(mesh, whole)
+            part = whole if paint else whole.thinned(mesh.points, _TRIANGLE_SHARE)
+            self._models[part] = model = part.add_to(record, part.at(mesh.points, **paint))
             model.SetAndObserveTransformNodeID(self.alignment.GetID())
             self._show_in("vtkMRMLViewNode1")
         self._show_in("vtkMRMLViewNode1")
-        self.set_state("waiting")
         yield
-        show_alone(record, Look())
+        show_alone(record, Look(PAINT))
+        self.set_state("waiting")
         yield
         layouts.set_layout(record.scene, "live")
         yield
@@ -128,9 +135,12 @@ class LiveScene:
         current, plain = state == "tracking", _ALIGNING if state == "aligning" else GREY
         for part, model in self._models.items():
             model.GetDisplayNode().SetColor(*(part.colour if current else plain))
+            if paint_on(self._mesh, part):
+                model.GetDisplayNode().SetScalarVisibility(current)
         if self.targets is not None:
             self.targets.GetDisplayNode().SetSelectedColor(*(TARGET_GREEN if current else plain))
             self.label_targets(None)
+        self.tools.set_current(current)
         self._state = state
         if self._scan is not None:
             for _grid, volume, view in self._planes:
@@ -150,7 +160,7 @@ class LiveScene:
     ) -> None:
         """The places are in the coordinates of the heart or organ as built."""
         for part, model in self._models.items():
-            model.GetMesh().ShallowCopy(part.at(vertices))
+            model.GetMesh().ShallowCopy(part.at(vertices, **paint_on(self._mesh, part)))
         if self.targets is not None and targets is not None:
             state = self.targets.StartModify()
             for number, point in enumerate(targets * TO_LPS["RAS"]):
@@ -160,6 +170,7 @@ class LiveScene:
 
     def come_to_rest(self) -> None:
         self.move(self._mesh.points, self._marked.points if self._marked else None)
+        self.tools.move_lesions(None)
 
     def _plotted(self, measures: dict[str, Any], targets: Array) -> list[float | None]:
         if not self._is_organ:

@@ -20,6 +20,7 @@ from organmotion.slicer_bridge.scene import to_scene, views
 from organmotion.slicer_bridge.scene.record import Record
 
 STRAINS = ("circumferential", "radial", "longitudinal")
+PAINT = "paint"
 _SPANS = {
     "circumferential": (-30, 30),
     "radial": (-80, 80),
@@ -27,7 +28,7 @@ _SPANS = {
 }
 _LABEL_ATTRIBUTE = "OrganMotion.Label"
 _WALL_OPACITY = 0.45
-TARGET_GREEN = 0.25, 0.85, 0.35
+TARGET_GREEN, GREY = (0.25, 0.85, 0.35), (0.55, 0.55, 0.55)
 _FEWEST_THINNED = 1000
 _NOT_MEASURED = 0.3, 0.3, 0.3, 1
 
@@ -51,13 +52,17 @@ class Part:
         self._used, corners = np.unique(triangles, return_inverse=True)
         self._cells = cell_array(corners.reshape(-1, 3))
 
+    def of(self, values: Array) -> Array:
+        """From a value for each of the mesh's vertices, those of its own."""
+        return values[self._used]
+
     def at(self, points: Array, **values: Array) -> Any:
         """In RAS. `values` are for all of the mesh's vertices."""
         surface = vtk.vtkPolyData()
         set_points(surface, points[self._used] * TO_LPS["RAS"])
         surface.SetPolys(self._cells)
         for name, each in values.items():
-            surface.GetPointData().AddArray(to_scene.named_array(name, each[self._used]))
+            surface.GetPointData().AddArray(to_scene.named_array(name, self.of(each)))
         if self.smooth:
             normals = vtk.vtkTriangleMeshPointNormals(input_data=surface)
             normals.Update()
@@ -106,12 +111,32 @@ def colour_of(label: int) -> list[float]:
     return [value / 255 for value in heart_labels.colour_of(label)]
 
 
-def structure_parts(mesh: TetMesh, is_heart: bool = True) -> list[Part]:
+def structure_parts(mesh: TetMesh, others: Mapping[str, Any], is_heart: bool = True) -> list[Part]:
+    """`others` have the names and colours of a whole heart's further labels."""
     surfaces = mesh.surfaces()
     return [
-        Part(NAMES[label] if is_heart else f"label {label}", label, surfaces.of(label))
+        Part(other["name"], label, surfaces.of(label), colour=other["colour"])
+        if (other := others.get(str(label)))
+        else Part(NAMES[label] if is_heart else f"label {label}", label, surfaces.of(label))
         for label in np.unique(mesh.labels).tolist()
     ]
+
+
+def wall_part(mesh: TetMesh) -> Part:
+    return Part(NAMES[MYOCARDIUM], MYOCARDIUM, mesh.surfaces().of(MYOCARDIUM))
+
+
+def _is_wall(model: Any) -> bool:
+    return bool(model.GetDisplayNode().GetAttribute(_LABEL_ATTRIBUTE) == str(MYOCARDIUM))
+
+
+def wall_models(record: Record, role: str) -> list[Any]:
+    return list(filter(_is_wall, record.all(role)))
+
+
+def paint_on(mesh: TetMesh, part: Part) -> dict[str, Array]:
+    """The values to give `Part.at`, if this is a painted wall."""
+    return {PAINT: mesh.paint} if mesh.paint is not None and part.label == MYOCARDIUM else {}
 
 
 def organ_parts(mesh: TetMesh, structures: Mapping[str, Any]) -> list[Part]:
@@ -129,9 +154,9 @@ def organ_parts(mesh: TetMesh, structures: Mapping[str, Any]) -> list[Part]:
     return parts
 
 
-def add_targets(record: Record) -> Any:
+def add_targets(record: Record, role: str = "targets") -> Any:
     """A point list that the user cannot edit, and that is seen through the mesh."""
-    node = record.add("targets", "vtkMRMLMarkupsFiducialNode")
+    node = record.add(role, "vtkMRMLMarkupsFiducialNode", role.replace("_", " as "))
     node.CreateDefaultDisplayNodes()
     node.SetLocked(True)
     node.GetDisplayNode().SetOccludedVisibility(True)
@@ -157,10 +182,13 @@ def colourings() -> dict[str, str]:
         "circumferential": _("Circumferential strain (%)"),
         "radial": _("Radial strain (%)"),
         "longitudinal": _("Longitudinal strain (%), from long-axis cines"),
+        PAINT: _("Scar, or the painted map"),
     }
 
 
 def _legend(colour: str) -> str:
+    if colour == PAINT:
+        return str(_("Map"))
     return str(_("Strain (%)") if colour in STRAINS else _("Shift (mm)"))
 
 
@@ -177,16 +205,18 @@ class Look:
 
 def set_look(record: Record, look: Look | None) -> None:
     """None hides the result. Strain is the wall's, so the cavities keep their own colours."""
-    for node in record.all("targets") + record.all("lines") + record.all("itv"):
-        node.SetDisplayVisibility(look is not None)
+    for role in ("targets", "lines", "itv", "tools", "lesions"):
+        for node in record.all(role):
+            node.SetDisplayVisibility(look is not None)
     spans = _SPANS | {"displacement": (0, record.facts.get("displacement_mm", 15))}
+    spans[PAINT] = record.facts.get("paint_range", (0, 1))
     for model in record.all("surface") + record.all("cutaway"):
         display = model.GetDisplayNode()
         display.SetVisibility(look is not None)
         if look is None:
             set_plain(display)
             continue
-        is_wall = display.GetAttribute(_LABEL_ATTRIBUTE) == str(MYOCARDIUM)
+        is_wall = _is_wall(model)
         shown = look.cutaway == (model in record.all("cutaway"))
         known = model.GetMesh().GetPointData().HasArray(look.colour)
         coloured = known and (is_wall or look.colour not in STRAINS)

@@ -1,11 +1,14 @@
 """The state and rules of the MedTetSlicer form."""
 
+import os
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from MedTetSlicerLib import showing, stored, wording
 from MedTetSlicerLib.heart.segments import match_segments
+from MedTetSlicerLib.heart.simulation import FORMATS, ExportInputs
 from MedTetSlicerLib.live_view import LiveView
 from MedTetSlicerLib.logic import (
     HeartInputs,
@@ -15,9 +18,11 @@ from MedTetSlicerLib.logic import (
     OrganInputs,
     OrganResult,
     OrganTrackInputs,
+    PaintInputs,
+    PaintResult,
     TrackInputs,
 )
-from MedTetSlicerLib.parts import STRAINS, Look, colourings, set_look
+from MedTetSlicerLib.parts import PAINT, STRAINS, Look, colourings, set_look
 from organmotion.errors import InputError, SeveralSeriesError
 from organmotion.geometry.heart_labels import STRUCTURES
 from organmotion.slicer_bridge.i18n import tr as _
@@ -29,7 +34,7 @@ from organmotion.verdict import sentences
 
 DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("scan", "segmentation", "heart", "observation", "table")),
-    **dict.fromkeys(("organ", "organ_targets", "live_volume", "targets", "localiser")),
+    **dict.fromkeys(("organ", "organ_targets", "live_volume", "targets", "localiser", "tool")),
     "subject": stored.HEART,
     "phases": [],
     "reference_frame": "0",
@@ -48,8 +53,21 @@ DEFAULTS: dict[str, Any] = {
     "record": False,
     "push": False,
     "image_name": "",
+    "tool_name": "",
+    **dict.fromkeys(("paint_image", "align_by")),
+    "threshold": "",
+    "align_paint": True,
+    "export_format": "opencarp",
+    "element_size": "1.5",
+    "export_frames": True,
+    "export_folder": "",
 }
-_HEARTS_FIELDS = ("heart", "long_axis", "align_slices", "cutaway", "targets", "model")
+_HEARTS_FIELDS = (
+    *("heart", "long_axis", "align_slices", "cutaway", "targets", "model"),
+    *("paintSection", "threshold", "align_paint", "align_by"),
+    *("exportSection", "export_frames", "export_folder"),
+)
+_ELEMENT_SIZES_MM = ("1", "1.25", "1.5", "2", "2.5", "3", "4", "5")
 _ORGANS_FIELDS = ("organ", "organ_targets", "transforms")
 # The saved scene knows which scan its ticks and its reference frame were chosen for.
 _SETTLED = "settled_scan"
@@ -70,12 +88,23 @@ class MedTetPresenter(Presenter):
         self._logic, self._usual_folder = MedTetSlicerLogic(scene, python), usual_folder
         self.view: LiveView | None = None
         self._seen: tuple[Any, Look] | None = None
+        self._unpainted: PaintResult | None = None
         if self.settings.node.GetNodeReference(_SETTLED) is None:
             self._settle()
         ending = self._built, lambda result: showing.arrange(Record(_node_of(result)))
         self.actions = {
             "build": Action(lambda: self._build_inputs().check(), self._build_job, *ending),
             "track": Action(lambda: self._track_inputs().check(), self._track_job, *ending),
+            "paint": Action(
+                lambda: self._paint_inputs().check(),
+                lambda: self._logic.paint_job(self._paint_inputs()),
+                self._painted,
+            ),
+            "export": Action(
+                lambda: self._export_inputs().check(),
+                lambda: self._logic.export_job(self._export_inputs()),
+                wording.of_export,
+            ),
             "live": self._live_action(replay=False),
             "replay": self._live_action(replay=True),
         }
@@ -132,6 +161,39 @@ class MedTetPresenter(Presenter):
             return self._logic.organ_track_job(inputs)
         return self._logic.track_job(inputs)
 
+    def _paint_inputs(self) -> PaintInputs:
+        settings = self.settings
+        return PaintInputs(
+            image=settings["paint_image"],
+            threshold=settings["threshold"].strip() or "fwhm",
+            align=settings["align_paint"],
+            **self._fields("heart", "align_by"),
+        )
+
+    def _painted(self, result: PaintResult) -> str:
+        self._unpainted = result if result.scar is None else None
+        if result.scar is not None:
+            self.settings["heart"], self.settings["colour"] = result.heart, PAINT
+            showing.show(Record(result.heart), self._look())
+            views.show_beside(self.scene, result.scar)
+        return "\n".join(wording.of_paint(result.report) + sentences(result.report))
+
+    def scar_report(self) -> str | None:
+        """Of the chosen heart's last painting, even if that failed."""
+        if self._unpainted is not None and self._unpainted.heart is self._chosen:
+            return self._unpainted.page
+        return self.record.text("scar_report") if self.record else None
+
+    def _export_inputs(self) -> ExportInputs:
+        """Each export gets a new folder."""
+        settings, kind = self.settings, self.settings["export_format"]
+        parent = Path(
+            settings["export_folder"] or self._usual_folder.with_name("OrganMotion exports")
+        )
+        out = next(path for n in count(1) if not os.path.lexists(path := parent / f"{kind}-{n}"))
+        size_mm = float(settings["element_size"])
+        return ExportInputs(settings["heart"], out, kind, size_mm, settings["export_frames"])
+
     def _live_action(self, replay: bool) -> Action:
         def inputs() -> LiveInputs:
             settings = self.settings
@@ -146,6 +208,7 @@ class MedTetPresenter(Presenter):
                 targets=settings["organ_targets" if self.is_organ else "targets"],
                 model="" if self.is_organ else settings["model"],
                 **self._fields("address", "record", "push", "image_name", "device"),
+                **self._fields("tool", "tool_name"),
             )
 
         def start() -> Job[Any]:
@@ -197,7 +260,7 @@ class MedTetPresenter(Presenter):
             *(
                 wording.of_organ(result)
                 if isinstance(result, OrganResult)
-                else wording.of_heart(report)
+                else wording.of_heart(report, Record(node).facts)
             ),
         ]
         return "\n".join(lines + sentences(report))
@@ -211,8 +274,8 @@ class MedTetPresenter(Presenter):
 
     def _frames(self) -> Choices:
         scan = self.settings["scan"]
-        count = max(from_scene.frame_count(scan), 1) if scan else 1
-        return {str(number): _("Frame {n}").format(n=number) for number in range(count)}
+        frames = max(from_scene.frame_count(scan), 1) if scan else 1
+        return {str(number): _("Frame {n}").format(n=number) for number in range(frames)}
 
     def _meanings(self) -> Choices:
         phase = {"phase": _("Phase (0 to 1)")}
@@ -221,19 +284,24 @@ class MedTetPresenter(Presenter):
         return {"lv_ml": _("LV volume (ml)"), "rv_ml": _("RV volume (ml)"), **phase}
 
     def _colourings(self) -> Choices:
-        return {k: v for k, v in colourings().items() if not (self.is_organ and k in STRAINS)}
+        painted = self.record is not None and "paint_range" in self.record.facts
+        absent = [*STRAINS] * self.is_organ + [PAINT] * (not painted)
+        return {key: words for key, words in colourings().items() if key not in absent}
 
     def choices(self) -> dict[str, Choices]:
         node, names = self.settings["segmentation"], self._segments()
         matched, choices = match_segments(node) if names else {}, super().choices()
         for structure in STRUCTURES:
             found = names.get(matched.get(structure, ""))
-            label = _("Matched: {name}").format(name=found) if found else _("Choose")
+            unmatched = _("Find by shape") if len(names) > len(STRUCTURES) else _("Choose")
+            label = _("Matched: {name}").format(name=found) if found else unmatched
             choices[f"{structure}_segment"] = {"": label, **names}
         return choices | {
             "column": {"": _("Choose"), **{column: column for column in self._columns()}},
             "subject": {stored.HEART: _("Heart"), stored.ORGAN: _("Liver, lung or other organ")},
             "reference_frame": self._frames(),
+            "export_format": FORMATS,
+            "element_size": {size: f"{size} mm" for size in _ELEMENT_SIZES_MM},
             "meaning": self._meanings(),
             "colour": self._colourings(),
             "source": {
@@ -344,7 +412,7 @@ class MedTetPresenter(Presenter):
         return ("", 0) if self.live else super().progress()
 
     def steer(self, word: str) -> None:
-        """`confirm`, `adjust`, `find` or `stop`."""
+        """`confirm`, `adjust`, `find`, `mark` or `stop`."""
         view = self.live
         if view is None:
             return
@@ -352,9 +420,12 @@ class MedTetPresenter(Presenter):
             if word == "find":
                 view.find_alignment(self.settings["localiser"])
             else:
-                {"confirm": view.confirm, "adjust": view.adjust, "stop": view.stop}[word]()
+                getattr(view, word)()
         except InputError as error:
             view.event = str(error)
 
     def indicator(self) -> tuple[str, str, str]:
         return wording.indicator(self.live)
+
+    def tools(self) -> tuple[str, str]:
+        return wording.of_tools(self.live)

@@ -8,6 +8,7 @@ from MedTetSlicerLib.organ.paths import target_label
 from MedTetSlicerLib.organ.results import OrganResult
 from organmotion.slicer_bridge.i18n import tr as _
 from organmotion.slicer_bridge.scene import from_scene
+from organmotion.verdict import sentences
 
 _GREEN, _GREY, _RED, _BLUE = "#1e8e3e", "#707070", "#c5221f", "#1a73e8"
 _MOST_LISTED = 6
@@ -18,8 +19,10 @@ def failure(reasons: Sequence[str]) -> list[str]:
     return [words.format(reasons="; ".join(reasons))] if reasons else []
 
 
-def of_heart(report: dict[str, Any]) -> list[str]:
+def of_heart(report: dict[str, Any], facts: dict[str, Any]) -> list[str]:
     lines = []
+    if others := [each["name"] for each in facts.get("others", {}).values()]:
+        lines.append(_("With the ventricles: {names}.").format(names=", ".join(others)))
     if report.get("lv_ef_percent") is not None:
         words = _("LV: EF {lv_ef_percent:.0f}%, EDV {lv_edv_ml:.0f} ml, ESV {lv_esv_ml:.0f} ml.")
         lines.append(words.format(**report))
@@ -35,6 +38,29 @@ def of_heart(report: dict[str, Any]) -> list[str]:
         left = _("Some slices are out of line. Tick Align slices to correct that.")
         lines.append(moved if report["slices_aligned"] else left)
     return lines
+
+
+def of_paint(report: dict[str, Any]) -> list[str]:
+    if report["reasons"]:
+        words = _("FAILED: {reasons}. Nothing was painted. The scar report shows the fit.")
+        return [words.format(reasons="; ".join(report["reasons"]))]
+    if report["scar_mass_g"] is None:
+        return [_("Painted {wall_seen_percent:.0f}% of the wall.").format(**report)]
+    words = _(
+        "Scar: {scar_mass_g:.1f} g, {scar_percent:.0f}% of the wall, "
+        "{transmurality_percent:.0f}% transmural. Threshold: {scar_method}."
+    )
+    return [words.format(**report)]
+
+
+def of_export(report: dict[str, Any]) -> str:
+    if report["reasons"]:
+        words = _("FAILED: {why}. To see the mesh, open mesh.vtu in {out}.")
+    else:
+        words = _(
+            "Wrote {elements:,} tetrahedra, with a mean edge of {mean_edge_mm:.2f} mm, to {out}."
+        )
+    return "\n".join([words.format(why="; ".join(report["reasons"]), **report), *sentences(report)])
 
 
 def _first_few(lines: list[str]) -> list[str]:
@@ -72,6 +98,26 @@ def _measured(view: LiveView) -> str:
     names = view.targets.names if view.targets else []
     lines = list(map(target_label, names, measures.get("uncertainty_mm", [])))
     return "\n".join([pace, *_first_few(lines)])
+
+
+def _of_tool(name: str, tool: dict[str, Any], targets: Sequence[str]) -> str:
+    if tool["state"] == "stale":
+        return str(_("{name}: STALE").format(name=name))
+    nearest = sorted(zip(tool.get("targets_mm") or [], targets, strict=False))[:_MOST_LISTED]
+    wall = [] if tool.get("wall_mm") is None else [(tool["wall_mm"], _("wall"))]
+    distances = ", ".join(f"{to} {mm:.1f} mm" for mm, to in wall + nearest)
+    return f"{name}: {distances or _('no distances')}"
+
+
+def of_tools(view: LiveView | None) -> tuple[str, str]:
+    """A line for each tool, with its nearest targets first, and their colour."""
+    if view is None:
+        return "", _GREY
+    names = view.targets.names if view.targets else []
+    lines = [_of_tool(name, tool, names) for name, tool in view.tools.items()]
+    lines += [_("Lesions: {count}").format(count=len(view.lesions))] * bool(view.lesions)
+    stale = any(tool["state"] == "stale" for tool in view.tools.values())
+    return "\n".join(lines), _RED if stale else _BLUE if view.measures else _GREY
 
 
 def indicator(view: LiveView | None) -> tuple[str, str, str]:

@@ -29,11 +29,13 @@ from organmotion.heart.networks.motion_network import MotionNetwork
 from organmotion.heart.networks.quality_network import Inspection
 from organmotion.heart.reading.observer import NO_SHIFT, GuidedObserver, Observer, StackObserver
 from organmotion.heart.representation.crop import from_heart_frame, slice_numbers, to_heart_frame
+from organmotion.heart.representation.descent import Descent
 from organmotion.heart.representation.heart import Heart
 from organmotion.heart.representation.heart_grid import HeartGrid, MeshSamples, probe_count
 from organmotion.heart.representation.slice_lookup import OBSERVED
 from organmotion.heart.representation.slice_planes import Planes
 from organmotion.heart.representation.slice_shifts import realigned
+from organmotion.heart.representation.surroundings import Surroundings
 from organmotion.heart.tracking.breathing_shift import fit_with_shift
 from organmotion.heart.tracking.own_beat import OwnBeat
 from organmotion.io.text.signals import Sample
@@ -47,6 +49,7 @@ _VOLUME_RATIOS = (0.08, 6.0)
 _PLACING_SLICES = 4
 _SMALL_CHANGE = 0.1
 _PARALLEL = 0.999
+_BY_SHAPE = "the heart is known only by its labels' shapes, so another patient's slices may fit it"
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +85,7 @@ def _as_read(heart: Heart, mesh: TetMesh, networks: Networks) -> TetMesh:
     Its motion is what is tracked, so that a difference in how outlines are drawn is not taken
     for motion. Where the network fails on the scan, the mesh stands in.
     """
-    if heart.reader == networks.sha256("shape") and not heart.has_views:
+    if heart.by_shape or (heart.reader == networks.sha256("shape") and not heart.has_views):
         return mesh
     try:
         outlines = Outlined.by_network(heart.crop, heart.grid, networks).outlines
@@ -111,10 +114,14 @@ class Tracker:
 
     A `live` tracker takes slices of any direction and follows breathing. The other is slower,
     and a little more exact on short-axis slices, which are all that it takes.
+
+    It fits the ventricles, which are its `heart`. `whole` then moves the rest of the `organ`.
     """
 
     def __init__(self, heart: Heart, networks: Networks, live: bool = False) -> None:
-        self.heart, self.live = heart, live
+        self.organ, self.surfaces, self.live = heart, heart.mesh.surfaces(), live
+        self._surroundings = Surroundings(heart, self.surfaces) if heart.others else None
+        self.heart = heart = heart.ventricles
         self._device = torch.device(networks.device)
         self._network = networks.live.motion if live else networks.motion
         self._displace = Graphed(partial(_displace, self._network))
@@ -124,7 +131,6 @@ class Tracker:
             else StackObserver(heart, networks.shape.unet)
         )
         self.inspector = networks.quality
-        self.surfaces = heart.mesh.surfaces()
         self._mesh = mesh = heart.mesh.moved_to(self._local(heart.mesh.points))
         self._built_ml = {label: self.surfaces.volume_ml(mesh.points, label) for label in (LV, RV)}
         # Long-axis views built it as the live model reads it.
@@ -132,6 +138,9 @@ class Tracker:
         self.reads_as_built = heart.reader == networks.sha256("shape")
         self._read_surfaces = self.surfaces if self._read is mesh else self._read.surfaces()
         self._rest = self._pose(mesh.points)
+        self._descent = (
+            Descent(self._rest.control) if heart.by_shape and heart.beat is None else None
+        )
         self._poses: dict[int, DeformableMesh[HeartGrid]] = {}
         self._beat = None
         if heart.beat is not None:
@@ -148,12 +157,20 @@ class Tracker:
             reasons = (self.heart.verdict or judge_heart(self.heart, self._inspection)).reasons
         except InputError as error:
             reasons = (str(error),)
-        return Verdict(tuple(f"in the heart's own scan, {reason}" for reason in reasons))
+        own = tuple(f"in the heart's own scan, {reason}" for reason in reasons)
+        return Verdict(own, warnings=(_BY_SHAPE,) * self.heart.by_shape)
 
     @cached_property
     def likeness(self) -> Likeness | None:
         """None if the heart's scan is no cine MRI, so that slices cannot be compared with it."""
-        return Likeness(self.heart) if is_legible(self.heart, self._inspection) else None
+        legible = not self.heart.by_shape and is_legible(self.heart, self._inspection)
+        return Likeness(self.heart) if legible else None
+
+    def whole(self, points: Array, shift: Array = NO_SHIFT) -> Array:
+        """All the organ's vertices, from the ventricles' and the breathing `shift` of their fit."""
+        if self._surroundings is None:
+            return points
+        return self._surroundings.around(points, self.heart.crop.grid.direction @ shift)
 
     def in_line(self, image: Image) -> Image:
         """With those slices moved back that are off as they were in the heart's own scan."""
@@ -247,7 +264,10 @@ class Tracker:
         control, planes = pose.control, planes or Planes.none(self._device)
         signal = control.nodes.new_tensor(self._ratios(pose.mesh.points, sample))
         displacement, misfit, shift = self._displace(signal, control, *vars(planes).values())
-        return Fit(pose.moved(displacement), float(misfit), shift.cpu().numpy())
+        breath = shift.cpu().numpy().copy()
+        if self._descent is not None:
+            displacement, breath[2] = self._descent.corrected(displacement, planes)
+        return Fit(pose.moved(displacement), float(misfit), breath)
 
     def _stored_pose(self, beat: OwnBeat, number: int) -> DeformableMesh[HeartGrid]:
         if number not in self._poses:
@@ -290,7 +310,7 @@ class Tracker:
                 self._stored_pose(self._beat, number)
         middle = round(self.heart.crop.grid.size[2] / 2)
         with suppress(InputError):
-            self.fit(None, Sample(lv_ml=0.8 * self._built_ml[LV]))
+            self.whole(self.fit(None, Sample(lv_ml=0.8 * self._built_ml[LV])).points)
             self.fit(self.observe(self.heart.crop, [middle]))
         self.place(self.heart.crop, [middle], NO_SHIFT)
 
