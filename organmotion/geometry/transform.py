@@ -36,7 +36,9 @@ class Transform:
     @property
     def turn(self) -> Array:
         """The rotation, or reflection, that is nearest to the linear part."""
-        linear = np.eye(3) + self.affine_part()[:3].T if self.matrix is None else self.matrix[:3, :3]
+        linear = (
+            np.eye(3) + self.affine_part()[:3].T if self.matrix is None else self.matrix[:3, :3]
+        )
         left, _, right = np.linalg.svd(linear)
         return np.asarray(left @ right)
 

@@ -172,7 +172,7 @@ def _on_images(
         lungs = Lungs(by_vessels, problem.fixed.texture, problem.moving.texture)
     with progress.stage(settings.method):
         if settings.method in LINEAR_METHODS:
-            linear = pair.fitted(rigid, slice(1, None))
+            linear = pair.settled(rigid, slice(1, None))
             if settings.method == "affine":
                 linear = pair.fitted(linear, slice(None), affine=True)
         given = settings.initial if settings.initial and settings.initial.matrix is None else None

@@ -20,7 +20,7 @@ from organmotion.registration.solver.terms import Springs, Term
 
 _MOST_POINTS, _FEWEST_POINTS, _SPANS_MM = 40_000, 100, (0, 12, 30)
 _PART_MM, _RADIUS_MM, _LEAST_DEGREES, _MOST_PARTS = 110.0, 90.0, 5.0, 5
-_MOST_FITS, _APART_MM, _POOLED_MM, _AS_GOOD = 5, 60.0, 18.0, 0.1
+_APART_MM, _POOLED_MM, _AS_GOOD = 60.0, 18.0, 0.1
 
 
 class Bones:
@@ -65,15 +65,7 @@ class Bones:
             ):
                 continue
             taken.append(centre)
-            part = start
-            # The turn of a round part comes slowly, so the fit is repeated while it still moves.
-            for _ in range(_MOST_FITS):
-                last, part = (
-                    part,
-                    self._pair.fitted(part, slice(1, 3), within=partial(self._around, centre)),
-                )
-                if Rigid(part.turn @ last.turn.T).degrees < 1:
-                    break
+            part = self._pair.settled(start, slice(1, 3), within=partial(self._around, centre))
             if Rigid(part.turn @ rest.turn.T).degrees > _LEAST_DEGREES:
                 yield part
 

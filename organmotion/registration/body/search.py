@@ -7,6 +7,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from organmotion.geometry.grid import Array, Grid
+from organmotion.geometry.rigid import Rigid
 from organmotion.geometry.transform import Transform
 from organmotion.registration.body.likeness import FEWEST_POINTS, Carried, Likeness
 from organmotion.registration.clouds.appearance import Appearance
@@ -18,7 +19,7 @@ from organmotion.registration.solver.schedules import BODY, LINEAR, Level
 from organmotion.registration.solver.steering import Steering
 from organmotion.registration.solver.terms import Term
 
-_VIEW, _CLEARLY_BETTER = 0.3, 1.1
+_VIEW, _CLEARLY_BETTER, _SAME_FIT_MM, _MOST_FITS = 0.3, 1.1, 25.0, 5
 _SEARCH_VOXELS, _FEWEST_ACROSS = 40_000, 9
 _MOST_VOXELS, _MOST_NODES = 4_000_000, 400_000
 
@@ -147,7 +148,28 @@ class ImagePair:
         starts = Transform.linear(np.eye(4)), *self._shifts(np.eye(3), 2)
         placed, *others = (self.fitted(start, slice(2)) for start in starts)
         best = max(others, key=self.promise, default=placed)
-        return best if self.promise(best) > _CLEARLY_BETTER * self.promise(placed) else placed
+        corners = self.fixed.image.grid.corners()
+        # Near the placed fit, the search's own is taken, since it owes nothing to the placing.
+        near = np.linalg.norm(best(corners) - placed(corners), axis=1).mean() < _SAME_FIT_MM
+        return (
+            best
+            if self.promise(best) > (0.97 if near else _CLEARLY_BETTER) * self.promise(placed)
+            else placed
+        )
+
+    def settled(
+        self,
+        start: Transform,
+        levels: slice,
+        affine: bool = False,
+        within: Callable[[Array], Array] | None = None,
+    ) -> Transform:
+        """Fitted again while it still turns, since the turn of a round body comes slowly."""
+        for _ in range(_MOST_FITS):
+            last, start = start, self.fitted(start, levels, affine, within)
+            if Rigid(start.turn @ last.turn.T).degrees < (1 if within else 0.15):
+                break
+        return start
 
     def turned_start(self, turns: Iterable[Array]) -> Transform:
         """For a patient who lies differently."""
