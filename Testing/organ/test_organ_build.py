@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from helpers import blobs, command, table
+from helpers import blobs, carried, command, saved, table, textured_pair
 from organmotion.api.organ import build_organ, load_organ
 from organmotion.errors import InputError
 from organmotion.geometry.grid import Grid
@@ -96,6 +96,14 @@ def test_one_slice_without_labels_moves_targets_in_its_plane(patient, tmp_path):
     assert np.isnan(update.shift).tolist() == [True, False, False]
     images[2].SetOrigin((plane.origin + np.array([10, 0, 0])).tolist())
     assert "misses_organ" in tracker.feed(images[2], time_s=0.1).refused
+
+
+def test_scans_in_two_frames_of_reference_are_no_breath(tmp_path):
+    first, second = textured_pair(np.asarray, size=32)
+    scans = first, carried(second, np.eye(3), (0, 0, 300))
+    files = [saved(tmp_path / f"{number}.nrrd", scan) for number, scan in enumerate(scans)]
+    done = command("organ", "build", *files, "--out", tmp_path / "out")
+    assert (done.returncode, "which is no breath" in done.stderr) == (3, True)
 
 
 def test_bad_scans_and_labels_are_refused(scan):

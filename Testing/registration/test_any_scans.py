@@ -135,9 +135,11 @@ def test_another_patient_fails(method):
         register(itk(fixed), itk(moving), method=method)
 
 
-def test_a_start_that_ends_worse_than_the_scans_as_placed_is_given_up():
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("radians", "shift"), [(1.5, 0), (0, 900)])
+def test_a_start_that_ends_worse_than_the_scans_as_placed_is_given_up(radians, shift):
     scans = map(itk, textured_pair(np.asarray))
-    wrong = sitk.Euler3DTransform((0, 0, 0), 0, 0, 1.5)
+    wrong = sitk.Euler3DTransform((0, 0, 0), 0, 0, radians, (shift, 0, 0))
     result = register(*scans, initial_transform=wrong)
     assert errors(result, np.asarray).max() == 0
     assert "as they are placed" in result.report["notes"][-1]

@@ -25,7 +25,7 @@ from organmotion.registration.solver.fold_removal import without_folds
 from organmotion.verdict import Verdict
 
 MOST_PHASES = 64
-_LEAST_BREATH_MM = 1.0
+_LEAST_BREATH_MM, _DEEPEST_BREATH_MM = 1.0, 100.0
 
 
 def phase_transforms(modes: Modes) -> list[Transform]:
@@ -120,7 +120,11 @@ def build(
         modes = Modes.of(fields, grid, is_tissue(as_volume(images[0]), grid.points()))
         transforms = phase_transforms(modes)
         scan = reference_image(images, transforms)
-    if BreathingOrgan(mesh, images[0].grid, scan, modes, verdict).breath_mm < _LEAST_BREATH_MM:
+    breath_mm = BreathingOrgan(mesh, images[0].grid, scan, modes, verdict).breath_mm
+    if breath_mm > _DEEPEST_BREATH_MM and verdict.passed:
+        reason = f"the phases lie {breath_mm:.0f} mm apart, which is no breath: align them first"
+        verdict += Verdict((reason,))
+    if breath_mm < _LEAST_BREATH_MM:
         verdict += Verdict(warnings=("the phases hardly differ, so they tell little of a breath",))
     organ = BreathingOrgan(mesh, images[0].grid, scan, modes, verdict)
     notes = input_notes(

@@ -116,7 +116,8 @@ class Carried:
         gains[DIRECTION], gains[STRENGTH], gains[TEXTURE] = 1, _STRENGTH, _TEXTURE * texture
         for normal, resolved in self.thick:
             gains[DIRECTION] *= 1 - (1 - resolved**2) * share_along(normal)
-        return cpu.put(gains / (gains @ self.wanted[::7].var(axis=0) * _KNEE**2 + 1e-9))
+        spread = gains @ self.wanted[::7].var(axis=0) if len(self.wanted) > FEWEST_POINTS else 1
+        return cpu.put(gains / (spread * _KNEE**2 + 1e-9))
 
     def correlations(self, mapping: PointMap) -> Correlations:
         some = self.part(slice(None, None, len(self.points) // 20_000 + 1))
