@@ -67,6 +67,9 @@ def _drop(record: Record, role: str) -> None:
     node = record.get(role)
     record.node.RemoveNodeReferenceIDs(role)
     if node is not None and all(o.get(role) is not node for o in stored.every_result(record.scene)):
+        hierarchy = record.scene.GetSubjectHierarchyNode()
+        if item := hierarchy.GetItemByDataNode(node):
+            hierarchy.RemoveItem(item, False)
         record.scene.RemoveNode(node)
 
 
