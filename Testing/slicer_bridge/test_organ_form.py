@@ -205,7 +205,8 @@ def test_an_organ_that_was_moved_or_has_stray_targets_is_refused(built, press, p
         assert "lies outside" in message
     assert built.scene.GetNumberOfNodes() == before
     built.settings["organ_targets"] = built.record.get("targets")
-    assert all("moves with its result" in built.obstacle(each) for each in built.actions)
+    for action in ("build", "track", "live", "replay"):
+        assert "moves with its result" in built.obstacle(action)
     place(np.eye(3), (5, 0, 0), built.record.get("surface"))
     assert all("must stay" in built.obstacle(action) for action in ("track", "live"))
 
@@ -216,7 +217,11 @@ def test_the_form_shows_only_what_its_subject_needs(form, load, patient):
         return {field for field, visible in form.shown_fields().items() if visible} - {"address"}
 
     settings, (cine, labels) = form.settings, patient.scan(phases=3, voxel_mm=12)
-    assert shown() == {"heart", "long_axis", "align_slices", "cutaway", "targets", "model"}
+    assert shown() == {
+        *("heart", "long_axis", "align_slices", "cutaway", "targets", "model"),
+        *("paintSection", "threshold", "align_paint", "align_by"),
+        *("exportSection", "export_frames", "export_folder"),
+    }
     settings["subject"] = "organ"
     assert (shown(), form.needs_torch()) == ({"organ", "organ_targets", "transforms"}, False)
     assert {form.obstacle(action) for action in ("track", "live")} == {"Build an organ first."}
