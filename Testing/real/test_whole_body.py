@@ -117,3 +117,8 @@ def test_a_cone_beam_scan_with_shifted_values_and_a_small_field(sets):
 def test_another_patients_image_fails(sets, fixed, moving):
     with pytest.raises(AlignmentFailedError):
         register(scans(sets / fixed)[0], scans(sets / moving)[1])
+
+
+def test_a_chest_that_could_sit_on_another_patients_abdomen_fails(data, sets):
+    with pytest.raises(AlignmentFailedError, match="in the other's view"):
+        register(sets / "lung_ct" / "fixed.mha", data / "cardiac" / "chaos" / "ct_2mm.nii.gz")

@@ -130,7 +130,10 @@ def judge(judged: Judged) -> tuple[Verdict, dict[str, Any]]:
     # A scan of part of the body may lie within a wider one, but half a lung is not the lungs.
     views = problem.share_in_view(shared) if organs else judged.views()
     in_view = views.max() if problem.fixed.appearance is not None else views.min()
-    least = _LEAST_IN_VIEW if organs and overlap < _CONVINCING_OVERLAP else _LEAST_IF_CONVINCING
+    # A small common view can be bent to fit by chance, so it must fit well.
+    doubtful = np.mean(judged.doubt.sample(regions["structures"]) > _DOUBTFUL_MM)
+    convincing = overlap > _CONVINCING_OVERLAP if organs else doubtful <= _DOUBTFUL_SHARE
+    least = _LEAST_IF_CONVINCING if convincing else _LEAST_IN_VIEW
     folded = folding(transform, problem.structures)
     _, inverse_error = plan_inverse(transform, problem.moving.grid, problem.probes())
     mirrored = judged.mirrored or (organs and verdict.passed and posture.is_mirrored(problem))
