@@ -25,6 +25,7 @@ SLICER_LIKE = [
     "SimpleITK==2.5.5",
     "pydicom==3.0.2",
     "pytest",
+    "pytest-xdist",
 ]
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 SLICER_TESTS = "Testing/slicer_bridge"
@@ -72,7 +73,8 @@ def test(options: list[str]) -> None:
         sys.exit("ORGANMOTION_NO_SKIPS" in os.environ)
     if not options:
         scene = environment(".venv-slicer", slicers, *SLICER_LIKE)
-        call(scene, "-m", "pytest", SLICER_TESTS, ORGANMOTION_ENGINE_PYTHON=str(python))
+        variables = ONE_THREAD | {"ORGANMOTION_ENGINE_PYTHON": str(python)}
+        call(scene, "-m", "pytest", SLICER_TESTS, *side_by_side, cwd=ROOT, **variables)
 
 
 def lint() -> None:

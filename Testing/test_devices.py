@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from helpers import textured_pair
 from organmotion.geometry.grid import Grid
 from organmotion.heart.building.from_scan import build_heart
 from organmotion.heart.networks.anatomy_network import AnatomyNetwork, AnatomySettings
@@ -15,12 +16,14 @@ from organmotion.heart.representation.heart_grid import HeartGrid, MeshSamples
 from organmotion.heart.representation.outlines import Outlines
 from organmotion.heart.representation.shape_evidence import ShapeEvidence
 from organmotion.heart.representation.slice_planes import Planes
+from organmotion.registration.body.likeness import Carried, Likeness
+from organmotion.registration.clouds.appearance import Appearance
 from organmotion.registration.clouds.cloud import Cloud
 from organmotion.registration.kernels.gpu import TorchKernels
 from organmotion.registration.learned.cascade import Cascade, CascadeSettings
 from organmotion.registration.solver import optimise
-from organmotion.registration.solver.schedules import INTENSITIES, Level
-from organmotion.registration.solver.terms import Splatting
+from organmotion.registration.solver.schedules import VESSELS, Level
+from organmotion.registration.solver.terms import Guides, Splatting, Springs
 from organmotion.training.engine.loop import Optimiser
 from organmotion.training.motion.examples import Example
 from organmotion.training.motion.guided_slices import guided_loss
@@ -50,14 +53,18 @@ def learns(network, loss, device):
 
 def test_the_optimiser_and_the_splat_never_leave_the_device(pair, elsewhere):
     kernels, control = TorchKernels(elsewhere.type), Grid.centred((0, 0, 0), (9, 9, 9), 25)
-    objective = optimise.Objective(
-        [Splatting(pair, 8, 0.5, kernels)], INTENSITIES, control, kernels
-    )
-    level = Level(8, 8, 25, 3, 1)
-    assert (
-        optimise._descend(objective, level, kernels.zeros((9, 9, 9, 3))).device.type
-        == elsewhere.type
-    )
+    scans = [Appearance.of(scan) for scan in textured_pair(np.asarray, size=16)]
+    ends, others = (cloud.points for cloud in pair)
+    terms = [
+        Splatting(pair, 8, 0.5, kernels),
+        Likeness(Carried.of(*scans, 5, np.eye(3), 500), 1, kernels),
+        Guides(ends, others, 1, kernels),
+        Springs(ends, others, np.ones(500), kernels),
+    ]
+    level, field = Level(8, 8, 25, 3, 1), kernels.zeros((9, 9, 9, 3))
+    objective = optimise.Objective(terms, VESSELS, control, kernels, (field, 0.1))
+    found = optimise._descend(objective, objective.smoothness, level, field)
+    assert found.device.type == elsewhere.type
 
 
 def test_a_cascades_stage_splats_and_learns_on_the_device(pair, elsewhere):

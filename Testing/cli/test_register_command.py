@@ -86,7 +86,7 @@ def test_points_and_meshes_go_from_the_moving_scan_to_the_fixed(run, lungs):
 def test_the_page_shows_the_verdict_and_keeps_names_as_text(run):
     page = (run / "out" / "report.html").read_text()
     assert "passed its checks" in page
-    assert page.count("data:image/jpeg") == 15
+    assert page.count("data:image/jpeg") == 18
     assert "<script>" not in page
 
 

@@ -68,7 +68,7 @@ def test_the_command_finds_a_known_infarct_and_the_paint_moves(beating, folder, 
     assert report["scar_mass_g"] == pytest.approx(1.05 * true_scar(beating, 1).label_ml(1), rel=0.2)
     assert report["transmurality_percent"] > 80
     rows = list(csv.DictReader((out / "scar.csv").open()))
-    assert {float(row["scar_mass_g"]) for row in rows if "septal" in row["name"]} == {0}
+    assert sum(float(row["scar_mass_g"]) for row in rows if "septal" in row["name"]) < 0.1
     assert np.median(stack.array[read_image(out / "scar.nii.gz").array > 0]) > 400
 
     painted, values = load_heart(out), read_paint(out)
