@@ -25,7 +25,7 @@ SLICER_LIKE = [
     "SimpleITK==2.5.5",
     "pydicom==3.0.2",
     "pytest",
-    "pytest-xdist",
+    "pytest-xdist>=3.8",
 ]
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 SLICER_TESTS = "Testing/slicer_bridge"
@@ -74,7 +74,9 @@ def test(options: list[str]) -> None:
     if not options:
         scene = environment(".venv-slicer", slicers, *SLICER_LIKE)
         variables = ONE_THREAD | {"ORGANMOTION_ENGINE_PYTHON": str(python)}
-        call(scene, "-m", "pytest", SLICER_TESTS, *side_by_side, cwd=ROOT, **variables)
+        # The views outlive a test, so each process keeps the files in their order.
+        in_order = ["--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder"]
+        call(scene, "-m", "pytest", SLICER_TESTS, *in_order, cwd=ROOT, **variables)
 
 
 def lint() -> None:
