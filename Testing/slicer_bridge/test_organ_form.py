@@ -25,7 +25,7 @@ def saved_scene(tmp_path_factory):
 
 
 @pytest.fixture
-def built(slicer, scene, form, press, load, points, patient, saved_scene):
+def built(slicer, scene, logics, form, press, load, points, patient, saved_scene):
     """It is built once. Every test then starts from the saved scene."""
     from organmotion.slicer_bridge.scene import to_scene
 
@@ -50,6 +50,8 @@ def built(slicer, scene, form, press, load, points, patient, saved_scene):
         assert scene.WriteToMRB(str(saved_scene))
     scene.Clear(True)
     assert scene.ReadFromMRB(str(saved_scene), True)
+    # Desktop Slicer does this itself. Without its grey scale, a volume is drawn as stray memory.
+    logics["Colors"].AddDefaultColorNodes()
     form.refresh()
     return form
 
