@@ -93,7 +93,7 @@ def _finished(attempt: Attempt, pair: ImagePair | None) -> Registration:
     ]
     report["notes"] = [*sentences(report), *offsets, *attempt.notes]
     if problem.fixed.texture is not None and problem.fixed.source.lungs is not None:
-        report["lungs"] = lung_volumes(transform, problem.fixed.source.lungs)
+        report["lungs"] = lung_volumes(free, problem.fixed.source.lungs)
     report |= {"labels": problem.labels, "left_out": problem.left_out}
     report |= {"cloud": problem.anatomy.cloud, "model_sha256": attempt.hashes}
     return Registration(transform, problem, verdict, report, error)
