@@ -16,12 +16,12 @@ from organmotion.io import transforms
 from organmotion.io.image.itk import to_itk
 from organmotion.io.image.labels import as_labels
 from organmotion.io.memory import allocating
-from organmotion.io.segments import read_segments
+from organmotion.io.segments import numbered_masks, read_segments
 from organmotion.io.warping import Warping
 from organmotion.registration import metrics, outputs
 from organmotion.registration import register as engine
 from organmotion.registration.clouds.prepare import Scan, ScanInput, pair_notes, prepare_pair
-from organmotion.registration.contours import Masks, contour_scores, numbered_masks
+from organmotion.registration.contours import Masks, contour_scores
 from organmotion.registration.guidance import both_or_none, steering_of
 
 

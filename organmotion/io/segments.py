@@ -65,13 +65,17 @@ def by_name(segments: list[Segment]) -> dict[str, Segment]:
     return named
 
 
+def numbered_masks(labels: Image) -> dict[str, Image]:
+    return {str(label): mask for label, mask in label_masks(labels).items()}
+
+
 def read_segments(path: Path, scan: Grid) -> dict[str, Image]:
     """Each structure's mask of 0 and 1, in a box of its own, on the scan's lattice or the file's.
 
     A plain label map's names are its numbers. Empty structures are left out.
     """
     if (found := read_segmentation(path, scan)) is None:
-        return {str(label): mask for label, mask in label_masks(read_labels(path)).items()}
+        return numbered_masks(read_labels(path))
     return {
         name: each.mask for name, each in by_name(found.segments).items() if each.mask.array.any()
     }

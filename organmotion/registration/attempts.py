@@ -18,7 +18,7 @@ from organmotion.registration.solver.anatomy import EDGES, ORGANS, SOLID_ORGANS,
 from organmotion.registration.solver.boundaries import on_boundaries
 from organmotion.registration.solver.cut_faces import find_cuts, in_common_view, start_in_view
 from organmotion.registration.solver.extrapolate import extrapolated
-from organmotion.registration.solver.initialise import Start, nearest_linear, turned
+from organmotion.registration.solver.initialise import Start, nearest_linear, turned, unmoved
 from organmotion.registration.solver.inverse import inverse_at
 from organmotion.registration.solver.optimise import optimise_linear
 from organmotion.registration.solver.problem import Problem
@@ -131,12 +131,7 @@ def cloud_attempts(
         )
         return
     with progress.stage("search"):
-        guided = problem.steering.rigid_start()
-        start = (
-            Start.matching(problem.pairs)
-            if guided is None
-            else Start.matching(problem.pairs, guided)
-        )
+        start = Start.matching(problem.pairs, problem.steering.rigid_start() or unmoved)
         if cuts.any() and problem.anatomy in VESSELS:
             start = max(start, start_in_view(problem, start), key=problem.promise)
     yield _on_clouds(problem, cuts, start, settings, progress)

@@ -11,16 +11,11 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
-from organmotion.io.image.segmentation import label_masks
 from organmotion.io.warping import Warping
 from organmotion.registration.metrics import dice
 from organmotion.registration.solver.inverse import inverse_at
 
 Masks = Mapping[str, Image]
-
-
-def numbered_masks(labels: Image) -> Masks:
-    return {str(label): mask for label, mask in label_masks(labels).items()}
 
 
 def paired(fixed: Masks, moving: Masks) -> dict[str, tuple[Image, Image]]:

@@ -8,9 +8,10 @@ from organmotion.errors import InputError
 from organmotion.geometry.grid import Array, Grid
 from organmotion.geometry.image import Image
 from organmotion.geometry.transform import Transform
+from organmotion.io.segments import numbered_masks
 from organmotion.io.warping import Warping
 from organmotion.registration.clouds.prepare import Scan
-from organmotion.registration.contours import Masks, numbered_masks
+from organmotion.registration.contours import Masks
 from organmotion.registration.register import Registration
 from organmotion.registration.solver.anatomy import ORGANS
 from organmotion.registration.solver.inverse import inverse_at, inverted, plan_inverse

@@ -158,15 +158,11 @@ class ImagePair:
         )
 
     def settled(
-        self,
-        start: Transform,
-        levels: slice,
-        affine: bool = False,
-        within: Callable[[Array], Array] | None = None,
+        self, start: Transform, levels: slice, within: Callable[[Array], Array] | None = None
     ) -> Transform:
         """Fitted again while it still turns, since the turn of a round body comes slowly."""
         for _ in range(_MOST_FITS):
-            last, start = start, self.fitted(start, levels, affine, within)
+            last, start = start, self.fitted(start, levels, within=within)
             if Rigid(start.turn @ last.turn.T).degrees < (1 if within else 0.15):
                 break
         return start
